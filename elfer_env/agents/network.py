@@ -1,0 +1,118 @@
+"""Agents that play a network's logits."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from elfer_env.agents.base import CompiledAgent, as_batch, off_turn
+from elfer_env.agents.weights import Weights
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.chance import fraction
+from elfer_env.core.engine import NO_ACTION
+from elfer_env.core.jit import jit_allocating
+from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError, quoted
+
+
+@jit_allocating
+def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tuple[Ints, Floats]:
+    """A legal action for each game, and its log-probability. Temperature 0 takes the likeliest."""
+    actions = np.full(len(masks), NO_ACTION)
+    log_probs = np.zeros(len(masks), np.float32)
+    for game in range(len(masks)):
+        for action in range(masks.shape[1]):
+            if masks[game, action] and (
+                actions[game] == NO_ACTION or logits[game, action] > logits[game, actions[game]]
+            ):
+                actions[game] = action
+        if temperature == 0:
+            continue
+        top, total = logits[game, actions[game]], 0.0
+        for action in range(masks.shape[1]):
+            if masks[game, action]:
+                weight = math.exp((logits[game, action] - top) / temperature)
+                total += weight
+                if fraction(rng) * total < weight:
+                    actions[game] = action
+        log_probs[game] = (logits[game, actions[game]] - top) / temperature - math.log(total)
+    return actions, log_probs
+
+
+class PolicyAgent(CompiledAgent):
+    """Plays what `forward` gives. At `temperature` 0 it takes the likeliest action."""
+
+    def __init__(self, seed: int | None = None, temperature: float = 0.0) -> None:
+        super().__init__(seed)
+        if not isinstance(temperature, int | float) or not 0 <= temperature < math.inf:
+            raise ElferError(f"temperature must be a number from 0 up, not {quoted(temperature)}")
+        self.temperature = float(temperature)
+
+    def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
+        """Unmasked logits [game, action] and values [game]."""
+        raise NotImplementedError
+
+    def _checked_forward(self, observations: Bytes, masks: Bytes) -> tuple[Floats, Floats]:
+        logits, values = self.forward(observations)
+        if logits.shape != masks.shape:
+            raise ElferError(
+                f"{self.name} has {logits.shape[-1]} actions, and this game {masks.shape[1]}"
+            )
+        return logits, values
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        observations, masks = self.checked(observations, action_masks)
+        logits, _ = self._checked_forward(observations, masks)
+        actions, _ = sample(self._rng, logits, masks, self.temperature)
+        if NO_ACTION in actions:
+            raise off_turn(self.name)
+        return actions
+
+    def evaluate_batch(self, observations: Bytes, action_masks: Bytes) -> tuple[Floats, Floats]:
+        """The policy's probabilities [game, action], zero where masked, and values [game]."""
+        observations, masks = self.checked(observations, action_masks)
+        logits, values = self._checked_forward(observations, masks)
+        logits = np.where(masks, logits, np.float32(-1e30))
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True) * (masks != 0), values
+
+    def probabilities(self, observation: Mapping[str, Any]) -> Floats:
+        """The probability of each action, at temperature 1."""
+        return self.evaluate_batch(*as_batch(observation))[0].ravel()
+
+    def value(self, observation: Mapping[str, Any]) -> float:
+        """The reward that the network expects, learned at its own decisions."""
+        return float(self.evaluate_batch(*as_batch(observation))[1][0])
+
+
+class NetworkAgent(PolicyAgent):
+    """Plays stored weights, without torch."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        seed: int | None = None,
+        temperature: float = 0.0,
+        name: str = "network",
+    ) -> None:
+        super().__init__(seed, temperature)
+        if weights.architecture.network == "custom":
+            raise ElferError(
+                f"{name} holds a network of your own, and a file never makes us import code: "
+                "build it, then use elfer_env.training.load_weights and TorchAgent"
+            )
+        self.weights, self.name = weights, name
+        if weights.architecture.ratefix_players:
+            self.variants = ("ratefix",)
+
+    def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
+        return self.weights.forward(observations)
+
+    def check_rules(self, rules: Rules) -> None:
+        super().check_rules(rules)
+        players = self.weights.architecture.ratefix_players
+        if players not in (None, rules.players):
+            raise ElferError(
+                f"{self.name} plays ratefix for {players} players, not {rules.players}"
+            )

@@ -1,0 +1,60 @@
+"""The shipped agents. A versioned name never changes its weights; a bare name is the newest."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from elfer_env.agents.network import PolicyAgent
+from elfer_env.agents.weights import Weights
+from elfer_env.core.arrays import Bytes, Floats
+from elfer_env.core.cards import ACTIONS
+from elfer_env.core.observation import PLAYERS, VARIANT
+from elfer_env.core.rules import VARIANTS, Rules
+from elfer_env.errors import choice
+
+_FOLDER = Path(__file__).parent / "shipped"
+
+NEWEST = {
+    "pretrained": "pretrained-v0",
+    "pretrained-medium": "pretrained-medium-v0",
+    "pretrained-easy": "pretrained-easy-v0",
+}
+NAMES = (*NEWEST, *NEWEST.values())
+
+
+@functools.cache
+def _weights(name: str, variant: str, players: int) -> Weights:
+    """The specialist for this table if there is one, else the network for all row games."""
+    specialist = _FOLDER / name / f"{variant}-{players}.safetensors"
+    return Weights.load(specialist if specialist.exists() else specialist.with_stem("general"))
+
+
+class PretrainedAgent(PolicyAgent):
+    """A shipped network, which picks its weights from the observation."""
+
+    variants = ("classic", "number_change", "free_start", "junior")
+
+    def __init__(
+        self, name: str = "pretrained", seed: int | None = None, temperature: float = 0.0
+    ) -> None:
+        super().__init__(seed, temperature)
+        name = choice("pretrained agent", name, NAMES)
+        self.name = NEWEST.get(name, name)
+
+    def weights_for(self, rules: Rules) -> Weights:
+        self.check_rules(rules)
+        return _weights(self.name, rules.variant, rules.players)
+
+    def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
+        logits = np.empty((len(observations), ACTIONS), np.float32)
+        values = np.empty(len(observations), np.float32)
+        tables = observations[:, VARIANT].astype(np.int64) * 256 + observations[:, PLAYERS]
+        for table in set(tables.tolist()):
+            variant, players = divmod(table, 256)
+            name = dict(enumerate(VARIANTS)).get(variant, "this variant")
+            self._check_variant(name)
+            games = slice(None) if (tables == table).all() else tables == table
+            weights = _weights(self.name, name, players)
+            logits[games], values[games] = weights.forward(observations[games])
+        return logits, values

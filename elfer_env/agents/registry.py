@@ -1,0 +1,150 @@
+"""From a name, a path or `module:Class` to an agent."""
+
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from elfer_env.agents.base import Agent
+from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
+from elfer_env.agents.search import ClairvoyantAgent, ISMCTSAgent, MonteCarloAgent
+from elfer_env.core.arrays import Bytes, Ints
+from elfer_env.core.chance import checked_seed
+from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError, plain_name, quoted, unknown
+
+#: A name, a run folder, a weights file, `module:Class`, or an object with `act` or `act_batch`.
+AgentLike: TypeAlias = Any
+
+SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
+SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent)}
+
+_CLASS = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
+
+
+def default_opponent(rules: Rules) -> str:
+    """The strongest scripted baseline for a game."""
+    return "blocker" if rules.is_row_game else "counter"
+
+
+def names_code(name: str) -> bool:
+    """Whether loading this name would import a user's module or unpickle a file."""
+    name = name.strip()
+    is_search = plain_name(name.partition(":")[0]) in SEARCH
+    return name.lower().startswith("trusted:") or (bool(_CLASS.fullmatch(name)) and not is_search)
+
+
+def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Agent:
+    """An agent, ready to act.
+
+    Args:
+        agent: A name from `elfer agents` (`blocker`, `pretrained`, `ismcts:2000`), a run folder, a
+            weights file, `module:Class`, or `trusted:model.zip` for a MaskablePPO zip, which is a
+            pickle and can run code. An object with `act` or `act_batch` is taken as it is.
+        seed: For the agent's own random generator.
+        options: For its constructor, such as `temperature=1` for a network.
+    """
+    if not isinstance(agent, str | os.PathLike):
+        return _adopted(agent)
+    seed = checked_seed(seed)
+    if isinstance(agent, os.PathLike):
+        return _from_path(Path(agent), seed, options)
+    text = agent.strip()
+    head, colon, tail = text.partition(":")
+    name = plain_name(head)
+    if name in SCRIPTED and not colon:
+        return SCRIPTED[name](seed, **options)
+    if name in SEARCH:
+        return SEARCH[name].named(tail if colon else None, seed, **options)
+    if name == "trusted" and colon:
+        from elfer_env.agents.sb3_zip import SB3ZipAgent
+
+        return SB3ZipAgent(Path(tail.strip()).expanduser(), seed, **options)
+    from elfer_env.agents import pretrained  # late: the scripted agents need no pydantic
+
+    if name in map(plain_name, pretrained.NAMES) and not colon:
+        return pretrained.PretrainedAgent(name, seed, **options)
+    if match := _CLASS.fullmatch(text):
+        return _from_class(match[1], match[2], seed, options)
+    if text and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111 (these never raise)
+        return _from_path(Path(path), seed, options)
+    if re.search(r"[/\\.]", text):
+        raise ElferError(f"there is no run folder or weights file {quoted(text)}")
+    raise unknown("agent", text, [*SCRIPTED, *SEARCH, *pretrained.NEWEST])
+
+
+def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
+    """An agent that can play `rules` from observations."""
+    loaded = load_agent(agent, seed)
+    loaded.check_rules(rules)
+    if loaded.sees_hidden_cards:
+        raise ElferError(f"{loaded.name} sees every hand, so it plays in evaluations only")
+    return loaded
+
+
+def _from_path(path: Path, seed: int, options: Mapping[str, Any]) -> Agent:
+    from elfer_env.agents.network import NetworkAgent
+    from elfer_env.agents.weights import Weights
+
+    if path.suffix.lower() == ".zip":
+        raise ElferError(
+            f"{path}: an SB3 zip is a pickle, which can run code. If you trust it, "
+            f"name it trusted:{path}"
+        )
+    return NetworkAgent(Weights.load(path), seed, name=str(path), **options)
+
+
+def _from_class(module: str, name: str, seed: int, options: Mapping[str, Any]) -> Agent:
+    if "" not in sys.path and str(Path.cwd()) not in sys.path:
+        sys.path.insert(
+            0, str(Path.cwd())
+        )  # as `python -m` does, and an installed command does not
+    try:
+        members = vars(importlib.import_module(module))
+    except Exception as error:
+        raise ElferError(f"cannot import {module}: {type(error).__name__}: {error}") from error
+    if not callable(make := members.get(name)):
+        raise unknown(f"class in {module}", name, filter(str.isidentifier, members))
+    try:
+        takes_seed = "seed" in inspect.signature(make).parameters
+        made = make(**({"seed": seed} if takes_seed else {}), **options)
+    except Exception as error:
+        raise ElferError(f"cannot make {module}:{name}: {type(error).__name__}: {error}") from error
+    agent = _adopted(made)
+    agent.name = f"{module}:{name}"
+    return agent
+
+
+def _adopted(agent: Any) -> Agent:
+    if isinstance(agent, Agent):
+        return agent
+    if isinstance(agent, type) or not (hasattr(agent, "act") or hasattr(agent, "act_batch")):
+        raise ElferError(
+            f"{quoted(agent)} is no agent: give a name, a path, or an instance with an act method"
+        )
+    return _Adopted(agent)
+
+
+class _Adopted(Agent):
+    """A user's object that has `act` or `act_batch` without deriving from `Agent`."""
+
+    def __init__(self, agent: Any) -> None:
+        self.agent, self.name = agent, type(agent).__name__
+
+    def seed(self, seed: int | None) -> None:
+        if callable(getattr(self.agent, "seed", None)):
+            self.agent.seed(seed)
+
+    def act(self, observation: Mapping[str, Any]) -> int:
+        action: int = getattr(self.agent, "act", super().act)(observation)
+        return action
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        actions: Ints = getattr(self.agent, "act_batch", super().act_batch)(
+            observations, action_masks
+        )
+        return actions

@@ -1,0 +1,148 @@
+"""The scripted baselines. They are frozen with the env version."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from elfer_env.agents.base import Agent, CompiledAgent, off_turn
+from elfer_env.core import ratefix
+from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
+from elfer_env.core.cardset import CardSet, has, is_empty, nth, pop, read_plane, size
+from elfer_env.core.chance import below
+from elfer_env.core.engine import NO_ACTION
+from elfer_env.core.half_rows import DOWN, UP, grows, in_one_turn, length
+from elfer_env.core.jit import inlined, jit
+from elfer_env.core.observation import DECK, FITS, HAND, HAS_LAID, TABLE
+from elfer_env.core.rules import VARIANTS
+
+
+@inlined
+def _other_action(mask: Bytes) -> int:
+    return END_TURN if mask[END_TURN] else DRAW if mask[DRAW] else NO_ACTION
+
+
+@inlined
+def _any_guess(rng: Array, mask: Bytes) -> int:
+    count, action = 0, NO_ACTION
+    for guess in range(len(mask)):
+        if mask[guess]:
+            count += 1
+            if below(rng, count) == 0:
+                action = guess
+    return action
+
+
+@jit
+def _random(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
+    for i in range(len(out)):
+        if masks.shape[1] != ACTIONS:
+            out[i] = _any_guess(rng, masks[i])
+            continue
+        cards, other = read_plane(masks[i], 0), _other_action(masks[i])
+        pick = below(rng, size(cards) + (other != NO_ACTION))
+        out[i] = nth(cards, pick) if pick < size(cards) else other
+
+
+@jit
+def _greedy(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
+    for i in range(len(out)):
+        cards = read_plane(masks[i], 0)
+        out[i] = _other_action(masks[i]) if is_empty(cards) else nth(cards, below(rng, size(cards)))
+
+
+@inlined
+def half_row_score(card: int, direction: int, hand: CardSet, unlaid: CardSet) -> int:
+    """In tenths, so that ties are exact."""
+    beyond = length(card, direction, unlaid) - 1
+    missing, gaps = 0, -1
+    for steps in range(1, beyond + 1):
+        if has(hand, card + steps * direction):
+            gaps = missing
+        else:
+            missing += 1
+    return 1 + 20 * gaps if gaps >= 0 else -5 * beyond
+
+
+@jit
+def blocker_card(
+    playable: CardSet, hand: CardSet, fits: CardSet, table: CardSet, deck: CardSet, has_laid: bool
+) -> int:
+    """The card that `blocker` lays, or NO_ACTION if it lays none."""
+    if has_laid and size(in_one_turn(hand, fits, table)) < size(hand):
+        return NO_ACTION
+    best, best_score = NO_ACTION, -CARDS * 10
+    while not is_empty(playable):
+        card, playable = pop(playable)
+        score = 0
+        for direction in (DOWN, UP):
+            if grows(card, direction, table):
+                score += half_row_score(card, direction, hand, deck - table)
+        if score > best_score:
+            best, best_score = card, score
+    return best
+
+
+@jit
+def _blocker(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
+    for i in range(len(out)):
+        seen = observations[i]
+        card = blocker_card(
+            read_plane(masks[i], 0),
+            read_plane(seen, HAND),
+            read_plane(seen, FITS),
+            read_plane(seen, TABLE),
+            read_plane(seen, DECK),
+            seen[HAS_LAID] != 0,
+        )
+        out[i] = _other_action(masks[i]) if card == NO_ACTION else card
+
+
+class _Scripted(CompiledAgent):
+    _choose: Callable[[Array, Bytes, Bytes, Ints], None]
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        observations, action_masks = self.checked(observations, action_masks)
+        actions = np.empty(len(observations), np.int64)
+        self._choose(self._rng, observations, action_masks, actions)
+        if NO_ACTION in actions:
+            raise off_turn(self.name)
+        return actions
+
+
+class RandomAgent(_Scripted):
+    """Uniform over the legal actions."""
+
+    name = "random"
+    variants = tuple(VARIANTS)
+    _choose = staticmethod(_random)
+
+
+class GreedyAgent(_Scripted):
+    """Lays a random fitting card while it has one."""
+
+    name = "greedy"
+    _choose = staticmethod(_greedy)
+
+
+class BlockerAgent(_Scripted):
+    """Lays one card a turn, towards its own far cards, until it can lay them all."""
+
+    name = "blocker"
+    _choose = staticmethod(_blocker)
+
+
+class CounterAgent(Agent):
+    """Counts the cards in ratefix, and guesses the expected total."""
+
+    name = "counter"
+    variants = ("ratefix",)
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        observations, action_masks = self.checked(observations, action_masks)
+        if not action_masks.any(axis=1).all():
+            raise off_turn(self.name)
+        unseen = observations[:, ratefix.OBSERVATION["seen"]] == 0
+        mean = unseen @ (np.arange(CARDS) % NUMBERS + 1) / unseen.sum(axis=1)
+        totals: Ints = np.floor(mean * observations[:, ratefix.PLAYERS] + 0.5).astype(np.int64)
+        return totals

@@ -1,0 +1,10 @@
+class MonteCarloAgent:
+    name = "montecarlo"
+
+
+class ISMCTSAgent:
+    name = "ismcts"
+
+
+class ClairvoyantAgent:
+    name = "clairvoyant"

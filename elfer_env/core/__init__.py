@@ -1,0 +1,1 @@
+"""The rules: cards, the compiled engines, observations and the checked `Game`."""

@@ -1,0 +1,310 @@
+"""One round, with every input checked."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from elfer_env.core import kernels
+from elfer_env.core.arrays import Array, Bytes, Observation
+from elfer_env.core.cards import CARDS, DRAW, parse_action
+from elfer_env.core.cardset import from_slot
+from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.deal import Cards, Deal, checked_lots, shuffled_deck, starter
+from elfer_env.core.history import Guess, Move, SeatHistory
+from elfer_env.core.refusals import as_action, why_illegal
+from elfer_env.core.rounds import REWARDS, observation_layout, state_layout
+from elfer_env.core.rules import Rules, rules_from
+from elfer_env.core.state import NOBODY, from_bytes, undealt
+from elfer_env.errors import ElferError, IllegalActionError, choice, quoted, whole_number
+
+_FIRST_ROW = np.zeros(1, np.int64)
+
+
+@functools.cache
+def _sizes(rules: Rules) -> tuple[int, int]:
+    return observation_layout(rules).size, rules.actions
+
+
+class Game:
+    """One round of any variant.
+
+    Args:
+        rules: By default `Rules()`.
+        seed: Without one, the deal is different each time.
+        number: Which of the seed's deals. Every env deals the same game for the same pair.
+        first_player: Who starts, where the lot would decide.
+        dealer: The same, by naming the seat to the starter's left.
+        held_out: Take the deal from those kept for evaluation.
+    """
+
+    __slots__ = ("_actions", "_player", "_sizes", "_start", "_state", "rules")
+
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        seed: int | None = None,
+        *,
+        number: int = 0,
+        first_player: int | None = None,
+        dealer: int | None = None,
+        held_out: bool = False,
+    ) -> None:
+        rules = rules_from(rules, {})
+        first = starter(rules, first_player, dealer)
+        number = whole_number("number", number, 0, 2**63 - 1)
+        state = from_bytes(undealt(rules), rules)
+        key = deal_key(checked_seed(seed), held_out)
+        kernels.deal_one(state, key, number, NOBODY if first is None else first)
+        self._begin(rules, state, first)
+
+    @classmethod
+    def from_deal(
+        cls,
+        rules: Rules,
+        hands: Iterable[Cards],
+        pile: Cards,
+        first_player: int | None = None,
+        lots: Sequence[int] | None = None,
+        *,
+        dealer: int | None = None,
+    ) -> Self:
+        """Start from given cards, as ids or names. The pile is listed top first.
+
+        Where the lot would pick the starter and none is given, seat 0 starts. In `ratefix` the
+        hands are the stacks, top first, and the pile is the cards that stay out.
+        """
+        rules = rules_from(rules, {})
+        first = starter(rules, first_player, dealer)
+        cards = shuffled_deck(rules, hands, pile)
+        state = from_bytes(undealt(rules), rules)
+        state["shuffled"][0, : len(cards)] = cards
+        state["first_player"] = first or 0
+        if not kernels.start_one(state):
+            raise ElferError("no hand holds an 11, so this deal would be shuffled again")
+        if lots is not None:
+            values = checked_lots(rules, lots)
+            state["lots"][0, : rules.hand_size] = values
+        return cls.__new__(cls)._begin(rules, state, first)
+
+    @classmethod
+    def _at(cls, rules: Rules, state: bytes) -> Self:
+        """A game whose history begins at a position that the package itself made."""
+        return cls.__new__(cls)._begin(rules, from_bytes(state, rules), None)
+
+    def _begin(self, rules: Rules, state: Array, first: int | None) -> Self:
+        player = int(state["player"][0])
+        if first not in (None, player):
+            reason = "holds the opening 11" if rules.is_row_game else "seals the first guess"
+            raise ElferError(f"first_player cannot be {first}: player {player} {reason}")
+        self.rules, self._sizes, self._state = rules, _sizes(rules), state
+        self._start, self._actions = state.tobytes(), b""
+        self._player = kernels.OVER if state["over"][0] else player
+        return self
+
+    # Playing
+
+    def legal_actions(self) -> list[int]:
+        """Ascending; none once the round is over."""
+        return np.flatnonzero(self.observe(self.current_player)["action_mask"]).tolist()
+
+    def apply(self, action: int) -> None:
+        """Play an action for the current player. An illegal one raises and changes nothing."""
+        if type(action) is not int:
+            action = as_action(action)
+        player = kernels.apply_one(self._state, action) if 0 <= action < 128 else kernels.REFUSED
+        if player == kernels.REFUSED:
+            raise IllegalActionError(why_illegal(self.rules, self._state[0], action))
+        self._player = player
+        self._actions += action.to_bytes()
+
+    def play(self, name: str) -> None:
+        """Apply an action as a person writes it: `R11`, `rot 11`, `end`, `draw`, or a guess."""
+        if self.rules.is_row_game:
+            self.apply(parse_action(name))
+        elif name.strip().isdecimal() and len(name) < 20:
+            self.apply(int(name))
+        else:
+            raise IllegalActionError(f"a guess must be a whole number, not {quoted(name)}")
+
+    def play_forced(self) -> None:
+        """Play on while there is only one legal action."""
+        while self._player >= 0 and (action := kernels.forced_one(self._state)) >= 0:
+            self.apply(action)
+
+    def forfeit(self) -> None:
+        """End the round with the worst reward there is for the current player."""
+        if self.is_over:
+            raise IllegalActionError("the round is over")
+        self._state["forfeited"], self._state["over"] = self._player, True
+        self._player = kernels.OVER
+
+    def clone(self) -> Self:
+        """An independent copy, history included."""
+        twin = object.__new__(type(self))
+        twin.rules, twin._sizes, twin._player = self.rules, self._sizes, self._player
+        twin._start, twin._actions = self._start, self._actions
+        twin._state = np.frombuffer(bytearray(self._state.tobytes()), self._state.dtype)
+        return twin
+
+    __copy__ = clone
+
+    # What a seat may see
+
+    def observe(self, seat: int) -> Observation:
+        """What `seat` may know. Off turn its mask is all zero."""
+        if type(seat) is not int or not 0 <= seat < self.rules.players:
+            seat = self._seat(seat)
+        observation, mask = np.empty(self._sizes[0], np.int8), np.empty(self._sizes[1], np.int8)
+        kernels.look_one(self._state, seat, observation, mask)
+        return {"observation": observation, "action_mask": mask}
+
+    def history_for(self, seat: int) -> SeatHistory:
+        """The history with exactly what `seat` saw."""
+        seat, moves = self._seat(seat), list(self.history)
+        sealed_from = len(moves) - len(moves) % self.rules.players
+        for index, move in enumerate(moves):
+            if isinstance(move, Move):
+                moves[index] = move.seen_by(seat)
+            elif index >= sealed_from and move.player != seat:
+                moves[index] = Guess(move.player, None)
+        start = self._at(self.rules, self._start)
+        hand = start.hands[seat] if self.rules.is_row_game else ()
+        return SeatHistory(seat, start.current_player, hand, tuple(moves))
+
+    def _seat(self, seat: int) -> int:
+        return whole_number("seat", seat, 0, self.rules.players - 1)
+
+    # The whole table
+
+    @property
+    def current_player(self) -> int:
+        """Whose turn it is, or was when the round ended."""
+        return self._player if self._player >= 0 else int(self._field("player"))
+
+    @property
+    def is_over(self) -> bool:
+        return self._player < 0
+
+    @property
+    def hands(self) -> tuple[tuple[int, ...], ...]:
+        """Each seat's cards, ascending. In `ratefix`, the stacks, top first."""
+        if self.rules.is_row_game:
+            return tuple(map(from_slot, self._field("hands")[: self.rules.players]))
+        return tuple(stack[self._field("trick") :] for stack in self._as_dealt()[0])
+
+    @property
+    def table(self) -> tuple[int, ...]:
+        """The cards that lie face up, ascending."""
+        if self.rules.is_row_game:
+            return from_slot(self._field("table"))
+        return tuple(np.flatnonzero(self._field("taken_by") != NOBODY).tolist())
+
+    @property
+    def pile(self) -> tuple[int, ...]:
+        """Top first. In `ratefix`, the cards that stay out."""
+        pile = self._as_dealt()[1]
+        return pile[len(pile) - self._field("pile_size") :] if self.rules.is_row_game else pile
+
+    def state(self) -> Bytes:
+        """The current player's observation, followed by all that is hidden."""
+        out = np.empty((1, state_layout(self.rules).size), np.int8)
+        kernels.reveal(self._state, _FIRST_ROW, out)
+        return out.ravel()
+
+    def _field(self, name: str) -> Any:
+        return self._state[name][0]
+
+    def _as_dealt(self) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
+        cards = tuple(self._field("shuffled")[: self._field("shuffled_size")].tolist())
+        size, players = self.rules.hand_size, self.rules.players
+        hands = tuple(cards[seat * size : (seat + 1) * size] for seat in range(players))
+        return hands, cards[players * size :]
+
+    # The result
+
+    @property
+    def penalties(self) -> tuple[int, ...]:
+        """The sum of the numbers in each hand. In `ratefix`, the dealt cards not taken."""
+        out = np.zeros((1, self.rules.players), np.int64)
+        kernels.penalties(self._state, _FIRST_ROW, out)
+        return tuple(out[0].tolist())
+
+    @property
+    def winners(self) -> tuple[int, ...]:
+        """None before the end; several after a tie in `ratefix` or a forfeit."""
+        penalties = self.penalties if self.is_over else ()
+        return tuple(seat for seat, each in enumerate(penalties) if each == min(penalties))
+
+    @property
+    def winner(self) -> int | None:
+        """The sole winner, if there is one."""
+        winners = self.winners
+        return winners[0] if len(winners) == 1 else None
+
+    @property
+    def forfeited(self) -> int | None:
+        """The seat that ended the round with an illegal action, if one did."""
+        seat = int(self._field("forfeited"))
+        return None if seat == NOBODY else seat
+
+    def rewards(self, reward: str = "win") -> tuple[float, ...]:
+        """Each seat's `win` or `points` reward; zero before the end."""
+        out = np.zeros((1, self.rules.players))
+        for_points = choice("reward", reward, REWARDS) == "points"
+        kernels.rewards(self._state, _FIRST_ROW, for_points, out)
+        return tuple(out[0].tolist())
+
+    # The past
+
+    @property
+    def deal(self) -> Deal:
+        """The cards as they were dealt."""
+        start = self._at(self.rules, self._start)
+        if self.rules.is_row_game and start.table != self.rules.laid_out:
+            raise ElferError("this game was resampled in mid-round, so it has no deal")
+        tricks = self.rules.hand_size
+        lots = None if self.rules.is_row_game else tuple(self._field("lots")[:tricks].tolist())
+        return Deal(start.hands, start.pile, start.current_player, lots)
+
+    @property
+    def actions(self) -> tuple[int, ...]:
+        """Every action so far."""
+        return tuple(self._actions)
+
+    def positions(self) -> Iterator[Self]:
+        """A copy of the game at its start and after each action."""
+        game = self._at(self.rules, self._start)
+        for action in self._actions:
+            yield game.clone()
+            game.apply(action)
+        yield self.clone()
+
+    @property
+    def history(self) -> tuple[Move | Guess, ...]:
+        """Every move so far, hidden cards included. `history_for` has one seat's view."""
+        game = self._at(self.rules, self._start)
+        record = game._record_move if self.rules.is_row_game else game._record_guess
+        return tuple(map(record, self._actions))
+
+    def _record_move(self, action: int) -> Move | Guess:
+        player, pile = self._player, self.pile if action == DRAW else ()
+        self.apply(action)
+        if action != DRAW:
+            return Move(player, action, action if action < CARDS else None)
+        *kept, last = pile[: len(pile) - len(self.pile)]
+        if last in self.table:
+            return Move(player, action, last, tuple(kept))
+        return Move(player, action, None, (*kept, last))
+
+    def _record_guess(self, action: int) -> Move | Guess:
+        player, tops = self._player, tuple(stack[0] for stack in self.hands)
+        self.apply(action)
+        if player < self.rules.players - 1:
+            return Guess(player, action)
+        return Guess(player, action, tops, int(self._field("taken_by")[tops[0]]))
+
+    def __repr__(self) -> str:
+        status = "over" if self.is_over else f"player {self._player} to move"
+        return f"<Game: {self.rules}; {len(self._actions)} moves, {status}>"

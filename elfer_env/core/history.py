@@ -1,0 +1,58 @@
+"""What happened in a round: in full, and as one seat saw it."""
+
+from typing import NamedTuple
+
+from elfer_env.core.cards import CARDS, DRAW, card_name
+
+
+class Move(NamedTuple):
+    """One action of a row game. None stands for a card that the viewer did not see."""
+
+    player: int
+    action: int
+    #: The card that reached the table, from the hand or the pile.
+    laid: int | None = None
+    #: The drawn cards that stayed in the hand, in the order drawn.
+    kept: tuple[int | None, ...] = ()
+
+    def seen_by(self, seat: int) -> "Move":
+        return self if seat == self.player else self._replace(kept=(None,) * len(self.kept))
+
+    def __str__(self) -> str:
+        if self.action < CARDS:
+            return f"lays {card_name(self.action)}"
+        if self.action != DRAW:
+            return "ends the turn"
+        count = len(self.kept) + (self.laid is not None)
+        parts = [f"draws {count} card{'s' * (count > 1)}"]
+        if seen := [card_name(card) for card in self.kept if card is not None]:
+            parts.append(f"keeps {' '.join(seen)}")
+        if self.laid is not None:
+            parts.append(f"lays {card_name(self.laid)}")
+        return ", ".join(parts)
+
+
+class Guess(NamedTuple):
+    """One guess in `ratefix`. The action is None while it is sealed from the viewer."""
+
+    player: int
+    action: int | None
+    #: On a trick's last guess: its cards by seat, and who took them.
+    cards: tuple[int, ...] = ()
+    taker: int | None = None
+
+    def __str__(self) -> str:
+        text = "seals a guess" if self.action is None else f"guesses {self.action}"
+        if self.cards:
+            text += f"; {' '.join(map(card_name, self.cards))} go to player {self.taker}"
+        return text
+
+
+class SeatHistory(NamedTuple):
+    """All that one seat has seen, in order: its information state, with perfect recall."""
+
+    seat: int
+    first_player: int
+    #: The cards it was dealt; none in `ratefix`, where the stacks lie face down.
+    hand: tuple[int, ...]
+    moves: tuple[Move | Guess, ...]

@@ -1,0 +1,73 @@
+"""A match: several rounds, with the dealer moving on and penalties added up."""
+
+from typing import TypeVar
+
+from elfer_env.core.arrays import Ints
+from elfer_env.core.chance import checked_seed
+from elfer_env.core.game import Game
+from elfer_env.core.rules import Rules, rules_from
+from elfer_env.errors import ElferError, whole_number
+
+MAX_ROUNDS = 1000
+
+Seats = TypeVar("Seats", int, Ints)
+
+
+def next_starter(rules: Rules, first_player: Seats) -> Seats | None:
+    """The deal moves on one seat, and the starter with it; None where the cards decide."""
+    return (first_player + 1) % rules.players if rules.starter_by_lot else None
+
+
+class Match:
+    """Play `match.game` to its end, then call `next_round()`. The lowest total wins.
+
+    Round `r` is game number `r` of the seed.
+    """
+
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        rounds: int = 3,
+        seed: int | None = None,
+        *,
+        first_player: int | None = None,
+        dealer: int | None = None,
+    ) -> None:
+        self.rules = rules_from(rules, {})
+        self.rounds = whole_number("rounds", rounds, 1, MAX_ROUNDS)
+        self.seed = checked_seed(seed)
+        self.games = [Game(self.rules, self.seed, first_player=first_player, dealer=dealer)]
+
+    @property
+    def game(self) -> Game:
+        """The round on the table."""
+        return self.games[-1]
+
+    @property
+    def is_over(self) -> bool:
+        return len(self.games) == self.rounds and self.game.is_over
+
+    @property
+    def score_sheet(self) -> list[tuple[int, ...]]:
+        """The penalties of each finished round."""
+        return [game.penalties for game in self.games if game.is_over]
+
+    @property
+    def totals(self) -> tuple[int, ...]:
+        sheet = self.score_sheet
+        return tuple(sum(row[seat] for row in sheet) for seat in range(self.rules.players))
+
+    @property
+    def winners(self) -> tuple[int, ...]:
+        """None before the end, and several in a tie."""
+        totals = self.totals if self.is_over else ()
+        return tuple(seat for seat, total in enumerate(totals) if total == min(totals))
+
+    def next_round(self) -> Game:
+        if self.is_over:
+            raise ElferError("the match is over")
+        if not self.game.is_over:
+            raise ElferError("the round is not over yet")
+        first = next_starter(self.rules, self.game.deal.first_player or 0)
+        self.games.append(Game(self.rules, self.seed, number=len(self.games), first_player=first))
+        return self.game

@@ -1,0 +1,131 @@
+"""What a seat sees of a row game, and the full state for critics.
+
+Seats are counted from the observer: 0 is the observer, 1 plays next, and so on.
+"""
+
+import numpy as np
+
+from elfer_env.core.arrays import Bytes, State
+from elfer_env.core.cards import CARDS
+from elfer_env.core.cardset import is_empty, load, nothing, pop, size, write_plane
+from elfer_env.core.engine import LONGEST_WAIT
+from elfer_env.core.jit import inlined, jit
+from elfer_env.core.layout import Field, Layout
+from elfer_env.core.rules import MAX_PLAYERS, VARIANTS, Rules
+from elfer_env.core.state import NOBODY
+
+OBSERVATION = Layout(
+    Field("hand", (CARDS,), 1, "The observer's cards."),
+    Field("table", (CARDS,), 1, "The cards in the rows."),
+    Field("fits", (CARDS,), 1, "The cards that fit now, wherever they are."),
+    Field("deck", (CARDS,), 1, "The cards in play under these rules."),
+    Field("drawn", (CARDS,), 1, "The cards that went from the pile straight to the table."),
+    Field("laid_by", (CARDS,), MAX_PLAYERS, "1 + the seat that laid the card; 0 if none did."),
+    Field(
+        "waiting",
+        (CARDS,),
+        LONGEST_WAIT,
+        "Turns that have ended while the card fitted. It stands still once the card is laid.",
+    ),
+    Field(
+        "lacks",
+        (MAX_PLAYERS, CARDS),
+        1,
+        "Per seat, the cards off the table that everyone knows it does not hold.",
+    ),
+    Field("hand_sizes", (MAX_PLAYERS,), CARDS, "Cards in each hand; 0 for an empty chair."),
+    Field("pile_size", (), CARDS, "Cards in the pile."),
+    Field("turn", (), MAX_PLAYERS - 1, "The seat whose turn it is."),
+    Field("has_laid", (), 1, "Whether that seat has laid a card in this turn."),
+    Field("players", (), MAX_PLAYERS, "The number of players."),
+    Field(
+        "variant",
+        (),
+        15,
+        "0 `classic`, 1 `number_change`, 2 `free_start`, 3 `junior`, 4 `mini`.",
+    ),
+    Field("play_on_after_draw", (), 1, "Whether the house rule is in force."),
+)
+
+STATE = Layout(
+    *OBSERVATION,
+    Field("holder", (CARDS,), MAX_PLAYERS, "1 + the seat that holds the card; 0 if none does."),
+    Field("pile_place", (CARDS,), CARDS, "1 for the top of the pile, 2 for the next; 0 elsewhere."),
+    Field("player", (), MAX_PLAYERS - 1, "The observer's own seat number."),
+)
+
+# Compiled code takes the offsets as constants.
+HAND, TABLE, FITS, DECK, DRAWN = map(STATE.offset, ("hand", "table", "fits", "deck", "drawn"))
+LAID_BY, WAITING, LACKS = map(STATE.offset, ("laid_by", "waiting", "lacks"))
+HAND_SIZES, PILE_SIZE, TURN = map(STATE.offset, ("hand_sizes", "pile_size", "turn"))
+HAS_LAID, PLAYERS, VARIANT = map(STATE.offset, ("has_laid", "players", "variant"))
+PLAY_ON, HOLDER = map(STATE.offset, ("play_on_after_draw", "holder"))
+PILE_PLACE, PLAYER = map(STATE.offset, ("pile_place", "player"))
+
+
+def rules_of(observation: Bytes) -> Rules:
+    """The rules that one row game's observation was made under."""
+    variant = list(VARIANTS)[observation[VARIANT]]
+    drop_blue = VARIANTS[variant].may_drop_blue and not observation[DECK + CARDS - 1]
+    return Rules(int(observation[PLAYERS]), variant, drop_blue, bool(observation[PLAY_ON]))
+
+
+@inlined
+def seat_after(game: State, seat: int, steps: int) -> int:
+    seat += steps
+    return seat if seat < game.players else seat - int(game.players)
+
+
+@inlined
+def write_seats(game: State, observer: int, seats: Bytes, out: Bytes, offset: int) -> None:
+    """For each card, 1 + its seat counted from the observer, or 0 for NOBODY."""
+    # Bytes throughout, so that the loop becomes a few vector instructions.
+    own, ahead, behind = np.int8(observer), np.int8(1 - observer), np.int8(game.players)
+    for card in range(CARDS):
+        seat = seats[card]
+        counted = np.int8(seat + ahead + (behind if seat < own else np.int8(0)))
+        out[offset + card] = np.int8(0) if seat == np.int8(NOBODY) else counted
+
+
+@jit
+def observe(game: State, seat: int, out: Bytes) -> None:
+    """Write all of OBSERVATION. Of other hands and the pile it reads only the sizes."""
+    table = load(game.table)
+    write_plane(out, HAND, load(game.hands[seat]))
+    write_plane(out, TABLE, table)
+    write_plane(out, FITS, load(game.fits))
+    write_plane(out, DECK, load(game.deck))
+    write_plane(out, DRAWN, load(game.drawn))
+    write_seats(game, seat, game.laid_by, out, LAID_BY)
+    for card in range(CARDS):
+        out[WAITING + card] = game.waiting[card]
+    for steps in range(MAX_PLAYERS):
+        if steps < game.players:
+            other = seat_after(game, seat, steps)
+            write_plane(out, LACKS + steps * CARDS, load(game.lacks[other]) - table)
+            out[HAND_SIZES + steps] = size(load(game.hands[other]))
+        else:
+            write_plane(out, LACKS + steps * CARDS, nothing())
+            out[HAND_SIZES + steps] = 0
+    out[PILE_SIZE] = game.pile_size
+    out[TURN] = game.player - seat + (game.players if game.player < seat else 0)
+    out[HAS_LAID] = game.has_laid
+    out[PLAYERS] = game.players
+    out[VARIANT] = game.variant
+    out[PLAY_ON] = game.play_on_after_draw
+
+
+@jit
+def reveal(game: State, seat: int, out: Bytes) -> None:
+    """Write what STATE has beyond the observation of `seat`."""
+    write_plane(out, HOLDER, nothing())
+    write_plane(out, PILE_PLACE, nothing())
+    for steps in range(game.players):
+        hand = load(game.hands[seat_after(game, seat, steps)])
+        while not is_empty(hand):
+            card, hand = pop(hand)
+            out[HOLDER + card] = 1 + steps
+    top = game.shuffled_size - game.pile_size
+    for place in range(game.pile_size):
+        out[PILE_PLACE + game.shuffled[top + place]] = 1 + place
+    out[PLAYER] = seat

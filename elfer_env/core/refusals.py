@@ -1,0 +1,73 @@
+"""Words for why the engine refused an action. The engine alone decides that it is illegal."""
+
+import logging
+import operator
+from typing import Any
+
+from elfer_env.core.arrays import State
+from elfer_env.core.cards import DRAW, END_TURN, action_name, card_name, colour_of
+from elfer_env.core.cardset import from_slot
+from elfer_env.core.rules import Rules
+from elfer_env.errors import IllegalActionError, choice, quoted
+
+
+def as_action(action: Any) -> int:
+    """One action as an int. Floats, bools and text are mistakes, not moves."""
+    try:
+        if not isinstance(action, bool):
+            return operator.index(action)
+    except TypeError:
+        pass
+    raise IllegalActionError(f"an action must be a whole number, not {quoted(action)}")
+
+
+def why_illegal(rules: Rules, game: State, action: int) -> str:
+    if game["over"]:
+        return "the round is over"
+    if not rules.is_row_game:
+        return f"a guess must be from {rules.players} to {rules.actions - 1}, not {quoted(action)}"
+    if not 0 <= action < rules.actions:
+        return f"{quoted(action)} is no action: 0 to 79 lay a card, 80 is END_TURN and 81 is DRAW"
+    return f"{action_name(action)} is illegal: {_reason(rules, game, action)}"
+
+
+def _reason(rules: Rules, game: State, action: int) -> str:
+    player = f"player {game['player']}"
+    hand, fits = from_slot(game["hands"][game["player"]]), from_slot(game["fits"])
+    table, held = from_slot(game["table"]), [card_name(card) for card in hand if card in fits]
+    if rules.setup.eleven_opens and not table:
+        return f"{player} must open with {held[0]}"
+    if action == DRAW and game["has_laid"]:
+        return f"{player} has already laid a card in this turn"
+    if action in (DRAW, END_TURN):
+        if held:
+            return f"{player} holds a card that fits ({', '.join(held)}) and must lay one"
+        return (
+            "the pile is empty, so pass with END_TURN" if action == DRAW else f"{player} must DRAW"
+        )
+    if action in table:
+        return "it is already on the table"
+    if action not in rules.deck:
+        return "it is not in this game's deck"
+    if action not in hand:
+        return f"{player} does not hold it"
+    row = [card_name(card) for card in fits if colour_of(card) == colour_of(action)]
+    return f"it does not fit; its colour takes {' or '.join(row)} next"
+
+
+class IllegalPolicy:
+    """What an env does with an illegal action: `raise`, or `forfeit` with one warning."""
+
+    def __init__(self, illegal: str) -> None:
+        self.raises = choice("illegal", illegal, ("raise", "forfeit")) == "raise"
+        self._warned = False
+
+    def handle(self, error: IllegalActionError) -> None:
+        """Raise `error`, or return if the offender is to forfeit."""
+        if self.raises:
+            raise error
+        if not self._warned:
+            self._warned = True
+            logging.getLogger("elfer_env").warning(
+                "%s. The round is forfeited; use the action mask. This is logged only once.", error
+            )

@@ -1,0 +1,1 @@
+"""The multi-seat environments. They adapt the core and hold no rule."""

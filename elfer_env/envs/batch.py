@@ -1,0 +1,184 @@
+"""Many games at once, every seat, as arrays."""
+
+import functools
+import itertools
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elfer_env.core import rounds
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
+from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.game_array import GameArray, as_actions
+from elfer_env.core.jit import jit
+from elfer_env.core.refusals import IllegalPolicy
+from elfer_env.core.rules import Rules
+from elfer_env.core.state import NOBODY
+from elfer_env.errors import ElferError, IllegalActionError, choice, whole_number
+
+
+class Step(NamedTuple):
+    """The batch after a step. Where `done` is set, the position is already the next game's."""
+
+    #: [game, size]: what the seat to move sees.
+    observation: Bytes
+    #: [game, action]
+    action_mask: Bytes
+    #: [game]: the seat to move.
+    player: Ints
+    #: [game, seat]: the rewards of the round that has just ended, otherwise zero.
+    rewards: Floats
+    #: [game]
+    done: Array
+    #: [game]: whether an illegal action ended the round.
+    forfeited: Array
+    #: [game]: which of the seed's deals is on the table.
+    game_number: Ints
+
+
+class _Settings(NamedTuple):
+    key: int
+    num_envs: int
+    skip_forced: bool
+    for_points: bool
+
+
+@jit
+def _deal_live(game: State, number: int, settings: _Settings) -> None:
+    while True:
+        rounds.deal(game, settings.key, number, NOBODY)
+        if settings.skip_forced:
+            rounds.play_forced(game)
+        if not game.over:
+            return
+        number += settings.num_envs
+
+
+@jit
+def _advance(
+    games: Array, start: int, stop: int, actions: Ints, settings: _Settings, out: Step
+) -> None:
+    """Step, or with no actions reset, the games from `start` to `stop`, in one pass over memory."""
+    for i in range(start, stop):
+        game = games[i]
+        out.done[i] = out.forfeited[i] = False
+        for seat in range(out.rewards.shape[1]):
+            out.rewards[i, seat] = 0
+        if len(actions) == 0:
+            _deal_live(game, i, settings)
+        else:
+            rounds.apply_or_forfeit(game, actions[i])
+            if settings.skip_forced:
+                rounds.play_forced(game)
+        if game.over:
+            out.done[i], out.forfeited[i] = True, game.forfeited != NOBODY
+            rounds.write_rewards(game, settings.for_points, out.rewards[i])
+            _deal_live(game, game.number + settings.num_envs, settings)
+        out.player[i], out.game_number[i] = game.player, game.number
+        rounds.look(game, out.player[i], out.observation[i], out.action_mask[i])
+
+
+@functools.cache
+def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(count, "elfer-batch")
+
+
+class BatchEnv:
+    """Plays `num_envs` games side by side, and deals again as each one ends.
+
+    Slot `i` plays the seed's games `i`, `i + num_envs`, `i + 2 * num_envs`, and so on.
+
+    Args:
+        rules: One `Rules`, or a list of row games that the slots take in turn.
+        reward: `win` or `points`.
+        illegal: `raise` leaves every game as it was; `forfeit` ends the offender's round.
+        skip_forced: Play every move that is the only legal one. A deal that offers nobody a
+            choice is passed over.
+        threads: More than one pays from several thousand games up. Results are the same.
+    """
+
+    def __init__(
+        self,
+        rules: Rules | Sequence[Rules],
+        num_envs: int = 1024,
+        seed: int | None = None,
+        *,
+        reward: str = "win",
+        illegal: str = "raise",
+        skip_forced: bool = False,
+        threads: int = 1,
+    ) -> None:
+        self.rules = rules
+        self.threads = whole_number("threads", threads, 1, 256)
+        self._illegal = IllegalPolicy(illegal)
+        for_points = choice("reward", reward, rounds.REWARDS) == "points"
+        key = deal_key(checked_seed(seed))
+        self._games = GameArray(rules if isinstance(rules, Sequence) else [rules], num_envs)
+        self.num_envs = count = len(self._games.rows)
+        self._settings = _Settings(key, count, bool(skip_forced), for_points)
+        self._is_dealt = False
+        self._arrays = (
+            ((count, self._games.observation_size), np.int8),
+            ((count, self._games.actions), np.int8),
+            ((count,), np.int64),
+            ((count, self._games.seats), np.float32),
+            ((count,), np.bool_),
+            ((count,), np.bool_),
+            ((count,), np.int64),
+        )
+
+    def reset(self, seed: int | None = None) -> Step:
+        """Start again at game 0, of a new seed if one is given."""
+        if seed is not None:
+            self._settings = self._settings._replace(key=deal_key(checked_seed(seed)))
+        self._is_dealt = True
+        return self._run(np.empty(0, np.int64), None)
+
+    def step(self, actions: Any, *, out: Step | None = None) -> Step:
+        """Play one action [game] in every game.
+
+        The result's arrays are new, unless `out` gives an earlier `Step` to write over.
+        """
+        self._check_dealt()
+        actions = as_actions(actions, self.num_envs)
+        try:
+            self._games.check(self._games.rows, actions)
+        except IllegalActionError as error:
+            self._illegal.handle(error)
+        return self._run(actions, out)
+
+    def state(self, games: Any = None) -> Bytes:
+        """[game, size]: the full state of all games, or of those indexed. Not for policies."""
+        self._check_dealt()
+        rows = self._games.rows
+        return self._games.state(rows if games is None else np.atleast_1d(rows[games]).copy())
+
+    def _check_dealt(self) -> None:
+        if not self._is_dealt:
+            raise ElferError("call reset() first")
+
+    def _run(self, actions: Ints, out: Step | None) -> Step:
+        if out is None:
+            out = Step._make(np.empty(*each) for each in self._arrays)
+        elif not isinstance(out, Step) or not all(
+            isinstance(array, np.ndarray)
+            and array.flags.carray
+            and (array.shape, array.dtype) == each
+            for array, each in zip(out, self._arrays, strict=True)
+        ):
+            raise ElferError("out must be a Step that this BatchEnv returned")
+        states, shared = self._games.states, (actions, self._settings, out)
+        edges = [self.num_envs * part // self.threads for part in range(self.threads + 1)]
+        own, *others = itertools.pairwise(edges)
+        futures = [
+            _helpers(len(others), os.getpid()).submit(_advance, states, *part, *shared)
+            for part in others
+        ]
+        _advance(states, *own, *shared)
+        for future in futures:
+            future.result()
+        return out

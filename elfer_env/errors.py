@@ -1,0 +1,81 @@
+"""The errors that name a user's mistake, and the checks that raise them."""
+
+import difflib
+import importlib.util
+import operator
+import re
+from collections.abc import Iterable
+from typing import Any
+
+
+class ElferError(ValueError):
+    """Bad input. The message names the cause, and nothing has changed."""
+
+
+class IllegalActionError(ElferError):
+    """An action that the rules do not allow now, or that is no action at all."""
+
+
+class MissingExtraError(ElferError, ImportError):
+    """An optional dependency is not installed."""
+
+
+_EXTRAS = {
+    "torch": "train",
+    "sb3_contrib": "train",
+    "stable_baselines3": "train",
+    "tensorboard": "train",
+    "matplotlib": "train",
+    "fastapi": "web",
+    "uvicorn": "web",
+    "ray": "ray",
+    "pyspiel": "openspiel",
+}
+
+
+def require(*modules: str) -> None:
+    """Say which extra to install if one of the optional `modules` is missing."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtraError(
+                f'this needs {module}: run pip install ".[{_EXTRAS[module]}]" '
+                "in a clone of elfer-env"
+            )
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message: short, and with control characters escaped."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def plain_name(text: str) -> str:
+    """A name without regard to case, stray spaces, or `-` for `_`."""
+    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+
+
+def unknown(what: str, value: object, names: Iterable[str]) -> ElferError:
+    """The error for a name that is not among `names`, with the nearest one."""
+    names = list(names)
+    near = difflib.get_close_matches(plain_name(str(value)[:80]), names, n=1)
+    advice = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(names)}"
+    return ElferError(f"unknown {what} {quoted(value)}: {advice}")
+
+
+def choice(what: str, value: object, names: Iterable[str]) -> str:
+    """The one of `names` that `value` spells."""
+    spellings = {plain_name(name): name for name in names}
+    if isinstance(value, str) and plain_name(value) in spellings:
+        return spellings[plain_name(value)]
+    raise unknown(what, value, spellings.values())
+
+
+def whole_number(what: str, value: Any, low: int = 0, high: int | None = None) -> int:
+    """`value` as an int from `low` to `high`. Floats and bools are refused."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise ElferError(f"{what} must be a whole number, not {quoted(value)}")
+    number = operator.index(value)
+    if number < low or (high is not None and number > high):
+        span = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+        raise ElferError(f"{what} must be {span}, not {quoted(number)}")
+    return number

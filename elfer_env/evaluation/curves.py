@@ -1,0 +1,77 @@
+"""A run's record of itself, and the learning curves drawn from it."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elfer_env.errors import ElferError, require
+from elfer_env.evaluation.stats import estimate
+from elfer_env.files import PathLike, read_stamped, write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RUN_FILE = "run.json"
+RUN_VERSION = 1
+
+
+def read_run(folder: PathLike) -> dict[str, Any]:
+    """A run folder's seed, versions, progress and curve."""
+    path = Path(folder, RUN_FILE)
+    run: dict[str, Any] = read_stamped(path, "run", RUN_VERSION, limit=20_000_000)
+    try:
+        needed = ("steps", "win_rate", "ci95_low", "ci95_high")
+        np.array([[point[key] for key in needed] for point in run["curve"]], float).max()
+        run["rules"]["players"], run["rules"]["variant"], run["eval_against"], run["finished"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise ElferError(f"{path}: is damaged ({type(error).__name__}: {error})") from None
+    return run
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    """A figure that needs no display and leaves pyplot's state alone."""
+    require("matplotlib")
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), dpi=120, layout="constrained")
+
+
+def save_figure(figure: "Figure", path: PathLike) -> None:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    write_atomically(path, picture.getvalue())
+
+
+def literal(text: str) -> str:
+    """A label that matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]], path: PathLike) -> None:
+    """One line for each group of runs, with a 95% band: over its seeds, or a lone run's games."""
+    figure = new_figure(7, 4)
+    axes, lines, titles = figure.subplots(), [], set()
+    for runs in groups.values():
+        curves = [{key: [p[key] for p in run["curve"]] for key in run["curve"][0]} for run in runs]
+        steps, rate = np.array(curves[0]["steps"]), np.array(curves[0]["win_rate"])
+        low, high = np.array(curves[0]["ci95_low"]), np.array(curves[0]["ci95_high"])
+        if len(runs) > 1:
+            steps = np.linspace(0, min(curve["steps"][-1] for curve in curves), len(steps))
+            rates = np.array([np.interp(steps, c["steps"], c["win_rate"]) for c in curves])
+            rate, low, high = np.array([estimate(column) for column in rates.T]).T
+        lines += axes.plot(steps / 1e6, 100 * rate)
+        axes.fill_between(steps / 1e6, 100 * low, 100 * high, alpha=0.2, linewidth=0)
+        titles |= {(r["rules"]["variant"], r["rules"]["players"], r["eval_against"]) for r in runs}
+    labels = [literal(f"{k} ({len(v)} seeds)" if len(v) > 1 else k) for k, v in groups.items()]
+    if len(titles) == 1:
+        variant, players, against = titles.pop()
+        axes.set_title(literal(f"{variant}, {players} players, against {against}"))
+        lines.append(axes.axhline(100 / players, color="grey", linestyle="--", linewidth=1))
+        labels.append("even share")
+    axes.legend(lines, labels, loc="lower right")
+    axes.set(xlabel="decisions (millions)", ylabel="win rate (%)")
+    axes.grid(alpha=0.3)
+    save_figure(figure, path)

@@ -1,0 +1,196 @@
+"""Reading files however they were saved, and writing them whole or not at all."""
+
+import codecs
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import filelock
+
+from elfer_env.errors import ElferError, plain_name, quoted
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 4_000_000
+MAX_NESTING = 16
+
+_STRINGS_AND_COMMENTS = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\'[^\'\n]*+\'?|#.*')
+
+
+@contextlib.contextmanager
+def about(path: PathLike) -> Iterator[None]:
+    """Put the file's name before each error inside."""
+    try:
+        yield
+    except ElferError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def read_bytes(path: PathLike, limit: int) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # zero for a pipe, which is read up to the limit
+            data = b"" if size > limit else file.read(size + 1 if size else limit + 1)
+    except OSError as error:
+        raise ElferError(f"cannot be read: {error.strerror}") from None
+    if max(size, len(data)) > limit:
+        raise ElferError(f"is larger than the limit of {limit // 1_000_000} MB")
+    return data
+
+
+def decode(data: bytes) -> str:
+    """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, with plain spaces and line ends."""
+    encoding = json.detect_encoding(data)  # by the byte order mark, or by where the zeros are
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        if not encoding.startswith("utf-8"):
+            raise ElferError(f"is not valid {encoding} text") from None
+        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+    text = re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
+    return text.lstrip("\ufeff").rstrip("\x1a")
+
+
+def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
+    return decode(read_bytes(path, limit))
+
+
+def _check_nesting(text: str) -> None:
+    depth = 0
+    for bracket in re.finditer(r"[][{}]", _STRINGS_AND_COMMENTS.sub("", text)):
+        depth += 1 if bracket[0] in "[{" else -1
+        if depth > MAX_NESTING:
+            raise ElferError(f"is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ElferError(f"has the key {quoted(key)} twice")
+        table[key] = value
+    return table
+
+
+def plain_keys(what: str, table: Any) -> dict[str, Any]:
+    """A table whose keys disregard case, stray spaces and `-` for `_`."""
+    if not isinstance(table, Mapping):
+        raise ElferError(f"{what} must be a table of keys and values, not {quoted(table)}")
+    return _without_repeats((plain_name(str(key)), value) for key, value in table.items())
+
+
+def parse_json(text: str) -> Any:
+    _check_nesting(text)
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except ValueError as error:
+        reason = str(error) if isinstance(error, ElferError) else f"is not valid JSON: {error}"
+        raise ElferError(reason) from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    _check_nesting(text)
+    if re.search(rf"^[^=#\n]*?(?:\.[^.=#\n]*+){{{MAX_NESTING}}}=", text, re.MULTILINE):
+        raise ElferError(f"has a key nested deeper than the limit of {MAX_NESTING} levels")
+    try:
+        return tomllib.loads(_lower_case_flags(text))
+    except ValueError as error:
+        raise ElferError(f"is not valid TOML: {error}") from None
+
+
+def _lower_case_flags(text: str) -> str:
+    """Python users write `True`, which TOML does not know."""
+    flag = re.compile(rf"{_STRINGS_AND_COMMENTS.pattern}|(\b(?i:true|false)\b)")
+    return flag.sub(lambda match: match[0].lower() if match[1] else match[0], text)
+
+
+def stamp(kind: str, version: int) -> dict[str, Any]:
+    """The two keys that open every stored format."""
+    return {"format": f"elfer-{kind}", "version": version}
+
+
+def check_stamp(data: Any, kind: str, newest: int) -> dict[str, Any]:
+    """`data` without its stamp, if it is a `kind` that this release can read."""
+    table = plain_keys(f"an elfer-{kind} file", data)
+    found, version = table.pop("format", None), table.pop("version", None)
+    if plain_name(str(found)) != plain_name(f"elfer-{kind}"):
+        raise ElferError(f"is not an elfer-{kind} file: its format is {quoted(found)}")
+    check_version(version, kind, newest)
+    return table
+
+
+def check_version(version: Any, kind: str, newest: int) -> None:
+    digits = re.fullmatch(r"([1-9][0-9]{0,8})(\.0)?", str(version).strip())
+    if not digits:
+        raise ElferError(f"version must be a whole number such as 1, not {quoted(version)}")
+    if int(digits[1]) > newest:
+        raise ElferError(
+            f"is {kind} format version {digits[1]}, and this release reads up to {newest}: "
+            "upgrade elfer-env"
+        )
+
+
+def read_stamped(path: PathLike, kind: str, newest: int, limit: int = MAX_TEXT_BYTES) -> Any:
+    with about(path):
+        return check_stamp(parse_json(read_text(path, limit)), kind, newest)
+
+
+def write_atomically(path: PathLike, data: bytes | str) -> None:
+    """After a crash or a full disk, `path` holds either its old content or the new."""
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(data.encode() if isinstance(data, str) else data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_json(path: PathLike, data: Any) -> None:
+    write_atomically(path, json.dumps(data, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(as_text, row) for row in rows)
+    write_atomically(path, text.getvalue())
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
+    """Hold an output folder against other processes. Unless resuming, it must be new or empty."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise ElferError(f"{folder} is in use by another process") from None
+    with lock:
+        if not resume and visible_files(folder):
+            raise ElferError(f"{folder} is not empty: pass --resume to go on, or another --out")
+        yield
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not path.name.startswith(".")]

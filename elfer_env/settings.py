@@ -1,0 +1,80 @@
+"""Validated settings that accept what people type: any letter case, `1e6`, stray spaces."""
+
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from elfer_env.core.rules import variant_name
+from elfer_env.errors import ElferError, choice, quoted, unknown
+from elfer_env.files import plain_keys
+
+
+def parse_count(value: Any) -> int:
+    """A whole number from `1000000`, `1_000_000`, `1 000 000` or `1e6`."""
+    text = re.sub(r"(?<=[0-9])[_ ](?=[0-9]{3})|_", "", str(value).strip())
+    if re.fullmatch(r"[1-9][0-9]{0,2}([.,][0-9]{3})+", text):
+        raise ElferError(f"{quoted(value)} is ambiguous: write it without commas or dots")
+    if re.fullmatch(r"[-+]?[0-9]{1,40}(\.[0-9]{0,40})?([eE]\+?[0-9]{1,2})?", text):
+        number = Decimal(text)
+        if number == int(number):
+            return int(number)
+    raise ElferError(f"{quoted(value)} is not a whole number")
+
+
+def _trimmed(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ElferError(f"{value} is not a number")
+    return _trimmed(value)
+
+
+def one_of(what: str, names: Iterable[str]) -> pydantic.BeforeValidator:
+    return pydantic.BeforeValidator(lambda value: choice(what, value, names))
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Count = Annotated[int, pydantic.BeforeValidator(parse_count)]
+Number = Annotated[float, pydantic.BeforeValidator(_number)]
+Flag = Annotated[bool, pydantic.BeforeValidator(_trimmed)]
+VariantName = Annotated[str, pydantic.BeforeValidator(variant_name)]
+#: Lets one value stand for a list of one.
+OneOrMore = pydantic.BeforeValidator(_listed)
+
+
+class Settings(pydantic.BaseModel):
+    """A frozen table of settings. `parse` reports a mistake in one line."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
+        use_attribute_docstrings=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        table = plain_keys("the settings", values)
+        for key in table:
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        try:
+            return cls.model_validate(table)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(part for part in first["loc"] if isinstance(part, str))
+            if first["type"] == "missing":
+                raise ElferError(f"the key {where!r} is missing") from None
+            reason = first.get("ctx", {}).get("error") or (
+                f"{first['msg'].replace('Input should', 'must')}, not {quoted(first['input'])}"
+            )
+            raise ElferError(f"{where}: {reason}" if where else str(reason)) from None

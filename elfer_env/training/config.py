@@ -1,0 +1,243 @@
+"""Every training setting. A key in a TOML file is also a flag, and the flag wins."""
+
+import itertools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import BeforeValidator, Field, model_validator
+
+from elfer_env.agents.weights import Architecture
+from elfer_env.core.rounds import REWARDS
+from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError, choice, quoted
+from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
+from elfer_env.settings import Count, Flag, Number, OneOrMore, Settings, VariantName, one_of
+
+CONFIG_VERSION = 1
+DEFAULT_MINUTES = 2.0
+SNAPSHOTS = "snapshots"
+
+
+def _shares(value: Any) -> Any:
+    """A league as a flag has it: `blocker=0.3,snapshots=0.2`."""
+    if not isinstance(value, str):
+        return value
+    pairs = [part.rpartition("=") for part in value.split(",") if part.strip()]
+    if not all(name for name, _, _ in pairs):
+        raise ElferError(f"write it as blocker=0.3,snapshots=0.2, not {quoted(value)}")
+    return {name: share for name, _, share in pairs}
+
+
+def _cores() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return 1 if "WORLD_SIZE" in os.environ else min(count or 1, 4)
+
+
+class TrainConfig(Settings):
+    """The settings of both trainers."""
+
+    algo: str
+    """selfplay (the default) or sb3."""
+    players: Annotated[list[Count | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
+    """2 to 6. In a file, this and the next three may be lists, for self-play on every mix."""
+    variant: Annotated[list[VariantName], OneOrMore, Field(min_length=1, max_length=32)] = [
+        "classic"
+    ]
+    """The game to train on."""
+    drop_blue: Annotated[list[Flag | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
+    """Whether two players leave blue out."""
+    play_on_after_draw: Annotated[list[Flag], OneOrMore, Field(min_length=1, max_length=32)] = [
+        False
+    ]
+    """House rule: whoever lays a drawn card may go on."""
+    reward: Annotated[str, one_of("reward", REWARDS)] = "win"
+    """win or points."""
+    seed: Count = Field(0, ge=0, lt=2**63)
+    """Fixes the deals, the first weights and every random choice."""
+    minutes: Number | None = Field(None, gt=0)
+    """Budget in minutes; 2 if no budget is given."""
+    steps: Count | None = Field(None, gt=0, lt=2**63)
+    """Budget in the learner's decisions. With this alone, a run can be repeated exactly."""
+    out: str | None = Field(None, min_length=1)
+    """The run folder; by default a new one under runs/."""
+    init: str | None = None
+    """Start from these weights: a pretrained agent's name, a run folder or a weights file."""
+    device: str = "cpu"
+    """The torch device, such as cuda."""
+    threads: Count = Field(default_factory=_cores, ge=1, le=256)
+    """Torch threads; by default the cores, up to 4."""
+    network: Annotated[str, one_of("network", ("half_rows", "mlp"))] = "half_rows"
+    """half_rows shares weights over the rows' open ends; mlp reads the plain observation."""
+    width: Count = Field(32, ge=1, le=4096)
+    """Units in a hidden layer."""
+    history: Flag = True
+    """Let the network see who laid what, and how long cards have waited."""
+    num_envs: Count = Field(1024, ge=1, le=100_000)
+    """Games played side by side."""
+    batch_size: Count = Field(32_768, ge=2, le=4_000_000)
+    """Decisions collected for each update."""
+    minibatch_size: Count = Field(2048, ge=2)
+    """Decisions in each gradient step."""
+    epochs: Count = Field(1, ge=1, le=1000)
+    """Passes over each batch."""
+    learning_rate: Number = Field(3e-3, gt=0)
+    """Adam's, at the start; it falls linearly to zero."""
+    gamma: Number = Field(1.0, gt=0, le=1)
+    """Discount for each of a seat's own decisions."""
+    gae_lambda: Number = Field(0.8, ge=0, le=1)
+    """Lower values trust the critic more, and the game's luck less."""
+    clip: Number = Field(0.2, gt=0)
+    """PPO's limit on the change of a probability ratio."""
+    entropy: Number = Field(0.03, ge=0)
+    """Weight of the entropy bonus at the start."""
+    final_entropy: Number = Field(0.003, ge=0)
+    """Its weight at the end."""
+    value_weight: Number = Field(0.5, ge=0)
+    """Weight of the value loss."""
+    max_grad_norm: Number = Field(0.5, gt=0)
+    """Gradients are scaled down to this norm."""
+    eval_against: str | None = None
+    """The learning curve's opponent; by default blocker, or counter in ratefix."""
+    eval_games: Count = Field(1000, ge=1, le=1_000_000)
+    """Games for each point of the curve."""
+    eval_points: Count = Field(20, ge=1, le=10_000)
+    """Points on the curve after the first."""
+    checkpoint_seconds: Number = Field(20, ge=0)
+    """Time between checkpoints."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.tables()
+        if self.minibatch_size > self.batch_size:
+            raise ElferError(f"minibatch_size is larger than batch_size ({self.batch_size})")
+        return self
+
+    def tables(self) -> list[Rules]:
+        """The rules to train on. The curve is measured on the first."""
+        tables = []
+        for players, variant, drop_blue, play_on in itertools.product(
+            self.players, self.variant, self.drop_blue, self.play_on_after_draw
+        ):
+            is_moot = len(self.drop_blue) > 1 and not Rules(players, variant).drop_blue
+            tables.append(Rules(players, variant, None if is_moot else drop_blue, play_on))
+        return tables
+
+    def architecture(self) -> Architecture:
+        rules = self.tables()[0]
+        players = None if rules.is_row_game else rules.players
+        return Architecture(
+            network=self.network, width=self.width, history=self.history, ratefix_players=players
+        )
+
+    def agent_names(self) -> list[str]:
+        """Every agent that the run loads."""
+        return [name for name in (self.eval_against, self.init) if name]
+
+    def to_table(self) -> dict[str, Any]:
+        """The settings as a file has them, with every default filled in."""
+        values = self.model_dump() | {
+            "players": [Rules(p, self.variant[0]).players for p in self.players]
+        }
+        table = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in values.items()}
+        return {key: value for key, value in table.items() if value is not None}
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps({"version": CONFIG_VERSION, **self.to_table()})
+
+
+class SelfPlayConfig(TrainConfig):
+    """The self-play trainer's settings."""
+
+    algo: str = "selfplay"
+    critic: Annotated[str, one_of("critic", ("state", "observation"))] = "state"
+    """Self-play: what the critic sees. The policy never sees the state."""
+    league: Annotated[
+        dict[str, Annotated[Number, Field(ge=0, le=1)]],
+        BeforeValidator(_shares),
+        Field(max_length=64),
+    ] = {"blocker": 0.25, SNAPSHOTS: 0.1}
+    """Self-play: the share of games against each agent, or past snapshots. The rest is self-play."""
+    snapshot_every: Count = Field(10, ge=1)
+    """Self-play: updates between snapshots."""
+    snapshots: Count = Field(10, ge=1, le=1000)
+    """Self-play: how many snapshots are kept."""
+
+    @model_validator(mode="after")
+    def _check_league(self) -> Self:
+        if "ratefix" in self.variant:
+            raise ElferError("self-play is for the row games: train ratefix with --algo sb3")
+        if sum(self.league.values()) > 1 + 1e-9:
+            raise ElferError("the league's shares add up to more than 1")
+        return self
+
+    def agent_names(self) -> list[str]:
+        return [*super().agent_names(), *self.league]
+
+
+class SB3Config(TrainConfig):
+    """MaskablePPO's settings, with its own defaults."""
+
+    algo: str = "sb3"
+    opponents: Annotated[list[str], OneOrMore] = []
+    """SB3: the agent to train against, or a pool; by default blocker, or counter in ratefix."""
+    network: Annotated[str, one_of("network for sb3", ("mlp",))] = "mlp"
+    width: Count = Field(64, ge=1, le=4096)
+    num_envs: Count = Field(256, ge=1, le=100_000)
+    batch_size: Count = Field(16_384, ge=2, le=4_000_000)
+    minibatch_size: Count = Field(1024, ge=2)
+    epochs: Count = Field(2, ge=1, le=1000)
+    learning_rate: Number = Field(2e-3, gt=0)
+    gae_lambda: Number = Field(0.9, ge=0, le=1)
+    entropy: Number = Field(0.01, ge=0)
+
+    @model_validator(mode="after")
+    def _check_one_table(self) -> Self:
+        if len(self.tables()) > 1:
+            raise ElferError("sb3 trains on one set of rules; lists are for self-play")
+        return self
+
+    def agent_names(self) -> list[str]:
+        return [*super().agent_names(), *self.opponents]
+
+
+ALGOS: dict[str, type[TrainConfig]] = {"selfplay": SelfPlayConfig, "sb3": SB3Config}
+
+
+def read_table(path: PathLike) -> dict[str, Any]:
+    """A TOML file's settings, not yet validated."""
+    with about(path):
+        table = plain_keys("a config", parse_toml(read_text(path)))
+        check_version(table.pop("version", CONFIG_VERSION), "config", CONFIG_VERSION)
+    return table
+
+
+def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`table` under `overrides`, where a budget of either kind replaces the old budget."""
+    given = {
+        key: os.fspath(value) if isinstance(value, Path) else value
+        for key, value in plain_keys("the settings", overrides).items()
+        if value is not None
+    }
+    budget = {"minutes", "steps"}
+    return {k: v for k, v in table.items() if not (k in budget and budget & set(given))} | given
+
+
+def make_config(table: Mapping[str, Any]) -> TrainConfig:
+    algo = choice("algo", table.get("algo", "selfplay"), ALGOS)
+    for key in set(table) - set(ALGOS[algo].model_fields):
+        if owners := [name for name, each in ALGOS.items() if key in each.model_fields]:
+            raise ElferError(f"{key} is a setting of algo {owners[0]}, not of {algo}")
+    budget = {} if {"minutes", "steps"} & set(table) else {"minutes": DEFAULT_MINUTES}
+    return ALGOS[algo].parse({**table, **budget, "algo": algo})
+
+
+def load_config(path: PathLike | None = None, **overrides: Any) -> TrainConfig:
+    """A validated config from a TOML file, keywords, or both."""
+    if path is None:
+        return make_config(overridden({}, overrides))
+    table = overridden(read_table(path), overrides)
+    with about(path):
+        return make_config(table)
