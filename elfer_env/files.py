@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import csv
 import io
+import itertools
 import json
 import os
 import re
@@ -194,3 +195,9 @@ def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
 
 def visible_files(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if not path.name.startswith(".")]
+
+
+def new_folder(stem: str) -> Path:
+    """The first of runs/stem-1, runs/stem-2, ... that does not exist."""
+    folders = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())

@@ -11,7 +11,7 @@ from elfer_env.core.cards import action_name, card_name, split_names
 from elfer_env.core.game import Game
 from elfer_env.core.match import MAX_ROUNDS, Match
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, quoted
+from elfer_env.errors import ElferError, quoted, whole_number
 from elfer_env.files import (
     PathLike,
     about,
@@ -68,6 +68,17 @@ class Record:
     game: Game
     names: tuple[str, ...] = ()
     match: Match | None = None
+
+    @property
+    def games(self) -> list[Game]:
+        """Every round that the record holds."""
+        return [self.game] if self.match is None else self.match.games
+
+    def round(self, number: int | None) -> Game:
+        """Round `number`, counted from 1; with None, the latest."""
+        return self.games[
+            -1 if number is None else whole_number("round", number, 1, len(self.games)) - 1
+        ]
 
     def to_json(self) -> str:
         data = {**stamp("record", RECORD_VERSION), "rules": vars(self.game.rules)}

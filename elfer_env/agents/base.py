@@ -7,12 +7,15 @@ import numpy as np
 
 from elfer_env.core import observation as rows
 from elfer_env.core import ratefix
-from elfer_env.core.arrays import Bytes, Ints
+from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.chance import generator
 from elfer_env.core.refusals import as_action
 from elfer_env.core.rules import ROW_GAMES, VARIANTS, Rules
 from elfer_env.errors import ElferError
+
+#: Follows the name of an agent that sees hidden cards, wherever it is listed.
+PEEKS = " (sees every hand)"
 
 _ROW_SHAPE = (rows.OBSERVATION.size, ACTIONS)
 
@@ -44,6 +47,14 @@ class Agent:
         pairs = zip(observations, action_masks, strict=True)
         actions = [self.act({"observation": seen, "action_mask": mask}) for seen, mask in pairs]
         return np.array([as_action(action) for action in actions], np.int64)
+
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        """[game, action]: exactly how `act_batch` chooses, or None if the agent cannot say."""
+        return None
+
+    def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        """[game]: the agent's estimate that it wins from a decision, or None if it has none."""
+        return None
 
     def check_rules(self, rules: Rules) -> None:
         """Raise if the agent cannot play under these rules."""
@@ -83,6 +94,11 @@ class CompiledAgent(Agent):
 
     def seed(self, seed: int | None) -> None:
         self._rng = generator(seed, "agent")
+
+
+def certainly(actions: Ints, masks: Bytes) -> Array:
+    """The `action_chances` of an agent that leaves nothing to chance."""
+    return np.eye(masks.shape[1])[actions]
 
 
 def as_batch(observation: Mapping[str, Any]) -> tuple[Bytes, Bytes]:

@@ -34,13 +34,13 @@ from elfer_env.core.rules import MAX_PLAYERS
 _DEPTH = 10
 
 # Columns of a half-row. From _WAIT on they tell of the past, and need `history`.
-_OWN, _FOREIGN, _SHAPE, _IN_PILE, _LACKS = 0, _DEPTH, 2 * _DEPTH, 32, 33
-_WAIT, _LAST_WAIT, _LAID, _LAST_LAID = 38, 42, 44, 50
-ROW_FEATURES = 56
+_OWN, _FOREIGN, _SHAPE, _IN_PILE, _LACKS = 0, _DEPTH, 2 * _DEPTH, 40, 41
+_WAIT, _LAST_WAIT, _LAID, _LAST_LAID = 46, 50, 52, 58
+ROW_FEATURES = 64
 
 # Columns of the table's vector.
-_SIZES, _PLAYERS, _VARIANT, _STUCK, _MISC = 0, 6, 11, 16, 21
-TABLE_FEATURES = 40
+_SIZES, _PLAYERS, _VARIANT, _STUCK, _MISC, _SUMS = 0, 6, 11, 16, 21, 36
+TABLE_FEATURES = 48
 
 
 class Features(NamedTuple):
@@ -64,32 +64,64 @@ def _open_cards(seen: Bytes) -> CardSet:
 
 
 @jit
-def _describe_cards(seen: Bytes, card: int, direction: int, out: Floats) -> tuple[int, int, int]:
-    """Returns the foreign cards that the observer needs and blocks here, and its harmless moves."""
+def _describe_cards(seen: Bytes, card: int, direction: int, row: Floats, table: Floats) -> int:
+    """Who waits for whom in a half-row. Returns the foreign cards that the observer needs."""
     count = length(card, direction, read_plane(seen, DECK) - read_plane(seen, TABLE))
-    own = run = foreign = needed = first_gap = 0
+    own = foreign = own_run = foreign_run = needed = wanted = first_gap = changes = 0
+    held_before = seen[HAND + card] != 0
     for depth in range(count):
         held = seen[HAND + card + depth * direction] != 0
         if depth < _DEPTH:
-            out[(_OWN if held else _FOREIGN) + depth] = 1
+            row[(_OWN if held else _FOREIGN) + depth] = 1
+        changes, held_before = changes + (held != held_before), held
         if held:
-            own, needed = own + 1, foreign
-            run += foreign == 0
+            own, needed, own_run = own + 1, foreign, own_run + (foreign == 0)
             first_gap = first_gap or foreign
         else:
-            foreign += 1
-    out[_SHAPE + 0] = count / 10
-    out[_SHAPE + 1] = own / 4
-    out[_SHAPE + 2] = needed / 4
-    out[_SHAPE + 3] = needed > 0
-    out[_SHAPE + 4] = (foreign - needed) / 4
-    out[_SHAPE + 5] = foreign == needed
-    out[_SHAPE + 6] = run / 2
-    out[_SHAPE + 7] = first_gap / 4
-    out[_SHAPE + 8] = own == 0
-    out[_SHAPE + 9] = direction == UP
-    out[_SHAPE + 10] = not (in_row(card, -direction) and seen[TABLE + card - direction])
-    return needed, foreign if run else 0, run if foreign == 0 else max(run - 1, 0)
+            foreign, wanted, foreign_run = foreign + 1, own, foreign_run + (own == 0)
+    # Moves that open nothing to the other side: a player who runs out of them must give way.
+    own_spare = own_run if foreign == 0 else max(own_run - 1, 0)
+    foreign_spare = foreign_run if own == 0 else max(foreign_run - 1, 0)
+    shape = (
+        count / 10,
+        own / 4,
+        needed / 4,
+        1.0 * (needed > 0),
+        (foreign - needed) / 4,
+        1.0 * (foreign == needed),
+        own_run / 2,
+        first_gap / 4,
+        1.0 * (own == 0),
+        1.0 * (direction == UP),
+        1.0 * (not (in_row(card, -direction) and seen[TABLE + card - direction])),
+        wanted / 4,
+        foreign_run / 3,
+        changes / 4,
+        own_spare / 2,
+        foreign_spare / 3,
+        1.0 * (own_run == 1 and foreign > 0),
+        1.0 * (foreign_run == 1 and own > 0),
+        (needed - foreign_run) / 4 if own else 0.0,
+    )
+    for column, value in enumerate(shape):
+        row[_SHAPE + 1 + column] = value
+    sums = (
+        needed / 16,
+        foreign / 16 if own_run else 0.0,
+        own_spare / 3,
+        (needed > 0) / 6,
+        wanted / 16,
+        foreign_spare / 8,
+        (wanted > 0) / 6,
+        (own_run > 0 and foreign > 0) / 3,
+        (foreign_run > 0 and own > 0) / 3,
+        (own > 0 and foreign == needed > 0) / 3,
+        (wanted == own > 0) / 3,
+        (own_spare - foreign_spare) / 6 if seen[PILE_SIZE] == 0 else 0.0,
+    )
+    for column, value in enumerate(sums):
+        table[_SUMS + column] += value
+    return needed
 
 
 @jit
@@ -187,12 +219,7 @@ def _fill(observations: Bytes, history: bool, out: Features) -> tuple[int, int]:
                     continue
                 _clear_row(out, count, game)
                 row = out.rows[count]
-                needed, blocked, harmless = _describe_cards(seen, card, direction, row)
-                most_needed = max(most_needed, needed)
-                table[_MISC + 14] += needed / 16
-                table[_MISC + 15] += blocked / 16
-                table[_MISC + 16] += harmless / 3
-                table[_MISC + 17] += (needed > 0) / 6
+                most_needed = max(most_needed, _describe_cards(seen, card, direction, row, table))
                 if has(hand, card):
                     out.choices[chosen], out.slots[chosen] = count, game * ACTIONS + card
                     chosen += 1
@@ -204,7 +231,8 @@ def _fill(observations: Bytes, history: bool, out: Features) -> tuple[int, int]:
         if count == first:
             _clear_row(out, count, game)
             count += 1
-        table[_MISC + 18] = most_needed / 5
+        table[_MISC + 14] = most_needed / 5
         for index in range(first, count):
-            out.rows[index, _SHAPE + 11] = out.rows[index, _SHAPE + 2] * 4 / max(most_needed, 1)
+            # How this half-row's `needed` compares with the worst.
+            out.rows[index, _SHAPE] = out.rows[index, _SHAPE + 3] * 4 / max(most_needed, 1)
     return count, chosen

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import CompiledAgent, as_batch, off_turn
+from elfer_env.agents.base import CompiledAgent, as_batch, certainly, off_turn
 from elfer_env.agents.weights import Weights
+from elfer_env.core import ratefix
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.chance import fraction
 from elfer_env.core.engine import NO_ACTION
 from elfer_env.core.jit import jit_allocating
+from elfer_env.core.observation import PLAYERS
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted
 
@@ -38,6 +40,13 @@ def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tupl
                     actions[game] = action
         log_probs[game] = (logits[game, actions[game]] - top) / temperature - math.log(total)
     return actions, log_probs
+
+
+def _softmax(logits: Array, masks: Bytes) -> Floats:
+    logits = np.where(masks, logits, np.float32(-1e30))
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    probabilities: Floats = weights / weights.sum(axis=1, keepdims=True) * (masks != 0)
+    return probabilities
 
 
 class PolicyAgent(CompiledAgent):
@@ -73,9 +82,19 @@ class PolicyAgent(CompiledAgent):
         """The policy's probabilities [game, action], zero where masked, and values [game]."""
         observations, masks = self.checked(observations, action_masks)
         logits, values = self._checked_forward(observations, masks)
-        logits = np.where(masks, logits, np.float32(-1e30))
-        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return weights / weights.sum(axis=1, keepdims=True) * (masks != 0), values
+        return _softmax(logits, masks), values
+
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+        if self.temperature == 0:
+            return certainly(self.act_batch(observations, action_masks), action_masks)
+        observations, masks = self.checked(observations, action_masks)
+        return _softmax(self._checked_forward(observations, masks)[0] / self.temperature, masks)
+
+    def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        players = observations[:, PLAYERS if observations.shape[1] > PLAYERS else ratefix.PLAYERS]
+        values = self.evaluate_batch(observations, action_masks)[1]
+        chances: Array = np.clip((1 + values * (players - 1)) / players, 0, 1)
+        return chances
 
     def probabilities(self, observation: Mapping[str, Any]) -> Floats:
         """The probability of each action, at temperature 1."""
@@ -108,6 +127,10 @@ class NetworkAgent(PolicyAgent):
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         return self.weights.forward(observations)
+
+    def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        predicts_wins = self.weights.about.get("reward") == "win"
+        return super().win_chances(observations, action_masks) if predicts_wins else None
 
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)

@@ -10,7 +10,7 @@ from elfer_env.agents.weights import Weights
 from elfer_env.core.arrays import Bytes, Floats
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.observation import PLAYERS, VARIANT
-from elfer_env.core.rules import VARIANTS, Rules
+from elfer_env.core.rules import ROW_GAMES, Rules
 from elfer_env.errors import choice
 
 _FOLDER = Path(__file__).parent / "shipped"
@@ -19,6 +19,11 @@ NEWEST = {
     "pretrained": "pretrained-v0",
     "pretrained-medium": "pretrained-medium-v0",
     "pretrained-easy": "pretrained-easy-v0",
+}
+ABOUT = {
+    "pretrained": "The strongest self-play network.",
+    "pretrained-medium": "A short run of the same recipe, near blocker's strength.",
+    "pretrained-easy": "A very short run, between greedy and blocker.",
 }
 NAMES = (*NEWEST, *NEWEST.values())
 
@@ -52,7 +57,7 @@ class PretrainedAgent(PolicyAgent):
         tables = observations[:, VARIANT].astype(np.int64) * 256 + observations[:, PLAYERS]
         for table in set(tables.tolist()):
             variant, players = divmod(table, 256)
-            name = dict(enumerate(VARIANTS)).get(variant, "this variant")
+            name = dict(enumerate(ROW_GAMES)).get(variant, "this variant")
             self._check_variant(name)
             games = slice(None) if (tables == table).all() else tables == table
             weights = _weights(self.name, name, players)

@@ -1,11 +1,13 @@
 """From a name, a path or `module:Class` to an agent."""
 
+import copy
 import importlib
 import inspect
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,6 +21,10 @@ from elfer_env.errors import ElferError, plain_name, quoted, unknown
 
 #: A name, a run folder, a weights file, `module:Class`, or an object with `act` or `act_batch`.
 AgentLike: TypeAlias = Any
+Factory: TypeAlias = Callable[..., Agent]
+
+#: Agents that were sent to this worker process, by the names they have at the sender.
+PROVIDED: dict[str, Factory] = {}
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
 SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent)}
@@ -29,6 +35,13 @@ _CLASS = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
 def default_opponent(rules: Rules) -> str:
     """The strongest scripted baseline for a game."""
     return "blocker" if rules.is_row_game else "counter"
+
+
+def is_built_in(name: str) -> bool:
+    """Whether `name` is one of the package's own agents, and so loads no file or module."""
+    from elfer_env.agents import pretrained
+
+    return plain_name(name.partition(":")[0]) in SEARCH or name in (*SCRIPTED, *pretrained.NAMES)
 
 
 def names_code(name: str) -> bool:
@@ -50,28 +63,37 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Age
     """
     if not isinstance(agent, str | os.PathLike):
         return _adopted(agent)
-    seed = checked_seed(seed)
+    return agent_factory(agent)(seed=checked_seed(seed), **options)
+
+
+def agent_factory(agent: AgentLike) -> Factory:
+    """A function from `seed=` to a fresh agent. It holds what it needs, so it can travel."""
     if isinstance(agent, os.PathLike):
-        return _from_path(Path(agent), seed, options)
+        return _from_path(Path(agent))
+    if not isinstance(agent, str):
+        return partial(_reseeded_copy, _adopted(agent))
     text = agent.strip()
+    if text in PROVIDED:
+        return PROVIDED[text]
     head, colon, tail = text.partition(":")
     name = plain_name(head)
     if name in SCRIPTED and not colon:
-        return SCRIPTED[name](seed, **options)
+        return SCRIPTED[name]
     if name in SEARCH:
-        return SEARCH[name].named(tail if colon else None, seed, **options)
+        return partial(SEARCH[name].named, tail if colon else None)
     if name == "trusted" and colon:
-        from elfer_env.agents.sb3_zip import SB3ZipAgent
+        from elfer_env.agents import sb3_zip
 
-        return SB3ZipAgent(Path(tail.strip()).expanduser(), seed, **options)
+        return sb3_zip.factory(tail.strip())
     from elfer_env.agents import pretrained  # late: the scripted agents need no pydantic
 
     if name in map(plain_name, pretrained.NAMES) and not colon:
-        return pretrained.PretrainedAgent(name, seed, **options)
+        return partial(pretrained.PretrainedAgent, name)
     if match := _CLASS.fullmatch(text):
-        return _from_class(match[1], match[2], seed, options)
-    if text and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111 (these never raise)
-        return _from_path(Path(path), seed, options)
+        return partial(_instance, _imported(match[1], match[2]), text)
+    path = os.path.expanduser(text)  # noqa: PTH111  (pathlib raises for odd names)
+    if os.path.exists(path):  # noqa: PTH110
+        return _from_path(Path(path))
     if re.search(r"[/\\.]", text):
         raise ElferError(f"there is no run folder or weights file {quoted(text)}")
     raise unknown("agent", text, [*SCRIPTED, *SEARCH, *pretrained.NEWEST])
@@ -86,7 +108,7 @@ def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
     return loaded
 
 
-def _from_path(path: Path, seed: int, options: Mapping[str, Any]) -> Agent:
+def _from_path(path: Path) -> Factory:
     from elfer_env.agents.network import NetworkAgent
     from elfer_env.agents.weights import Weights
 
@@ -95,10 +117,10 @@ def _from_path(path: Path, seed: int, options: Mapping[str, Any]) -> Agent:
             f"{path}: an SB3 zip is a pickle, which can run code. If you trust it, "
             f"name it trusted:{path}"
         )
-    return NetworkAgent(Weights.load(path), seed, name=str(path), **options)
+    return partial(NetworkAgent, Weights.load(path), name=str(path))
 
 
-def _from_class(module: str, name: str, seed: int, options: Mapping[str, Any]) -> Agent:
+def _imported(module: str, name: str) -> Callable[..., Any]:
     if "" not in sys.path and str(Path.cwd()) not in sys.path:
         sys.path.insert(
             0, str(Path.cwd())
@@ -107,16 +129,29 @@ def _from_class(module: str, name: str, seed: int, options: Mapping[str, Any]) -
         members = vars(importlib.import_module(module))
     except Exception as error:
         raise ElferError(f"cannot import {module}: {type(error).__name__}: {error}") from error
-    if not callable(make := members.get(name)):
-        raise unknown(f"class in {module}", name, filter(str.isidentifier, members))
+    make: Callable[..., Any] | None = members.get(name)
+    if not callable(make):
+        raise unknown(f"class in {module}", name, (k for k, v in members.items() if callable(v)))
+    return make
+
+
+def _instance(make: Callable[..., Any], name: str, *, seed: int, **options: Any) -> Agent:
     try:
         takes_seed = "seed" in inspect.signature(make).parameters
         made = make(**({"seed": seed} if takes_seed else {}), **options)
     except Exception as error:
-        raise ElferError(f"cannot make {module}:{name}: {type(error).__name__}: {error}") from error
+        raise ElferError(f"cannot make {name}: {type(error).__name__}: {error}") from error
     agent = _adopted(made)
-    agent.name = f"{module}:{name}"
+    agent.name = name
+    if not takes_seed:
+        agent.seed(seed)
     return agent
+
+
+def _reseeded_copy(agent: Agent, *, seed: int) -> Agent:
+    twin = copy.deepcopy(agent)
+    twin.seed(seed)
+    return twin
 
 
 def _adopted(agent: Any) -> Agent:

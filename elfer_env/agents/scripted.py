@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, CompiledAgent, off_turn
+from elfer_env.agents.base import Agent, CompiledAgent, certainly, off_turn
 from elfer_env.core import ratefix
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
@@ -98,6 +98,11 @@ def _blocker(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
         out[i] = _other_action(masks[i]) if card == NO_ACTION else card
 
 
+def _evenly(chosen: Array) -> Array:
+    chances: Array = chosen / chosen.sum(axis=1, keepdims=True)
+    return chances
+
+
 class _Scripted(CompiledAgent):
     _choose: Callable[[Array, Bytes, Bytes, Ints], None]
 
@@ -117,6 +122,9 @@ class RandomAgent(_Scripted):
     variants = tuple(VARIANTS)
     _choose = staticmethod(_random)
 
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+        return _evenly(action_masks != 0)
+
 
 class GreedyAgent(_Scripted):
     """Lays a random fitting card while it has one."""
@@ -124,12 +132,20 @@ class GreedyAgent(_Scripted):
     name = "greedy"
     _choose = staticmethod(_greedy)
 
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+        chosen = action_masks != 0
+        chosen[chosen[:, :CARDS].any(axis=1), CARDS:] = False
+        return _evenly(chosen)
+
 
 class BlockerAgent(_Scripted):
     """Lays one card a turn, towards its own far cards, until it can lay them all."""
 
     name = "blocker"
     _choose = staticmethod(_blocker)
+
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+        return certainly(self.act_batch(observations, action_masks), action_masks)
 
 
 class CounterAgent(Agent):

@@ -16,7 +16,7 @@ from elfer_env.core.layout import Layout
 from elfer_env.core.rounds import observation_layout
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
-from elfer_env.files import PathLike, about, read_bytes, write_atomically
+from elfer_env.files import PathLike, about, plain_keys, read_bytes, write_atomically
 from elfer_env.settings import Count, Settings, one_of
 
 WEIGHTS_VERSION = 1
@@ -110,7 +110,7 @@ class Weights:
                 arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
             if architecture.network == "half_rows" and architecture.ratefix_players:
                 raise ElferError("a half_rows network cannot be for ratefix")
-        return cls(architecture, arrays, header.get("about", {}))
+            return cls(architecture, arrays, plain_keys("about", header.get("about", {})))
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         """Unmasked logits [game, action] and values [game]. It mirrors `training.networks`."""

@@ -29,7 +29,7 @@ def _listed(what: str, values: Any) -> list[Any]:
     return split_names(values) if isinstance(values, str) else list(values)
 
 
-def _parsed(what: str, cards: Cards) -> list[int]:
+def parse_cards(what: str, cards: Cards) -> list[int]:
     names = _listed(what, cards)
     try:
         return [parse_card(card) for card in names]
@@ -44,10 +44,10 @@ def _names(cards: Iterable[int]) -> str:
 
 def shuffled_deck(rules: Rules, hands: Iterable[Cards], pile: Cards) -> list[int]:
     """The order of the deck that gives these hands and this pile."""
-    dealt = [_parsed(f"hand {seat}", hand) for seat, hand in enumerate(_listed("hands", hands))]
+    dealt = [parse_cards(f"hand {seat}", hand) for seat, hand in enumerate(_listed("hands", hands))]
     if len(dealt) != rules.players:
         raise ElferError(f"{rules.players} players need {rules.players} hands, not {len(dealt)}")
-    cards = [card for hand in dealt for card in hand] + _parsed("pile", pile)
+    cards = [card for hand in dealt for card in hand] + parse_cards("pile", pile)
     deck = set(rules.deck) - set(rules.laid_out)
     if twice := [card for card, count in Counter(cards).items() if count > 1]:
         raise ElferError(f"the deal has {_names(twice)} more than once")

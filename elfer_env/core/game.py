@@ -11,7 +11,7 @@ from elfer_env.core.arrays import Array, Bytes, Observation
 from elfer_env.core.cards import CARDS, DRAW, parse_action
 from elfer_env.core.cardset import from_slot
 from elfer_env.core.chance import checked_seed, deal_key
-from elfer_env.core.deal import Cards, Deal, checked_lots, shuffled_deck, starter
+from elfer_env.core.deal import Cards, Deal, checked_lots, parse_cards, shuffled_deck, starter
 from elfer_env.core.history import Guess, Move, SeatHistory
 from elfer_env.core.refusals import as_action, why_illegal
 from elfer_env.core.rounds import REWARDS, observation_layout, state_layout
@@ -88,6 +88,18 @@ class Game:
             state["lots"][0, : rules.hand_size] = values
         return cls.__new__(cls)._begin(rules, state, first)
 
+    def with_pile(self, pile: Cards) -> Self:
+        """A copy of a row game whose pile holds the same cards in this order, top first."""
+        cards = parse_cards("pile", pile)
+        if not self.rules.is_row_game or sorted(cards) != sorted(self.pile):
+            raise ElferError("with_pile takes the cards of a row game's pile, in any order")
+        twin, start = self.clone(), from_bytes(self._start, self.rules)
+        end = self._field("shuffled_size")
+        for state in (twin._state, start):
+            state["shuffled"][0, end - len(cards) : end] = cards
+        twin._start = start.tobytes()
+        return twin
+
     @classmethod
     def _at(cls, rules: Rules, state: bytes) -> Self:
         """A game whose history begins at a position that the package itself made."""
@@ -108,6 +120,12 @@ class Game:
     def legal_actions(self) -> list[int]:
         """Ascending; none once the round is over."""
         return np.flatnonzero(self.observe(self.current_player)["action_mask"]).tolist()
+
+    @property
+    def forced_action(self) -> int | None:
+        """The only legal action, if there is just one."""
+        action = kernels.forced_one(self._state) if self._player >= 0 else -1
+        return action if action >= 0 else None
 
     def apply(self, action: int) -> None:
         """Play an action for the current player. An illegal one raises and changes nothing."""
@@ -130,7 +148,7 @@ class Game:
 
     def play_forced(self) -> None:
         """Play on while there is only one legal action."""
-        while self._player >= 0 and (action := kernels.forced_one(self._state)) >= 0:
+        while (action := self.forced_action) is not None:
             self.apply(action)
 
     def forfeit(self) -> None:
@@ -149,6 +167,9 @@ class Game:
         return twin
 
     __copy__ = clone
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.clone()
 
     # What a seat may see
 
@@ -262,7 +283,9 @@ class Game:
     def deal(self) -> Deal:
         """The cards as they were dealt."""
         start = self._at(self.rules, self._start)
-        if self.rules.is_row_game and start.table != self.rules.laid_out:
+        if sum(map(len, start.hands)) != self.rules.players * self.rules.hand_size or (
+            start.table != self.rules.laid_out
+        ):
             raise ElferError("this game was resampled in mid-round, so it has no deal")
         tricks = self.rules.hand_size
         lots = None if self.rules.is_row_game else tuple(self._field("lots")[:tricks].tolist())

@@ -44,7 +44,7 @@ class Guess(NamedTuple):
     def __str__(self) -> str:
         text = "seals a guess" if self.action is None else f"guesses {self.action}"
         if self.cards:
-            text += f"; {' '.join(map(card_name, self.cards))} go to player {self.taker}"
+            text += f"; the cards are {' '.join(map(card_name, self.cards))}"
         return text
 
 

@@ -11,8 +11,9 @@ from elfer_env.core.cardset import is_empty, load, nothing, pop, size, write_pla
 from elfer_env.core.engine import LONGEST_WAIT
 from elfer_env.core.jit import inlined, jit
 from elfer_env.core.layout import Field, Layout
-from elfer_env.core.rules import MAX_PLAYERS, VARIANTS, Rules
+from elfer_env.core.rules import MAX_PLAYERS, ROW_GAMES, VARIANTS, Rules
 from elfer_env.core.state import NOBODY
+from elfer_env.errors import whole_number
 
 OBSERVATION = Layout(
     Field("hand", (CARDS,), 1, "The observer's cards."),
@@ -65,7 +66,7 @@ PILE_PLACE, PLAYER = map(STATE.offset, ("pile_place", "player"))
 
 def rules_of(observation: Bytes) -> Rules:
     """The rules that one row game's observation was made under."""
-    variant = list(VARIANTS)[observation[VARIANT]]
+    variant = ROW_GAMES[whole_number("the variant", observation[VARIANT], 0, len(ROW_GAMES) - 1)]
     drop_blue = VARIANTS[variant].may_drop_blue and not observation[DECK + CARDS - 1]
     return Rules(int(observation[PLAYERS]), variant, drop_blue, bool(observation[PLAY_ON]))
 

@@ -8,7 +8,7 @@ import numpy as np
 from elfer_env.core.arrays import Array
 from elfer_env.core.cards import CARDS, NUMBERS
 from elfer_env.core.cardset import to_slot
-from elfer_env.core.rules import MAX_PLAYERS, VARIANTS, Rules
+from elfer_env.core.rules import MAX_PLAYERS, ROW_GAMES, Rules
 
 NOBODY = -1
 
@@ -89,7 +89,7 @@ def undealt(rules: Rules) -> bytes:
     }
     if rules.is_row_game:
         values |= {
-            "variant": list(VARIANTS).index(rules.variant),
+            "variant": ROW_GAMES.index(rules.variant),
             "eleven_opens": rules.setup.eleven_opens,
             "first_card_sets_number": rules.setup.first_card_sets_number,
             "play_on_after_draw": rules.play_on_after_draw,

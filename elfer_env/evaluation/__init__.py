@@ -1,0 +1,8 @@
+"""Win rates with intervals, tournaments and reports, all on deals that training never draws."""
+
+from elfer_env.evaluation.arena import AgentError
+from elfer_env.evaluation.head_to_head import Evaluation, evaluate
+from elfer_env.evaluation.reports import report
+from elfer_env.evaluation.tournaments import tournament
+
+__all__ = ["AgentError", "Evaluation", "evaluate", "report", "tournament"]

@@ -11,6 +11,7 @@ from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray, as_actions
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, IllegalActionError
+from elfer_env.files import PathLike
 from elfer_env.records import Record
 
 
@@ -20,6 +21,13 @@ class AgentError(ElferError):
     def __init__(self, message: str, record: Record | None = None) -> None:
         super().__init__(message)
         self.record = record
+
+    def saved(self, path: PathLike) -> "AgentError":
+        """Write the record, and return the error with a word on where it is."""
+        if self.record is None:
+            return self
+        self.record.save(path)
+        return AgentError(f"{self}. The record of that game is {path}", self.record)
 
 
 class Arena:

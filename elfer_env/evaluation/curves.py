@@ -14,6 +14,7 @@ from elfer_env.files import PathLike, read_stamped, write_atomically
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+CONFIG_FILE = "config.toml"
 RUN_FILE = "run.json"
 RUN_VERSION = 1
 

@@ -13,10 +13,10 @@ from elfer_env.core.arrays import Array
 from elfer_env.core.chance import derive
 from elfer_env.core.match import MAX_ROUNDS, next_starter
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import whole_number
+from elfer_env.errors import ElferError, whole_number
 from elfer_env.evaluation.arena import Arena, rotations
 from elfer_env.evaluation.stats import Estimate, estimate, win_shares
-from elfer_env.files import PathLike, stamp
+from elfer_env.files import PathLike, stamp, visible_files
 from elfer_env.version import ENV_VERSION, __version__
 
 MAX_GAMES = 100_000_000
@@ -105,6 +105,8 @@ def evaluate(
     agents = [load_agent(each, derive(seed, i)) for i, each in enumerate((agent, against))]
     for each in agents:
         each.check_rules(rules)
+    if record is not None and Path(record).exists() and visible_files(Path(record)):
+        raise ElferError(f"{record} is not empty: name a new folder for the records")
     wins, total_penalty = [], 0
     size = deals_per_batch(rules, *agents)
     for start in range(0, deals, size):

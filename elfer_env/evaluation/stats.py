@@ -1,5 +1,6 @@
 """Means and intervals. The unit is always the deal or the seed, never the single game."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Estimate(NamedTuple):
 
 def estimate(per_deal: Array, lowest: float = 0.0, highest: float = 1.0) -> Estimate:
     """Student's interval for independent values that lie between `lowest` and `highest`."""
-    count, mean = len(per_deal), float(np.mean(per_deal))
+    count, mean = len(per_deal), float(per_deal.mean())
     if count < 2:
         return Estimate(mean, lowest, highest)
     margin = float(special.stdtrit(count - 1, 0.975) * np.std(per_deal, ddof=1) / count**0.5)
@@ -50,6 +51,25 @@ def interquartile_mean(values: Array) -> Array:
     return middle
 
 
-def percentile_interval(value: float, resampled: Array) -> Estimate:
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return Estimate(float(value), float(low), float(high))
+def plain_mean(values: Array) -> Array:
+    """Over the last axis."""
+    return np.asarray(values.mean(axis=-1))
+
+
+def over_seeds(wins: Array, statistic: Callable[[Array], Array], resamples: int = 2000) -> Estimate:
+    """A statistic of the training seeds' win rates, from wins [seed, deal] on the same deals.
+
+    The standard error is bootstrapped over the seeds, plus the deals' luck that all seeds share.
+    It is scaled by Student's t, because a percentile interval from five seeds is far too narrow.
+    """
+    seeds, deals = wins.shape
+    if seeds == 1 or deals == 1:
+        return estimate(wins.mean(axis=0))
+    rates = wins.mean(axis=1)
+    drawn = rates[np.random.default_rng(0).integers(seeds, size=(resamples, seeds))]
+    of_seeds = statistic(drawn).var() * seeds / (seeds - 1)
+    shared = max(np.cov(wins)[~np.eye(seeds, dtype=bool)].mean(), 0) / deals
+    variance, value = of_seeds + shared, float(statistic(rates))
+    freedom = (seeds - 1) * (variance / max(of_seeds, 1e-18)) ** 2  # Satterthwaite
+    margin = float(special.stdtrit(max(freedom, 1), 0.975) * variance**0.5)
+    return Estimate(value, max(value - margin, 0), min(value + margin, 1))

@@ -1,0 +1,31 @@
+"""PPO training. `train` needs the `train` extra; configs load without it."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from elfer_env.errors import require
+from elfer_env.training.config import TrainConfig, load_config
+
+if TYPE_CHECKING:
+    from elfer_env.training.best_response import exploit
+    from elfer_env.training.launch import train
+    from elfer_env.training.networks import TorchAgent, load_weights
+    from elfer_env.training.sweeps import sweep
+
+_WITH_TORCH = {
+    "train": "launch",
+    "TorchAgent": "networks",
+    "load_weights": "networks",
+    "exploit": "best_response",
+    "sweep": "sweeps",
+}
+
+__all__ = ["TorchAgent", "TrainConfig", "exploit", "load_config", "load_weights", "sweep", "train"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _WITH_TORCH:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        require("torch", "tensorboard", "matplotlib")
+        return getattr(importlib.import_module(f"{__name__}.{_WITH_TORCH[name]}"), name)

@@ -13,6 +13,7 @@ from elfer_env.agents.weights import Architecture
 from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, choice, quoted
+from elfer_env.evaluation.jobs import cores
 from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
 from elfer_env.settings import Count, Flag, Number, OneOrMore, Settings, VariantName, one_of
 
@@ -31,9 +32,8 @@ def _shares(value: Any) -> Any:
     return {name: share for name, _, share in pairs}
 
 
-def _cores() -> int:
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return 1 if "WORLD_SIZE" in os.environ else min(count or 1, 4)
+def _default_threads() -> int:
+    return 1 if "WORLD_SIZE" in os.environ else min(cores(), 4)
 
 
 class TrainConfig(Settings):
@@ -67,7 +67,7 @@ class TrainConfig(Settings):
     """Start from these weights: a pretrained agent's name, a run folder or a weights file."""
     device: str = "cpu"
     """The torch device, such as cuda."""
-    threads: Count = Field(default_factory=_cores, ge=1, le=256)
+    threads: Count = Field(default_factory=_default_threads, ge=1, le=256)
     """Torch threads; by default the cores, up to 4."""
     network: Annotated[str, one_of("network", ("half_rows", "mlp"))] = "half_rows"
     """half_rows shares weights over the rows' open ends; mlp reads the plain observation."""
@@ -83,17 +83,17 @@ class TrainConfig(Settings):
     """Decisions in each gradient step."""
     epochs: Count = Field(1, ge=1, le=1000)
     """Passes over each batch."""
-    learning_rate: Number = Field(3e-3, gt=0)
+    learning_rate: Number = Field(8e-3, gt=0)
     """Adam's, at the start; it falls linearly to zero."""
     gamma: Number = Field(1.0, gt=0, le=1)
     """Discount for each of a seat's own decisions."""
-    gae_lambda: Number = Field(0.8, ge=0, le=1)
+    gae_lambda: Number = Field(0.9, ge=0, le=1)
     """Lower values trust the critic more, and the game's luck less."""
     clip: Number = Field(0.2, gt=0)
     """PPO's limit on the change of a probability ratio."""
-    entropy: Number = Field(0.03, ge=0)
+    entropy: Number = Field(0.06, ge=0)
     """Weight of the entropy bonus at the start."""
-    final_entropy: Number = Field(0.003, ge=0)
+    final_entropy: Number = Field(0.005, ge=0)
     """Its weight at the end."""
     value_weight: Number = Field(0.5, ge=0)
     """Weight of the value loss."""
@@ -158,8 +158,8 @@ class SelfPlayConfig(TrainConfig):
         dict[str, Annotated[Number, Field(ge=0, le=1)]],
         BeforeValidator(_shares),
         Field(max_length=64),
-    ] = {"blocker": 0.25, SNAPSHOTS: 0.1}
-    """Self-play: the share of games against each agent, or past snapshots. The rest is self-play."""
+    ] = {"blocker": 0.5, SNAPSHOTS: 0.1}
+    """Self-play: the share of games against each agent, or snapshots. The rest is self-play."""
     snapshot_every: Count = Field(10, ge=1)
     """Self-play: updates between snapshots."""
     snapshots: Count = Field(10, ge=1, le=1000)
@@ -190,7 +190,6 @@ class SB3Config(TrainConfig):
     minibatch_size: Count = Field(1024, ge=2)
     epochs: Count = Field(2, ge=1, le=1000)
     learning_rate: Number = Field(2e-3, gt=0)
-    gae_lambda: Number = Field(0.9, ge=0, le=1)
     entropy: Number = Field(0.01, ge=0)
 
     @model_validator(mode="after")

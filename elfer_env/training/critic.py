@@ -99,11 +99,17 @@ def critic_features(states: Bytes, opponents: Ints) -> Floats:
 
 
 def build_critic(width: int = 64) -> nn.Module:
-    return nn.Sequential(
+    """Predicts what the hidden cards add to the network's own value, so it starts at zero.
+
+    Alone, these features say too little of the player's own options, and the policy learns less.
+    """
+    last = nn.Linear(width, 1)
+    for parameter in last.parameters():
+        nn.init.zeros_(parameter)
+    hidden = (
         nn.Linear(CRITIC_FEATURES, width),
-        nn.ReLU(inplace=True),
+        nn.ReLU(True),
         nn.Linear(width, width),
-        nn.ReLU(inplace=True),
-        nn.Linear(width, 1),
-        nn.Flatten(0),
+        nn.ReLU(True),
     )
+    return nn.Sequential(*hidden, last, nn.Flatten(0))

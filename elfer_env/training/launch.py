@@ -1,7 +1,6 @@
 """From settings to a finished run folder."""
 
 import contextlib
-import itertools
 import shutil
 import tomllib
 from collections.abc import Callable, Iterator
@@ -18,8 +17,8 @@ from elfer_env.agents.registry import load_agent, names_code
 from elfer_env.agents.weights import Weights
 from elfer_env.core.chance import derive
 from elfer_env.errors import ElferError, quoted
-from elfer_env.evaluation.curves import RUN_FILE
-from elfer_env.files import PathLike, about, claimed, visible_files
+from elfer_env.evaluation.curves import CONFIG_FILE, RUN_FILE
+from elfer_env.files import PathLike, about, claimed, new_folder, visible_files
 from elfer_env.training import ranks
 from elfer_env.training.config import (
     SB3Config,
@@ -31,7 +30,7 @@ from elfer_env.training.config import (
     read_table,
 )
 from elfer_env.training.networks import build_network, set_arrays
-from elfer_env.training.run import CHECKPOINT_FILE, CONFIG_FILE, Reporter, Run
+from elfer_env.training.run import CHECKPOINT_FILE, Reporter, Run
 from elfer_env.training.selfplay import SelfPlay
 
 _MAY_CHANGE = {
@@ -72,7 +71,7 @@ def train(
     with ranks.joined(), contextlib.ExitStack() as stack:
         stored = _stored_settings(given) if resume else None
         chosen = load_config(config, **settings) if stored is None else _resumed(stored, given)
-        folder = Path(chosen.out).expanduser() if chosen.out else _new_folder(chosen)
+        folder = Path(chosen.out).expanduser() if chosen.out else new_folder(chosen.algo)
         is_new = not (folder / CHECKPOINT_FILE).exists() or overwrite
         start = _initial_weights(chosen) if chosen.init and stored is None else None
         if start is not None:
@@ -140,17 +139,14 @@ def _resumed(stored: dict[str, Any], given: dict[str, Any]) -> TrainConfig:
     return config
 
 
-def _new_folder(config: TrainConfig) -> Path:
-    rules = config.tables()[0]
-    stem = f"{config.algo}-{rules.variant}-{rules.players}p"
-    folders = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
-
-
 def _delete_run(folder: Path) -> None:
     ours = {CHECKPOINT_FILE, CONFIG_FILE, RUN_FILE, "weights.safetensors", "metrics.csv"}
     paths = visible_files(folder)
-    if foreign := [path for path in paths if path.name not in {*ours, "curve.png", "tensorboard"}]:
+    if foreign := [
+        path
+        for path in paths
+        if path.name not in {*ours, "curve.png", "tensorboard", "exploit.json"}
+    ]:
         raise ElferError(f"{foreign[0]} is not part of a run, so {folder} was not overwritten")
     for path in paths:
         shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -16,7 +16,7 @@ from elfer_env.agents.tensors import MAX_TENSOR_BYTES
 from elfer_env.agents.weights import WEIGHTS_FILE, Weights
 from elfer_env.core.chance import derive
 from elfer_env.errors import ElferError
-from elfer_env.evaluation.curves import RUN_FILE, RUN_VERSION, plot_curves, read_run
+from elfer_env.evaluation.curves import CONFIG_FILE, RUN_FILE, RUN_VERSION, plot_curves, read_run
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.files import about, read_bytes, stamp, write_atomically, write_csv, write_json
 from elfer_env.training import checkpoint, ranks
@@ -24,7 +24,6 @@ from elfer_env.training.checkpoint import Learner, Progress
 from elfer_env.training.config import TrainConfig
 from elfer_env.version import ENV_VERSION, __version__
 
-CONFIG_FILE = "config.toml"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 #: Gets the share of the budget that is spent, and a line of status.
@@ -83,7 +82,9 @@ class Run:
         """Start the clock. `agent` plays the learner as it is, and `weights` exports it."""
         self._agent, self._weights = agent, weights
         if self._leads:
-            write_atomically(self.folder / CONFIG_FILE, self.config.to_toml())
+            write_atomically(
+                self.folder / CONFIG_FILE, self.config.model_copy(update={"out": None}).to_toml()
+            )
             self._board = SummaryWriter(self.folder / "tensorboard", purge_step=self.progress.steps)
             if not self._curve:
                 self._measure({})

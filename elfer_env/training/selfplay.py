@@ -85,7 +85,7 @@ class SelfPlay:
         if self.critic:
             columns["state"] = critic_features(self.env.state(games), self.league.opponents[games])
             with torch.inference_mode():
-                value = self.critic(self.tensor(columns["state"])).cpu().numpy()
+                value = value + self.critic(self.tensor(columns["state"])).cpu().numpy()
         self.trajectories.add(games, self.step.player[games], value=value, **columns)
         return action
 
@@ -119,11 +119,10 @@ class SelfPlay:
             ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage
         ).mean()
         entropy = -(log_probs.softmax(1) * log_probs).sum() / len(logits)
-        # The network's own value is trained even beside a critic: the agent reports it.
         value_loss = nn.functional.mse_loss(values, batch["target"])
         if self.critic:
             value_loss = value_loss + nn.functional.mse_loss(
-                self.critic(batch["state"]), batch["target"]
+                values.detach() + self.critic(batch["state"]), batch["target"]
             )
         loss = policy_loss - self.run.entropy() * entropy + self.config.value_weight * value_loss
         kl = (ratio - 1 - log_ratio).mean()

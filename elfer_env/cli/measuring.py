@@ -1,0 +1,212 @@
+"""The commands that measure agents: eval, tournament, report, agents."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from elfer_env import evaluation
+from elfer_env.agents import pretrained
+from elfer_env.agents.base import PEEKS
+from elfer_env.agents.registry import SCRIPTED, SEARCH, load_agent
+from elfer_env.cli import options as flag
+from elfer_env.cli.output import say, show_json, show_table, working
+from elfer_env.core.rules import Rules
+from elfer_env.evaluation import exhibits, reports
+from elfer_env.evaluation.stats import Estimate
+from elfer_env.files import new_folder
+
+
+def _marked(name: str) -> str:
+    peeks = name.partition(":")[0] in (key for key, a in SEARCH.items() if a.sees_hidden_cards)
+    return name + PEEKS * peeks
+
+
+def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
+    first = results[0]
+    title = (
+        f"{_marked(first.agent)}: {first.rules}; the even share is {1 / first.rules.players:.1%}"
+    )
+    header = ["against", "games" if first.rounds == 1 else f"matches of {first.rounds}"]
+    header += [
+        "win rate",
+        "95% interval",
+        "mean penalty" if first.rules.is_row_game else "cards not taken",
+    ]
+    rows = [
+        [
+            _marked(each.against),
+            f"{each.games:,}",
+            f"{each.win_rate:.1%}",
+            f"{each.ci95[0]:.1%} to {each.ci95[1]:.1%}",
+            f"{each.mean_penalty:.1f}",
+        ]
+        for each in results
+    ]
+    show_table(title, header, rows)
+
+
+def evaluate(
+    agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
+    against: Annotated[
+        str | None, typer.Option(help="The opponent; by default blocker, or counter in ratefix.")
+    ] = None,
+    players: flag.Players = None,
+    variant: flag.Variant = "classic",
+    drop_blue: flag.DropBlue = None,
+    play_on_after_draw: flag.PlayOn = False,
+    games: Annotated[int, flag.count("Rounded up to whole deals.")] = 10_000,
+    rounds: Annotated[int, flag.count("Make each game a match of this many rounds.")] = 1,
+    seed: flag.Seed = 0,
+    record: Annotated[
+        Path | None, typer.Option(help="A new folder for every round's record.")
+    ] = None,
+    json: flag.Json = False,
+) -> None:
+    """Play an agent from every seat of each deal against copies of an opponent."""
+    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    with working("playing") as update:
+        try:
+            result = evaluation.evaluate(
+                agent,
+                against,
+                rules,
+                games=games,
+                seed=seed,
+                rounds=rounds,
+                record=record,
+                progress=update,
+            )
+        except evaluation.AgentError as error:
+            raise error.saved((record or new_folder("eval")) / "failure.json") from None
+    show_json(result.to_dict()) if json else show_evaluations([result])
+
+
+def tournament(
+    agents: Annotated[list[str], typer.Argument(help=flag.AGENT_HELP)],
+    players: flag.Players = None,
+    variant: flag.Variant = "classic",
+    drop_blue: flag.DropBlue = None,
+    play_on_after_draw: flag.PlayOn = False,
+    games: Annotated[int, flag.count("For each pairing, and for the mixed tables.")] = 2000,
+    seed: flag.Seed = 0,
+    out: flag.Out = None,
+    resume: flag.Resume = False,
+    workers: flag.WorkerCount = None,
+    ray: flag.Ray = None,
+    json: flag.Json = False,
+) -> None:
+    """Play every agent against every other, and at mixed tables."""
+    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    folder = flag.output_folder(out, resume, "tournament")
+    with working("playing") as update:
+        results = evaluation.tournament(
+            agents,
+            folder,
+            rules,
+            games=games,
+            seed=seed,
+            resume=resume,
+            workers=workers,
+            ray=ray,
+            progress=update,
+        )
+    if json:
+        show_json(results)
+        return
+    _show_tournament(results, rules)
+    say(f"Every game is in {folder / 'games.csv'}, and these tables are in results.json beside it.")
+
+
+def _percent(cell: dict[str, Any] | None) -> str:
+    return Estimate(cell["mean"], cell["low"], cell["high"]).percent() if cell else "-"
+
+
+def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
+    ratings = results["ratings"]
+    names = sorted(ratings, key=lambda name: -ratings[name]["mean"])
+    labels = {name: f"{place} {_marked(name)}" for place, name in enumerate(names, 1)}
+    show_table(
+        f"{rules}: win rate (%) of each row against copies of each column",
+        ["agent", *map(str, range(1, len(names) + 1))],
+        [[labels[a], *(_percent(results["cross_play"][a].get(b)) for b in names)] for a in names],
+    )
+    show_table(
+        "Ratings on the Elo scale, with 95% intervals",
+        ["agent", "rating", "win rate (%) at mixed tables"],
+        [
+            [
+                labels[name],
+                f"{ratings[name]['mean']:.0f} ± {ratings[name]['high'] - ratings[name]['mean']:.0f}",
+                _percent(results["mixed"].get(name)),
+            ]
+            for name in names
+        ],
+    )
+    show_table(
+        "Paired differences against the whole field, on the same deals",
+        ["agent", "minus", "points"],
+        [[labels[d["agent"]], labels[d["minus"]], _percent(d)] for d in results["differences"]],
+    )
+
+
+def report(
+    agents: Annotated[list[str], typer.Argument(help=f"{flag.AGENT_HELP} Or a sweep's folder.")],
+    players: Annotated[list[int] | None, flag.count("Only this table; may be repeated.")] = None,
+    variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
+    games: Annotated[int, flag.count("For each cell; another number is marked.")] = reports.GAMES,
+    search_games: Annotated[int | None, flag.count("The same, for search agents.")] = None,
+    out: flag.Out = None,
+    resume: flag.Resume = False,
+    workers: flag.WorkerCount = None,
+    ray: flag.Ray = None,
+    json: flag.Json = False,
+) -> None:
+    """Run the benchmark protocol, and write tables and plots for a paper."""
+    folder = flag.output_folder(out, resume, "report")
+    with working("playing") as update:
+        results = evaluation.report(
+            agents,
+            folder,
+            players=players or (),
+            variant=variant,
+            games=games,
+            search_games=search_games,
+            resume=resume,
+            workers=workers,
+            ray=ray,
+            progress=update,
+        )
+    if json:
+        show_json(results)
+        return
+    for title, (header, *rows) in exhibits.grids(results).items():
+        show_table(title, header, rows)
+    say(exhibits.caption(results))
+    say(f"Markdown, LaTeX, JSON and plots are in {folder}.")
+
+
+def agents(json: flag.Json = False) -> None:
+    """List the agents that come with the package."""
+    listed = []
+    for name in [*SCRIPTED, *SEARCH, *pretrained.NEWEST]:
+        agent = load_agent(name)
+        about = pretrained.ABOUT.get(name) or inspect.getdoc(agent)
+        listed.append(
+            {
+                "name": name,
+                "full_name": agent.name,
+                "variants": agent.variants,
+                "sees_hidden_cards": agent.sees_hidden_cards,
+                "about": about,
+            }
+        )
+    if json:
+        show_json(listed)
+        return
+    rows = [[str(a["full_name"]), ", ".join(a["variants"]), str(a["about"])] for a in listed]  # type: ignore[arg-type]
+    show_table(
+        "Also: a run folder, a weights file, or module:Class.", ["name", "plays", "what"], rows
+    )

@@ -1,0 +1,83 @@
+"""Tables and JSON go to standard output; progress and notes go to standard error."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from numba.core import event
+from rich import box, progress
+from rich.table import Table
+
+from elfer_env.render.text import console
+from elfer_env.render.view import printable
+
+
+def note(text: str) -> None:
+    console(stderr=True).print(printable(" ".join(text.splitlines())), soft_wrap=True)
+
+
+def say(text: str) -> None:
+    console().print(printable(text), soft_wrap=True)
+
+
+def show_json(data: Any) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for name in header:
+        table.add_column(printable(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    say(title)
+    console().print(table)
+
+
+@contextlib.contextmanager
+def working(label: str) -> Iterator[Callable[..., None]]:
+    """Yields `update(share, status)` for a progress bar. Whatever agents print is kept off stdout."""
+    columns = (
+        label,
+        progress.BarColumn(20),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    errors = console(stderr=True)
+    bar = progress.Progress(
+        *columns, console=errors, transient=True, disable=not errors.is_terminal
+    )
+    task, logged = bar.add_task("", total=1), time.monotonic()
+
+    def update(share: float, status: str = "") -> None:
+        nonlocal logged
+        bar.update(task, completed=share, description=printable(status))
+        if bar.disable and time.monotonic() - logged > 10:  # a log file gets plain lines
+            logged = time.monotonic()
+            note(f"{label} {share:.0%} {status}")
+
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        bar if not bar.disable else contextlib.nullcontext(),
+    ):
+        yield update
+
+
+class _CompileNote(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("elfer_env"):
+            self.said = True
+            note("Compiling the engine. This happens once, and takes up to half a minute.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+def noting_compilation() -> contextlib.AbstractContextManager[Any]:
+    return event.install_listener("numba:compile", _CompileNote())  # type: ignore[no-any-return]

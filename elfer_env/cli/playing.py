@@ -1,0 +1,130 @@
+"""The commands for people: play and replay."""
+
+import contextlib
+import itertools
+import os
+import sys
+import webbrowser
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from elfer_env.agents.base import PEEKS
+from elfer_env.agents.registry import is_built_in
+from elfer_env.cli import options as flag
+from elfer_env.cli.output import say
+from elfer_env.core.match import Match
+from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError, quoted, whole_number
+from elfer_env.play.table import YOU, Table
+from elfer_env.play.terminal import Terminal, step_through
+from elfer_env.records import Record
+from elfer_env.render.view import view_of
+
+Web = Annotated[bool, flag.switch("--web", "In the browser.")]
+Host = Annotated[str, typer.Option(help="With --web: the address to listen on.")]
+Port = Annotated[int, flag.count("With --web: the port; 0 takes any free one.")]
+Browser = Annotated[bool, flag.switch("--browser/--no-browser", "With --web: open the page.")]
+
+
+def _serve(agents: list[str] | None, host: str, port: int, browser: bool, **start: Any) -> None:
+    from elfer_env.play import web
+
+    def announce(address: str) -> None:
+        say(f"Open {address} and stop with Ctrl-C.")
+        sys.stdout.flush()
+        # Without a display, webbrowser would start a text browser in this terminal.
+        has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+        if browser and has_display:
+            webbrowser.open(address)
+
+    app = web.create_app([*(agents or ()), *web.DEFAULT_AGENTS], hosts=[host], **start)
+    with contextlib.suppress(KeyboardInterrupt):
+        web.serve(app, host, whole_number("port", port, 0, 65535), announce)
+
+
+def play(
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="One opponent for all seats, or one flag for each. By default pretrained."
+        ),
+    ] = None,
+    players: flag.Players = None,
+    variant: flag.Variant = "classic",
+    drop_blue: flag.DropBlue = None,
+    play_on_after_draw: flag.PlayOn = False,
+    rounds: Annotated[int, flag.count("Rounds in the match.")] = 1,
+    seed: Annotated[int | None, flag.count("Fixes the deals.")] = None,
+    seat: Annotated[int | None, flag.count("Your seat; by default 0.")] = None,
+    adviser: Annotated[str | None, typer.Option(help="The agent that gives hints.")] = None,
+    record: Annotated[Path | None, typer.Option(help="A new file for the record.")] = None,
+    resume: Annotated[Path | None, typer.Option(help="Go on with this record.")] = None,
+    web: Web = False,
+    host: Host = "127.0.0.1",
+    port: Port = 8011,
+    browser: Browser = True,
+) -> None:
+    """Play against agents, in the terminal or the browser."""
+    if players is None and against and len(against) > 1 and not web:
+        players = len(against) + 1
+    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    match = Match(rules, rounds, seed)
+    if web:
+        if record or resume or adviser or seat:
+            raise ElferError("--record, --resume, --adviser and --seat are for the terminal")
+        _serve(against, host, port, browser, rules=rules, rounds=rounds, seed=seed)
+        return
+    if record is not None and record.exists():
+        raise ElferError(f"{record} exists: go on with --resume, or name a new file")
+    if resume is not None:
+        saved = Record.load(resume)
+        match = saved.match or Match(saved.game.rules, 1, seed)
+        match.games = saved.games
+        seat = saved.names.index(YOU) if seat is None and YOU in saved.names else seat
+        against = against or _opponents_of(saved, seat or 0)
+    new_files = (Path("runs", f"game-{number}.json") for number in itertools.count(1))
+    path = record or resume or next(path for path in new_files if not path.exists())
+    Terminal(Table(match, against or (), seat or 0, adviser), path).run()
+
+
+def _opponents_of(record: Record, seat: int) -> list[str]:
+    """Only our own agents are taken from a record: it must not load a path or a module."""
+    names = [name.removesuffix(PEEKS) for name in (*record.names[seat + 1 :], *record.names[:seat])]
+    for name in names:
+        if not is_built_in(name):
+            raise ElferError(
+                f"the record names the opponent {quoted(name)}: choose one with --against"
+            )
+    return names
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(help="A game record.")],
+    seat: Annotated[int | None, flag.count("Show only what this seat saw.")] = None,
+    round_number: Annotated[
+        int | None, flag.count("Of a match; by default the last.", "--round")
+    ] = None,
+    gif: Annotated[Path | None, typer.Option(help="Write an animation to this file.")] = None,
+    web: Web = False,
+    agent: Annotated[
+        list[str] | None, typer.Option(help="With --web: an agent to comment; may be repeated.")
+    ] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 8011,
+    browser: Browser = True,
+) -> None:
+    """Step through a record, animate it, or let an agent comment on it in the browser."""
+    record = Record.load(file)
+    game = record.round(round_number)
+    if gif is not None:
+        from elfer_env.render.picture import save_gif
+
+        save_gif((view_of(position, seat, record.names) for position in game.positions()), gif)
+        say(f"Wrote {gif}.")
+    elif web:
+        view_of(game, seat)  # checks the seat
+        _serve(agent, host, port, browser, record=record, seat=seat, round_number=round_number)
+    else:
+        step_through(Record(game, record.names), seat)

@@ -1,0 +1,148 @@
+"""The commands that train: train, exploit, sweep."""
+
+import inspect
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from elfer_env import training
+from elfer_env.agents.registry import SCRIPTED
+from elfer_env.cli import options as flag
+from elfer_env.cli.measuring import show_evaluations
+from elfer_env.cli.output import say, show_json, working
+from elfer_env.core.rules import Rules
+from elfer_env.evaluation import evaluate
+from elfer_env.evaluation.curves import read_run
+from elfer_env.training.config import ALGOS
+
+_SWITCHES = ("drop_blue", "play_on_after_draw", "history")
+
+
+def _with_settings_as_flags(command: Any) -> Any:
+    """Turn `**settings` into one flag for each key of the configs, which validate them."""
+    *named, _ = inspect.signature(command).parameters.values()
+    flags: dict[str, inspect.Parameter] = {}
+    for algo in ALGOS.values():
+        for name, field in algo.model_fields.items():
+            dashed, about = name.replace("_", "-"), field.description
+            about = about or training.TrainConfig.model_fields[name].description
+            kind: Any = Annotated[
+                str | None, typer.Option(f"--{dashed}", help=about, metavar="VALUE")
+            ]
+            if name in _SWITCHES:
+                kind = Annotated[bool | None, typer.Option(f"--{dashed}/--no-{dashed}", help=about)]
+            flags.setdefault(
+                name,
+                inspect.Parameter(
+                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind
+                ),
+            )
+    command.__signature__ = inspect.Signature([*named, *flags.values()])
+    command.__annotations__ |= {name: each.annotation for name, each in flags.items()}
+    return command
+
+
+@_with_settings_as_flags
+def train(
+    config: Annotated[
+        Path | None, typer.Argument(help="A TOML file whose keys are these flags.")
+    ] = None,
+    resume: Annotated[
+        bool, flag.switch("--resume", "Go on from the last checkpoint in --out.")
+    ] = False,
+    overwrite: Annotated[
+        bool, flag.switch("--overwrite", "Delete the run in --out first.")
+    ] = False,
+    json: flag.Json = False,
+    **settings: Any,
+) -> None:
+    """Train an agent with PPO, then evaluate it against the baselines."""
+    with working("training") as update:
+        folder = training.train(
+            config, resume=resume, overwrite=overwrite, progress=update, **settings
+        )
+    if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:
+        return
+    run = read_run(folder)
+    rules = Rules(**run["rules"])
+    with working("evaluating"):
+        names = [name for name, agent in SCRIPTED.items() if rules.variant in agent.variants]
+        results = [evaluate(folder, name, rules) for name in names]
+    if json:
+        summary = {"out": str(folder), "steps": run["steps"], "seconds": run["seconds"]}
+        show_json(summary | {"evaluations": [each.to_dict() for each in results]})
+        return
+    show_evaluations(results)
+    say(
+        f"{run['steps']:,} decisions in {run['seconds']:.0f} s. The curve is {folder / 'curve.png'}."
+    )
+
+
+def exploit(
+    agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
+    players: Annotated[int, flag.count("2 to 6.")] = 2,
+    variant: flag.Variant = "classic",
+    drop_blue: flag.DropBlue = None,
+    play_on_after_draw: flag.PlayOn = False,
+    minutes: Annotated[str | None, typer.Option(help="Training budget; by default 2.")] = None,
+    steps: Annotated[int | None, flag.count("Training budget in decisions.")] = None,
+    config: Annotated[Path | None, typer.Option(help="Training settings, as TOML.")] = None,
+    init: Annotated[str | None, typer.Option(help="Start from these weights.")] = None,
+    games: Annotated[int, flag.count("Games to measure the best response on.")] = 20_000,
+    seed: flag.Seed = 0,
+    out: flag.Out = None,
+    resume: flag.Resume = False,
+    json: flag.Json = False,
+) -> None:
+    """Train a best response to an agent. On mini, compute the exact one."""
+    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    with working("exploiting") as update:
+        if rules.variant == "mini":
+            from elfer_env.evaluation.exact import exact_exploitability
+
+            gain = exact_exploitability(agent, seed, rules)
+            result = {"against": agent, **vars(rules), "lower_bound": False, "exploitability": gain}
+            result["win_rate"] = (1 + gain) / 2
+            text = f"wins exactly {(1 + gain) / 2:.2%}: the exploitability is {gain:.4f}."
+        else:
+            budget = {
+                "minutes": minutes,
+                "steps": steps,
+                "seed": seed,
+                "init": init,
+                "config": config,
+            }
+            folder = flag.output_folder(out, resume, "exploit")
+            result = training.exploit(
+                agent, rules, games=games, out=folder, resume=resume, progress=update, **budget
+            )
+            low, high = result["ci95"]  # type: ignore[misc]
+            text = (
+                f"wins {result['win_rate']:.1%} ({low:.1%} to {high:.1%}) after "
+                f"{result['training_steps']:,} decisions; the even share is {1 / players:.1%}. "
+                "This is a lower bound on what a best response can win."
+            )
+            text += " With more than two players it says nothing of equilibrium." * (players > 2)
+    show_json(result) if json else say(f"In {rules}, the best response to {agent} {text}")
+
+
+def sweep(
+    config: Annotated[Path, typer.Argument(help="A training config with seeds, a grid or cases.")],
+    players: flag.Players = None,
+    variant: Annotated[str | None, typer.Option(help="Overrides the file.")] = None,
+    steps: Annotated[int | None, flag.count("Overrides the file's budget.")] = None,
+    out: flag.Out = None,
+    resume: flag.Resume = False,
+    workers: flag.WorkerCount = None,
+    ray: flag.Ray = None,
+) -> None:
+    """Train a grid of settings and seeds."""
+    folder = flag.output_folder(out, resume, "sweep")
+    with working("training") as update:
+        overrides: dict[str, Any] = {"players": players, "variant": variant, "steps": steps}
+        runs = training.sweep(
+            config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
+        )
+    say(f"{len(runs)} runs are in {folder}. Next: elfer report {folder}")

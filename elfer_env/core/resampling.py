@@ -1,0 +1,237 @@
+"""Whole games drawn uniformly from those that agree with one seat's observation.
+
+Cards that some seat is known not to hold are placed first. `_plan` counts the ways to do that,
+by how many of them each holder gets, and `draw_world` walks back through those counts. So nothing
+is ever rejected, and a draw always ends. The other cards are simply shuffled.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elfer_env.core import engine
+from elfer_env.core.arrays import Array, Bytes, Ints, State
+from elfer_env.core.cards import CARDS
+from elfer_env.core.cardset import add, is_empty, load, read_plane, same_colours, store
+from elfer_env.core.chance import fraction, generator, shuffle
+from elfer_env.core.game import Game
+from elfer_env.core.jit import inlined, jit, jit_allocating
+from elfer_env.core.observation import (
+    DRAWN,
+    FITS,
+    HAS_LAID,
+    LACKS,
+    LAID_BY,
+    OBSERVATION,
+    PILE_SIZE,
+    STATE,
+    TABLE,
+    TURN,
+    WAITING,
+    rules_of,
+    seat_after,
+)
+from elfer_env.core.state import NOBODY, from_bytes, undealt
+from elfer_env.errors import ElferError, whole_number
+
+MAX_WORLDS = 1_000_000
+
+#: Holders are the seats counted from the observer. Its own hand is known, so 0 is the pile.
+_PILE = 0
+
+
+class Plan(NamedTuple):
+    """How to hand out the unseen cards."""
+
+    #: Which seat the observer has in the games.
+    seat: int
+    #: [holder]: unseen cards that it takes.
+    room: Ints
+    #: The cards that any holder may get.
+    free: Ints
+    #: The others, and [card, holder] whether that holder may get it.
+    bound: Ints
+    allowed: Array
+    #: A tally is `counts @ strides`: how many bound cards each holder has got.
+    strides: Ints
+    #: [tally]: the chance that a blind deal of that many bound cards gives it, and is allowed.
+    chances: Array
+    #: The tallies of all bound cards, with their running total of chance.
+    finals: Ints
+    totals: Array
+
+
+@inlined
+def _count(strides: Ints, tally: int, holder: int) -> int:
+    return int(tally % strides[holder + 1] // strides[holder])
+
+
+@jit_allocating
+def _plan(seat: int, room: Ints, unseen: Ints, allowed: Array) -> Plan:
+    is_free = allowed.sum(axis=1) == len(room)
+    allowed = allowed[~is_free]
+    strides = np.ones(len(room) + 1, np.int64)
+    for holder in range(len(room)):
+        strides[holder + 1] = strides[holder] * (1 + min(room[holder], allowed[:, holder].sum()))
+    chances, reached = np.zeros(strides[-1]), np.empty(strides[-1], np.int64)
+    chances[0], reached[0], start, end = 1.0, 0, 0, 1
+    for card in range(len(allowed)):
+        layer = reached[start:end]
+        start = end
+        for tally in layer:
+            for holder in range(len(room)):
+                places = room[holder] - _count(strides, tally, holder)
+                if allowed[card, holder] and places > 0:
+                    after = tally + strides[holder]
+                    if chances[after] == 0:
+                        reached[end], end = after, end + 1
+                    chances[after] += chances[tally] * places / (len(unseen) - card)
+    finals = reached[start:end].copy()
+    totals = np.cumsum(chances[finals])
+    free, bound = unseen[is_free], unseen[~is_free]
+    return Plan(seat, room, free, bound, allowed, strides, chances, finals, totals)
+
+
+@inlined
+def _draw_holder(plan: Plan, rng: Array, tally: int, card: int) -> int:
+    total, chosen = 0.0, _PILE
+    for holder in range(len(plan.room)):
+        count = _count(plan.strides, tally, holder)
+        if plan.allowed[card, holder] and count > 0:
+            weight = plan.chances[tally - plan.strides[holder]] * (plan.room[holder] - count + 1)
+            total += weight
+            if fraction(rng) * total < weight:
+                chosen = holder
+    return chosen
+
+
+@jit
+def draw_world(game: State, plan: Plan, rng: Array) -> None:
+    """Add the unseen cards to a copy of the game that `Position` set up."""
+    final = np.searchsorted(plan.totals, fraction(rng) * plan.totals[-1], side="right")
+    tally = all_bound = plan.finals[min(final, len(plan.finals) - 1)]
+    pile, in_pile = game.shuffled[game.shuffled_size - game.pile_size :], 0
+    for card in range(len(plan.bound) - 1, -1, -1):
+        holder = _draw_holder(plan, rng, tally, card)
+        tally -= plan.strides[holder]
+        if holder == _PILE:
+            pile[in_pile], in_pile = plan.bound[card], in_pile + 1
+        else:
+            add(game.hands[seat_after(game, plan.seat, holder)], plan.bound[card])
+    shuffle(rng, plan.free, len(plan.free))
+    used = 0
+    for holder in range(len(plan.room)):
+        for _ in range(plan.room[holder] - _count(plan.strides, all_bound, holder)):
+            if holder == _PILE:
+                pile[in_pile], in_pile = plan.free[used], in_pile + 1
+            else:
+                add(game.hands[seat_after(game, plan.seat, holder)], plan.free[used])
+            used += 1
+    shuffle(rng, pile, in_pile)
+
+
+@jit
+def _set_up(games: Array, seen: Bytes, seat: int, holders: Bytes, is_over: bool) -> bool:
+    """Write all that is known. False if the cards that fit do not follow from the table."""
+    game, table, fits = games[0], read_plane(seen, TABLE), read_plane(seen, FITS)
+    store(game.table, table)
+    store(game.fits, fits)
+    store(game.drawn, read_plane(seen, DRAWN))
+    is_set = game.first_card_sets_number and not is_empty(table)
+    store(game.starters, fits - same_colours(table) if is_set else load(game.starting_cards))
+    for steps in range(game.players):
+        store(game.lacks[seat_after(game, seat, steps)], read_plane(seen, LACKS + steps * CARDS))
+    for card in range(CARDS):
+        layer = seen[LAID_BY + card]
+        game.laid_by[card] = seat_after(game, seat, layer - 1) if layer else NOBODY
+        game.waiting[card] = seen[WAITING + card]
+        if holders[card]:
+            add(game.hands[seat_after(game, seat, holders[card] - 1)], card)
+    game.player = game.first_player = seat_after(game, seat, seen[TURN] + 0)
+    game.has_laid, game.pile_size = seen[HAS_LAID], seen[PILE_SIZE]
+    game.over, game.forfeited = is_over, NOBODY
+    return engine.fitting(game) == fits
+
+
+@jit
+def _draw_worlds(games: Array, plan: Plan, rng: Array) -> None:
+    for index in range(len(games)):
+        draw_world(games[index], plan, rng)
+
+
+class Position:
+    """An observation as a game without its unseen cards, and the plans to deal them.
+
+    Given a full state in place of an observation, it leaves only the pile's order unseen.
+    """
+
+    def __init__(self, seen: Bytes, seat: int = 0) -> None:
+        layout = STATE if seen.shape == (STATE.size,) else OBSERVATION
+        if seen.shape != (layout.size,) or ((seen < 0) | (seen > layout.high)).any():
+            raise ElferError("this is not an observation of a row game")
+        self.rules = rules = rules_of(seen)
+        seat = whole_number("seat", seat, 0, rules.players - 1)
+        parts = layout.split(seen)
+        holders, sizes = parts.get("holder", parts["hand"]), parts["hand_sizes"][: rules.players]
+        unseen = np.flatnonzero((parts["deck"] > parts["table"]) & (holders == 0))
+        room = sizes - np.bincount(holders, minlength=rules.players + 1)[1 : rules.players + 1]
+        is_sound = room[0] == 0 and room.min() >= 0 and parts["turn"] < rules.players
+        room[_PILE] = parts["pile_size"]
+        self.games = from_bytes(undealt(rules), rules)
+        is_sound &= room.sum() == len(unseen) <= self.games["shuffled_size"][0]
+        is_sound &= tuple(np.flatnonzero(parts["deck"])) == rules.deck
+        is_sound &= max(holders.max(), parts["laid_by"].max()) <= rules.players
+        is_sound &= not (holders[parts["deck"] <= parts["table"]]).any()
+        self.plans: list[Plan] = []
+        if is_sound and _set_up(self.games, seen, seat, holders, bool(sizes.min() == 0)):
+            allowed = np.ascontiguousarray(parts["lacks"][: rules.players].T == 0)
+            allowed[:, _PILE] = True
+            is_opening = rules.setup.eleven_opens and not parts["table"].any()
+            cases = _openings(allowed, parts, holders) if is_opening else [allowed]
+            plans = (_plan(seat, room, unseen, case[unseen]) for case in cases)
+            self.plans = [plan for plan in plans if len(plan.finals)]
+        if not self.plans:
+            raise ElferError("no game agrees with this observation")
+
+    def legal_actions(self) -> list[int]:
+        """The observer's, which the unseen cards do not change."""
+        game = Game._at(self.rules, self.games.tobytes())
+        return game.legal_actions() if game.current_player == self.plans[0].seat else []
+
+
+def _openings(allowed: Array, parts: Mapping[str, Array], holders: Bytes) -> list[Array]:
+    """One case for each 11 that the opener may be about to lay: those above it are in the pile."""
+    cases, opener, seats = [], int(parts["turn"]), np.arange(allowed.shape[1])
+    for eleven in np.flatnonzero(parts["fits"]):
+        if holders[eleven]:
+            return cases + [allowed] * bool(holders[eleven] - 1 == opener)
+        if opener != 0:
+            cases.append(allowed.copy())
+            cases[-1][eleven] = seats == opener
+        allowed[eleven] = seats == _PILE
+    return cases
+
+
+def resample(
+    observation: Mapping[str, Any] | Bytes,
+    count: int = 1,
+    *,
+    seed: int | None = None,
+    seat: int = 0,
+) -> list[Game]:
+    """Draw `count` games in each of which `game.observe(seat)` is `observation`.
+
+    Every arrangement of the unseen cards that agrees with it is equally likely. Nothing is read
+    into which cards the others chose to lay.
+    """
+    seen = observation["observation"] if isinstance(observation, Mapping) else observation
+    count = whole_number("count", count, 1, MAX_WORLDS)
+    position = Position(np.ascontiguousarray(seen, np.int8), seat)
+    rng = generator(seed, "resample")
+    chooser, weights = np.random.default_rng(rng), np.array([p.totals[-1] for p in position.plans])
+    games = from_bytes(position.games.tobytes() * count, position.rules)
+    edges = np.cumsum(chooser.multinomial(count, weights / weights.sum()))[:-1]
+    for plan, part in zip(position.plans, np.split(games, edges), strict=True):
+        _draw_worlds(part, plan, rng)
+    return [Game._at(position.rules, games[i].tobytes()) for i in chooser.permutation(count)]

@@ -1,0 +1,89 @@
+"""The PettingZoo AEC environment."""
+
+from typing import Any
+
+from pettingzoo import AECEnv
+
+from elfer_env.core.arrays import Observation
+from elfer_env.core.rules import Rules
+from elfer_env.envs.session import METADATA, Seats, Session
+from elfer_env.errors import ElferError, IllegalActionError, unknown
+
+
+class ElferEnv(Seats, AECEnv[str, Observation, Any]):
+    """Any variant, one seat at a time. The checks are built in, so it needs no wrapper.
+
+    Args:
+        rules: A `Rules`, or give its fields (`players=4`, `variant="junior"`) as keywords.
+        reward: `win` or `points`.
+        illegal: `raise` leaves the game as it was; `forfeit` ends the round.
+        skip_forced: Play every move that is the only legal one.
+        render_mode: `ansi`, `human` (prints after each step) or `rgb_array`.
+        render_seat: Show only what this seat sees, not the whole table.
+    """
+
+    metadata = METADATA | {"is_parallelizable": False}
+
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        *,
+        reward: str = "win",
+        illegal: str = "raise",
+        skip_forced: bool = False,
+        render_mode: str | None = None,
+        render_seat: int | None = None,
+        **rule_fields: Any,
+    ) -> None:
+        self._session = Session(rules, rule_fields, reward, illegal, render_mode)
+        self._seat_agents(render_seat)
+        self.skip_forced = skip_forced
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Deal. `options` may hold a `deal`, a `first_player`, a `dealer` or a `game_number`."""
+        game = self._session.deal(seed, options)
+        while self.skip_forced:
+            game.play_forced()
+            if not game.is_over or self._session.is_given:
+                break
+            game = self._session.deal(None, options)  # nobody had a choice
+        self.agents = self.possible_agents[:]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self.infos = {agent: self._session.info(seat) for agent, seat in self._seats.items()}
+        self._after_move()
+
+    def observe(self, agent: str) -> Observation:
+        if agent not in self._seats:
+            raise unknown("agent", agent, self._seats)
+        return self._session.game.observe(self._seats[agent])
+
+    def step(self, action: Any) -> None:
+        game = self._session.game
+        if game.is_over:
+            if not self.agents:
+                raise ElferError("the round is over: call reset()")
+            if action is not None:
+                raise IllegalActionError("the round is over, so the only action left is None")
+            self._was_dead_step(None)
+            return
+        self._session.apply(action)
+        if self.skip_forced:
+            game.play_forced()
+        self._after_move()
+
+    def _after_move(self) -> None:
+        game = self._session.game
+        self.agent_selection = self.possible_agents[game.current_player]
+        if game.is_over:  # the only reward there is, so none has accumulated before
+            self.rewards = dict(zip(self.agents, game.rewards(self._session.reward), strict=True))
+            self._cumulative_rewards = dict(self.rewards)
+            self.terminations = dict.fromkeys(self.agents, True)
+            self.infos = {agent: self._session.info(seat) for agent, seat in self._seats.items()}
+        if self.render_mode == "human":
+            self.render()
+
+
+env = ElferEnv

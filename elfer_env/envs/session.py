@@ -1,0 +1,149 @@
+"""What the one-game envs share: their options, their deals, their infos and their rendering."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from elfer_env.core.arrays import Array
+from elfer_env.core.chance import checked_seed
+from elfer_env.core.deal import Deal
+from elfer_env.core.game import Game
+from elfer_env.core.refusals import IllegalPolicy, as_action
+from elfer_env.core.rounds import REWARDS, observation_layout, state_layout
+from elfer_env.core.rules import Rules, rules_from
+from elfer_env.errors import ElferError, IllegalActionError, choice, unknown, whole_number
+from elfer_env.version import ENV_VERSION
+
+RENDER_MODES = ["ansi", "human", "rgb_array"]
+METADATA = {"name": f"elfer_raus_{ENV_VERSION}", "render_modes": RENDER_MODES, "render_fps": 2}
+
+_RESET_OPTIONS = ("deal", "hands", "pile", "lots", "first_player", "dealer", "game_number")
+
+
+class Session:
+    """Deals one seed's games in order, and plays them under an env's options."""
+
+    def __init__(
+        self,
+        rules: Rules | None,
+        rule_fields: Mapping[str, Any],
+        reward: str,
+        illegal: str,
+        render_mode: str | None,
+    ) -> None:
+        self.rules = rules_from(rules, rule_fields)
+        self.reward = choice("reward", reward, REWARDS)
+        self.illegal = IllegalPolicy(illegal)
+        self.render_mode = render_mode and choice("render_mode", render_mode, RENDER_MODES)
+        self.seed = checked_seed(None)
+        #: Which of the seed's games is on the table.
+        self.number = -1
+        #: Whether the caller chose this very game.
+        self.is_given = False
+        self._game: Game | None = None
+
+    @property
+    def game(self) -> Game:
+        if self._game is None:
+            raise ElferError("call reset() first")
+        return self._game
+
+    def deal(self, seed: int | None, options: Mapping[str, Any] | None) -> Game:
+        """Game 0 of a new seed, the next game of the old one, or what `options` ask for."""
+        given = _checked_options(options or {})
+        seed, number = (self.seed, self.number + 1) if seed is None else (checked_seed(seed), 0)
+        is_given = "hands" in given or "game_number" in given
+        number = whole_number("game_number", given.pop("game_number", number))
+        if {"hands", "pile", "lots"} & set(given):
+            game = Game.from_deal(
+                self.rules, given.pop("hands", None), given.pop("pile", ()), **given
+            )
+        else:
+            game = Game(self.rules, seed, number=number, **given)
+        self.seed, self.number, self.is_given, self._game = seed, number, is_given, game
+        return game
+
+    def apply(self, action: Any) -> None:
+        if type(action) is not int:
+            action = as_action(action)
+        try:
+            self.game.apply(action)
+        except IllegalActionError as error:
+            self.illegal.handle(error)
+            self.game.forfeit()
+
+    def info(self, seat: int) -> dict[str, Any]:
+        """Numbers under keys that never change, as TorchRL wants. Only the seat's own penalty."""
+        if not self.game.is_over:
+            return {"penalty": 0, "forfeited": False}
+        return {"penalty": self.game.penalties[seat], "forfeited": self.game.forfeited == seat}
+
+    def render(self, seat: int | None) -> str | Array | None:
+        if self.render_mode is None:
+            return None
+        from elfer_env.render import render
+
+        return render(self.game, self.render_mode, seat=seat)
+
+
+def _checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    for key in set(options) - set(_RESET_OPTIONS):
+        # Checkers and wrappers pass keys of their own, so only a near miss is a mistake.
+        if difflib.get_close_matches(str(key), _RESET_OPTIONS, cutoff=0.7):
+            raise unknown("reset option", key, _RESET_OPTIONS)
+    given = {key: options[key] for key in _RESET_OPTIONS if options.get(key) is not None}
+    deal = given.pop("deal", {})
+    if isinstance(deal, tuple | list):
+        deal = dict(zip(Deal._fields, deal, strict=False))
+    if not isinstance(deal, Mapping):
+        raise ElferError('the option "deal" must be a Deal, or a dict of hands and pile')
+    return (_checked_options(deal) if deal else {}) | given
+
+
+class Seats:
+    """The agents and spaces of the PettingZoo envs."""
+
+    _session: Session
+
+    def _seat_agents(self, render_seat: int | None) -> None:
+        rules = self.rules = self._session.rules
+        self.render_mode = self._session.render_mode
+        if render_seat is not None:
+            render_seat = whole_number("render_seat", render_seat, 0, rules.players - 1)
+        self.render_seat = render_seat
+        self.possible_agents = [f"player_{seat}" for seat in range(rules.players)]
+        self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
+        self.action_spaces: dict[str, Any] = {
+            a: spaces.Discrete(rules.actions) for a in self._seats
+        }
+        self.observation_spaces: dict[str, Any] = {
+            agent: spaces.Dict(
+                observation=observation_layout(rules).space(),
+                action_mask=spaces.Box(0, 1, (rules.actions,), np.int8),
+            )
+            for agent in self._seats
+        }
+        self.state_space = state_layout(rules).space()
+
+    @property
+    def game(self) -> Game:
+        """The round on the table, hidden cards and all."""
+        return self._session.game
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def state(self) -> Array:
+        return self.game.state()
+
+    def render(self) -> str | Array | None:
+        return self._session.render(self.render_seat)
+
+    def close(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,127 @@
+"""A report's cells as Markdown, LaTeX and a heat map."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from elfer_env.agents.base import PEEKS
+from elfer_env.evaluation.curves import literal, new_figure, save_figure
+from elfer_env.evaluation.stats import Estimate
+from elfer_env.files import PathLike
+from elfer_env.render.view import printable
+
+Cell = Mapping[str, Any]
+
+_LATEX = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"} | {
+    "<": "textless",
+    ">": "textgreater",
+    "|": "textbar",
+}
+
+
+def _by_table(report: Mapping[str, Any]) -> dict[str, dict[str, list[Cell]]]:
+    """Each table's rows by agent, best first."""
+    tables: dict[str, dict[str, list[Cell]]] = {}
+    for cell in report["cells"]:
+        label = printable(cell["agent"]) + PEEKS * cell["sees_hidden_cards"]
+        title = f"{cell['variant']}, {cell['players']} players"
+        tables.setdefault(title, {}).setdefault(label, []).append(cell)
+    return {
+        title: dict(sorted(rows.items(), key=lambda row: -sum(c["mean"]["mean"] for c in row[1])))
+        for title, rows in tables.items()
+    }
+
+
+def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
+    """Each table as lines of text, the header first."""
+    tables = {}
+    for title, rows in _by_table(report).items():
+        lines = [["agent", "seeds", "games", *(c["against"] for c in next(iter(rows.values())))]]
+        for label, cells in rows.items():
+            seeds, games = len(cells[0]["win_rates"]), cells[0]["games"]
+            size = [str(seeds), f"{games:,}" + "†" * (games != report["protocol_games"])]
+            for key, suffix in (
+                {"mean": ", mean", "iqm": ", IQM"}.items() if seeds > 1 else [("mean", "")]
+            ):
+                lines.append(
+                    [label + suffix, *size, *(Estimate(**c[key]).percent() for c in cells)]
+                )
+        tables[title] = lines
+    return tables
+
+
+def caption(report: Mapping[str, Any]) -> str:
+    text = (
+        "Win rate in percent against copies of each opponent, with 95% intervals. "
+        f"Protocol {report['protocol']}, env {report['env_version']}, "
+        f"elfer-env {report['package_version']}."
+    )
+    if any(cell["games"] != report["protocol_games"] for cell in report["cells"]):
+        text += f" † Not the protocol's {report['protocol_games']:,} games."
+    return text
+
+
+def markdown(report: Mapping[str, Any]) -> str:
+    def row(cells: list[str]) -> str:
+        escaped = (re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell) for cell in cells)
+        return f"| {' | '.join(escaped)} |"
+
+    blocks = [caption(report)]
+    for title, (header, *lines) in grids(report).items():
+        rule = ["---", *["---:"] * (len(header) - 1)]
+        blocks += [f"### {title}", "\n".join(map(row, [header, rule, *lines]))]
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex(report: Mapping[str, Any]) -> str:
+    def escaped(text: str) -> str:
+        text = re.sub(
+            r"[\\~^<>|&%$#_{}]",
+            lambda m: f"\\{_LATEX[m[0]]}{{}}" if m[0] in _LATEX else f"\\{m[0]}",
+            text,
+        )
+        return text.replace("±", r"$\pm$").replace("†", r"\dag{}").replace("[", "{[}")
+
+    def row(cells: list[str]) -> str:
+        return "{}" + " & ".join(map(escaped, cells)) + r" \\"
+
+    text = [r"% Needs \usepackage{booktabs}."]
+    for title, (header, *lines) in grids(report).items():
+        text += [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{escaped(f'{title}. {caption(report)}')}}}",
+        ]
+        text += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", row(header)]
+        text += [
+            r"\midrule",
+            *map(row, lines),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+            "",
+        ]
+    return "\n".join(text)
+
+
+def plot_heat_map(report: Mapping[str, Any], path: PathLike) -> None:
+    """A panel for each table. White is the even share."""
+    tables = _by_table(report)
+    labels = list(next(iter(tables.values())))
+    figure = new_figure(2.6 + 2.2 * len(tables), 1.7 + 0.36 * len(labels))
+    panels = figure.subplots(1, len(tables), sharey=True, squeeze=False)[0]
+    for axes, (title, rows) in zip(panels, tables.items(), strict=True):
+        first = rows[labels[0]]
+        rates = np.array([[cell["mean"]["mean"] for cell in rows[label]] for label in labels])
+        shades = np.interp(rates, [0, 1 / first[0]["players"], 1], [-1, 0, 1])
+        axes.imshow(shades, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+        for (y, x), rate in np.ndenumerate(rates):
+            ink = "white" if abs(shades[y, x]) > 0.55 else "black"
+            axes.text(x, y, f"{100 * rate:.1f}", ha="center", va="center", color=ink, size=9)
+        axes.set_xticks(range(len(first)), [c["against"] for c in first], rotation=30, ha="right")
+        axes.set_yticks(range(len(labels)), map(literal, labels))
+        axes.set_title(title, size=10)
+    figure.supxlabel("win rate (%) against copies of each opponent", size=10)
+    save_figure(figure, path)

@@ -1,0 +1,1 @@
+"""People at the table: in the terminal and in the browser."""

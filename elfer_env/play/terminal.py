@@ -1,0 +1,143 @@
+"""Playing and replaying in a terminal."""
+
+import re
+import sys
+from pathlib import Path
+
+from rich.table import Table as Grid
+from rich.text import Text
+
+from elfer_env.core.cards import DRAW, END_TURN, action_name, split_names
+from elfer_env.core.history import Guess
+from elfer_env.errors import ElferError, plain_name
+from elfer_env.play.table import Table
+from elfer_env.records import Record
+from elfer_env.render.text import as_text, console
+from elfer_env.render.view import View, printable, view_of
+
+_HELP = (
+    "Type cards (r11, red 11, rot 11; several at once), end or draw. Enter alone ends the turn or "
+    "draws. Also: hint, help, quit. A + marks the cards that fit."
+)
+_RATEFIX_HELP = "Guess the total of the cards in the middle. Also: hint, help, quit."
+
+
+def _ask(prompt: str) -> str:
+    try:
+        return input(prompt)
+    except (EOFError, KeyboardInterrupt):
+        print()
+        return "quit"
+
+
+def _is_quit(line: str) -> bool:
+    return plain_name(line) in ("quit", "q", "exit", "beenden")
+
+
+class Terminal:
+    """Plays a `Table` until the match ends or the person quits, and keeps its record saved."""
+
+    def __init__(self, table: Table, record: Path) -> None:
+        self.table, self.record, self.out = table, record, console()
+        self.help = _HELP if table.match.rules.is_row_game else _RATEFIX_HELP
+        self._told = len(table.game.actions)
+
+    def run(self) -> None:
+        self.out.print(self.help)
+        self._save()  # a path that cannot be written shows now, not after an hour of play
+        try:
+            while self._play_round() and not self.table.match.is_over:
+                if _is_quit(_ask("Enter for the next round> ")):
+                    break
+                self.table.match.next_round()
+                self._told = 0
+        finally:
+            self._save()
+            command = "replay" if self.table.match.is_over else "play --resume"
+            self.out.print(f"Saved. Use: elfer {command} {self.record}", soft_wrap=True)
+
+    def _save(self) -> None:
+        self.table.record().save(self.record)
+
+    def _play_round(self) -> bool:
+        """False if the person quit."""
+        table = self.table
+        while True:
+            while table.awaits_opponent:
+                table.play_opponent()
+            self._save()
+            view = table.view()
+            self._tell(view)
+            self.out.print(Text("\n"), as_text(view), sep="")
+            if table.game.is_over:
+                self._show_score_sheet(view)
+                return True
+            if not self._take_moves():
+                return False
+
+    def _tell(self, view: View) -> None:
+        """What happened since the table was last shown. Guesses are told when their trick ends."""
+        rules, moves = view.rules, view.moves
+        shown = len(moves) if rules.is_row_game else len(moves) - len(moves) % rules.players
+        for index in range(self._told, shown):
+            move = moves[index]
+            has_laid = index > 0 and moves[index - 1].player == move.player
+            if isinstance(move, Guess) or move.action != END_TURN:
+                self.out.print(view.told(move))
+            elif not has_laid:
+                self.out.print(f"{view.names[move.player]}: passes")
+        self._told = shown
+
+    def _take_moves(self) -> bool:
+        rules, legal = self.table.match.rules, self.table.game.legal_actions()
+        choices = (
+            " ".join(map(self._name, legal)) if rules.is_row_game else f"{legal[0]} to {legal[-1]}"
+        )
+        while not _is_quit(line := _ask(f"your move ({choices})> ")):
+            names = split_names(line)
+            if not names and rules.is_row_game and legal[-1] in (END_TURN, DRAW):
+                names = [action_name(legal[-1])]
+            try:
+                if plain_name(line) in ("hint", "h", "tipp"):
+                    self.out.print(f"Hint: {self._name(self.table.hint())}")
+                elif not names or plain_name(line) in ("help", "?", "hilfe"):
+                    self.out.print(self.help)
+                else:
+                    self.table.play(names)
+                    return True
+            except ElferError as error:
+                reason = re.sub(rf"player {self.table.seat}\b", "your seat", str(error))
+                self.out.print(printable(reason), style="red")
+        return False
+
+    def _name(self, action: int) -> str:
+        if not self.table.match.rules.is_row_game:
+            return str(action)
+        return {END_TURN: "end", DRAW: "draw"}.get(action) or action_name(action)
+
+    def _show_score_sheet(self, view: View) -> None:
+        match = self.table.match
+        title = "Penalties" if match.rules.is_row_game else "Cards not taken"
+        sheet = Grid("round", *view.names, title=title)
+        for number, penalties in enumerate(match.score_sheet, 1):
+            sheet.add_row(f"{number} of {match.rounds}", *map(str, penalties))
+        sheet.add_row("total", *map(str, match.totals), style="bold")
+        self.out.print(sheet)
+        if match.is_over:
+            winners = " and ".join(view.names[seat] for seat in match.winners)
+            self.out.print(f"The match is won by {winners}.", style="bold")
+
+
+def step_through(record: Record, seat: int | None) -> None:
+    """Show each position. At a terminal, Enter goes on, `b` goes back and `q` quits."""
+    out, games = console(), list(record.game.positions())
+    index = 0
+    while index < len(games):
+        view = view_of(games[index], seat, record.names)
+        told = view.told(view.moves[-1]) if view.moves else "the deal"
+        out.print(f"\nmove {index} of {len(games) - 1}: {told}")
+        out.print(as_text(view))
+        line = _ask("Enter, b(ack) or q(uit)> ") if sys.stdin.isatty() and out.is_terminal else ""
+        if _is_quit(line):
+            return
+        index = max(index - 1, 0) if plain_name(line) in ("b", "back") else index + 1

@@ -1,0 +1,89 @@
+"""What may be shown. Every renderer and the browser get this, never the game."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from elfer_env.core.game import Game
+from elfer_env.core.history import Guess, Move
+from elfer_env.core.rounds import observation_layout
+from elfer_env.core.rules import Rules
+
+
+@dataclass(frozen=True)
+class View:
+    """The table as one seat sees it, or with all hands open if `seat` is None."""
+
+    rules: Rules
+    seat: int | None
+    names: tuple[str, ...]
+    table: tuple[int, ...]
+    fits: tuple[int, ...]
+    #: None for a hand that is hidden.
+    hands: tuple[tuple[int, ...] | None, ...]
+    hand_sizes: tuple[int, ...]
+    pile_size: int
+    turn: int
+    moves: tuple[Move | Guess, ...]
+    #: `ratefix`: the cards that each seat has taken.
+    won: tuple[int, ...]
+    #: Both are empty until the round is over and the scores are called out.
+    winners: tuple[int, ...]
+    penalties: tuple[int, ...]
+
+    @property
+    def status(self) -> str:
+        if not self.winners:
+            return f"to move: {self.names[self.turn]}"
+        return f"won by {' and '.join(self.names[seat] for seat in self.winners)}"
+
+    def score(self, seat: int) -> str:
+        """What stands beside a seat's name."""
+        if self.won:
+            return f"{self.won[seat]} won"
+        if self.penalties:
+            return f"penalty {self.penalties[seat]}"
+        return f"{self.hand_sizes[seat]} card{'s' * (self.hand_sizes[seat] != 1)}"
+
+    def told(self, move: Move | Guess) -> str:
+        text = f"{self.names[move.player]}: {move}"
+        if isinstance(move, Guess) and move.taker is not None:
+            return f"{text}, which go to {self.names[move.taker]}"
+        return text
+
+    @property
+    def last_laid(self) -> tuple[int, ...]:
+        """The cards that the last move put on the table."""
+        move = self.moves[-1] if self.moves else None
+        if isinstance(move, Guess):
+            return move.cards
+        return () if move is None or move.laid is None else (move.laid,)
+
+
+def printable(text: str) -> str:
+    """A user's text with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> View:
+    rules, hands, players = game.rules, game.hands, range(game.rules.players)
+    moves = game.history if seat is None else game.history_for(seat).moves
+    public = observation_layout(rules).split(game.observe(0)["observation"])
+    shown = players if seat is None else [seat] if rules.is_row_game else []
+    labels = [printable(name)[:40] for name in names] or [f"player {each}" for each in players]
+    return View(
+        rules=rules,
+        seat=seat,
+        names=tuple(f"{n} {s}" if labels.count(n) > 1 else n for s, n in enumerate(labels)),
+        table=game.table,
+        fits=tuple(np.flatnonzero(public.get("fits", ())).tolist()),
+        hands=tuple(hands[each] if each in shown else None for each in players),
+        hand_sizes=tuple(map(len, hands)),
+        pile_size=len(game.pile),
+        turn=game.current_player,
+        moves=moves,
+        won=() if rules.is_row_game else tuple(public["won"][: rules.players].tolist()),
+        winners=game.winners,
+        penalties=game.penalties if game.is_over else (),
+    )

@@ -1,0 +1,111 @@
+"""The Gymnasium environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from elfer_env.agents.registry import AgentLike
+from elfer_env.core.arrays import Array, Bytes
+from elfer_env.core.game import Game
+from elfer_env.core.rounds import observation_layout
+from elfer_env.core.rules import Rules
+from elfer_env.envs.session import METADATA, Session
+from elfer_env.errors import ElferError
+from elfer_env.solo.seating import LEARNER, Seating
+
+
+class ElferGymEnv(gymnasium.Env[Bytes, Any]):
+    """One seat of any variant. A round that ends before the learner's turn is passed over.
+
+    Args:
+        rules: A `Rules`, or give its fields as keywords.
+        opponents: Anything that `load_agent` takes, or a list with one for each other seat, in
+            the order of play after the learner. By default `blocker`, or `counter` in `ratefix`.
+        opponent_pool: A list from which each other seat is drawn, each episode.
+        seat: The learner's; by default drawn each episode.
+        illegal: `forfeit`, since Gymnasium's tools sample without masks, or `raise`.
+        skip_forced: Play the learner's move when it is the only legal one.
+        render_mode: `ansi`, `human` or `rgb_array`; it shows what the learner sees.
+    """
+
+    metadata = METADATA
+
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        *,
+        opponents: AgentLike | Sequence[AgentLike] = None,
+        opponent_pool: Sequence[AgentLike] | None = None,
+        seat: int | None = None,
+        reward: str = "win",
+        illegal: str = "forfeit",
+        skip_forced: bool = False,
+        render_mode: str | None = None,
+        **rule_fields: Any,
+    ) -> None:
+        self._session = Session(rules, rule_fields, reward, illegal, render_mode)
+        self.rules, self.render_mode = self._session.rules, self._session.render_mode
+        self.skip_forced = skip_forced
+        self._seating = Seating(self.rules, opponents, opponent_pool, seat)
+        self.observation_space = observation_layout(self.rules).space()
+        self.action_space = gymnasium.spaces.Discrete(self.rules.actions)
+        #: The learner's seat in this episode.
+        self.seat = 0
+
+    @property
+    def game(self) -> Game:
+        """The round on the table, hidden cards and all."""
+        return self._session.game
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Bytes, dict[str, Any]]:
+        session = self._session
+        session.deal(seed, options)
+        if seed is not None:
+            super().reset(seed=session.seed)
+            self._seating.seed(session.seed)
+        while True:
+            self._lineup = self._seating.lineups(session.seed, np.array([session.number]))[
+                0
+            ].tolist()
+            self.seat = self._lineup.index(LEARNER)
+            self._play_to_learner()
+            if not self.game.is_over:
+                return self._shown()
+            if session.is_given:
+                raise ElferError(f"this deal ends before seat {self.seat} has a decision")
+            session.deal(None, options)
+
+    def step(self, action: Any) -> tuple[Bytes, float, bool, bool, dict[str, Any]]:
+        if self.game.is_over:
+            raise ElferError("the round is over: call reset()")
+        self._session.apply(action)
+        self._play_to_learner()
+        observation, info = self._shown()
+        reward = self.game.rewards(self._session.reward)[self.seat] if self.game.is_over else 0.0
+        return observation, reward, self.game.is_over, False, info
+
+    def action_masks(self) -> Array:
+        """The legal actions, under the name that MaskablePPO looks for."""
+        return self.game.observe(self.seat)["action_mask"].astype(bool)
+
+    def render(self) -> Any:
+        return self._session.render(self.seat)
+
+    def _play_to_learner(self) -> None:
+        game = self.game
+        while not game.is_over:
+            player, forced = game.current_player, game.forced_action
+            if player == self.seat and (forced is None or not self.skip_forced):
+                return
+            agent = self._seating.agents[self._lineup[player]]
+            game.apply(agent.act(game.observe(player)) if forced is None else forced)
+
+    def _shown(self) -> tuple[Bytes, dict[str, Any]]:
+        if self.render_mode == "human":
+            self.render()
+        seen, info = self.game.observe(self.seat), self._session.info(self.seat)
+        return seen["observation"], {"action_mask": seen["action_mask"], "seat": self.seat, **info}
