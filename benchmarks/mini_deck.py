@@ -3,7 +3,8 @@
 Tries every deck of 1 to 4 colours with a run of numbers around 11, smallest first, until one has
   - a draw,
   - a position with an empty pile, so nothing hidden, where only holding back wins, and
-  - a best response that wins at least 51% against each scripted baseline.
+  - a best response that wins at least 50.3% against each scripted baseline, which an
+    evaluation of 100,000 games can tell from 50%.
 """
 
 import contextlib
@@ -56,12 +57,12 @@ def must_hold_back(game):
 def candidates(cards):
     for colours in (count for count in range(1, 5) if cards % count == 0):
         length = cards // colours
-        for lowest, hand in itertools.product(range(12 - length, 12), range(3, (cards + 1) // 2)):
-            yield colours, range(lowest, lowest + length), hand  # fewer than 3 cannot hold back
+        for lowest, hand in itertools.product(range(12 - length, 12), range(2, (cards + 1) // 2)):
+            yield colours, range(lowest, lowest + length), hand  # with one card, the opener wins
 
 
 def main():
-    for cards in itertools.count(7):
+    for cards in itertools.count(5):
         found = False
         for colours, numbers, hand in candidates(cards):
             rules.VARIANTS["mini"] = dataclasses.replace(
@@ -75,7 +76,7 @@ def main():
             if verdict is None:
                 wins = [50 + 50 * exact_exploitability(a) for a in ("random", "greedy", "blocker")]
                 verdict = "best responses win " + ", ".join(f"{each:.2f}%" for each in wins)
-                found |= min(wins) >= 51
+                found |= min(wins) >= 50.3
             print(f"{colours} x {numbers[0]}..{numbers[-1]}, {hand} each: {verdict}", flush=True)
         if found:
             return

@@ -70,11 +70,19 @@ def choice(what: str, value: object, names: Iterable[str]) -> str:
     raise unknown(what, value, spellings.values())
 
 
+def integer(what: str, value: Any, error: type[ElferError] = ElferError) -> int:
+    """`value` as an int. Floats, bools and text are refused."""
+    if not isinstance(value, bool):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise error(f"{what} must be a whole number, not {quoted(value)}")
+
+
 def whole_number(what: str, value: Any, low: int = 0, high: int | None = None) -> int:
-    """`value` as an int from `low` to `high`. Floats and bools are refused."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise ElferError(f"{what} must be a whole number, not {quoted(value)}")
-    number = operator.index(value)
+    """`value` as an int from `low` to `high`."""
+    number = integer(what, value)
     if number < low or (high is not None and number > high):
         span = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise ElferError(f"{what} must be {span}, not {quoted(number)}")

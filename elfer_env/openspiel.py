@@ -25,7 +25,7 @@ from elfer_env.errors import ElferError
 NAME = "elfer_raus"
 
 #: Solvers walk the tree of `mini` again and again, and this many nodes hold all of it.
-_REMEMBERED = 40_000
+_REMEMBERED = 100_000
 
 # OpenSpiel has no "not given", so 0 players and keep_blue=False stand for the defaults.
 _PARAMETERS = {"players": 0, "variant": "classic", "keep_blue": False, "play_on_after_draw": False}
@@ -103,6 +103,10 @@ class _Node:
 
     def __deepcopy__(self, memo: Any) -> "_Node":
         return self
+
+    @functools.cached_property
+    def legal_actions(self) -> list[int]:
+        return self.game.legal_actions() if self.game else []
 
     @property
     def awaits_starter(self) -> bool:
@@ -195,7 +199,7 @@ class ElferState(pyspiel.State):  # type: ignore[misc]
         return self.node.chance_outcomes()
 
     def _legal_actions(self, player: int) -> list[int]:
-        return self.node.game.legal_actions() if self.node.game else []
+        return list(self.node.legal_actions)
 
     def _apply_action(self, action: int) -> None:
         self.node = _child(self.node, action)

@@ -1,6 +1,7 @@
 """Search over resampled worlds, with `blocker` playing every seat in the rollouts."""
 
 import math
+from collections.abc import Callable
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -100,7 +101,7 @@ def _ismcts(games: Array, plan: Plan, rng: Array, actions: Ints, iterations: int
                 engine.write_mask(game, untried)
                 child, action = _select(tree, node, game, untried), _blocker_action(game)
                 if not untried[action]:
-                    action = untried.argmax()
+                    action = int(untried.argmax())
                 if untried[action]:
                     child, new = fresh, tree[fresh]
                     new.action, new.player, new.parent, new.offered = action, game.player, node, 1
@@ -126,7 +127,7 @@ class MonteCarloAgent(CompiledAgent):
     name = "montecarlo"
     #: Worlds for each decision.
     budget = 512
-    _search = staticmethod(_monte_carlo)
+    _search: Callable[[Array, Plan, Array, Ints, int], Verdict] = staticmethod(_monte_carlo)
 
     def __init__(self, seed: int | None = None, budget: int | None = None) -> None:
         super().__init__(seed)

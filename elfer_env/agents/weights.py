@@ -12,7 +12,6 @@ from elfer_env.agents.features import ROW_FEATURES, TABLE_FEATURES, encode
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import ACTIONS, END_TURN
 from elfer_env.core.jit import jit_allocating
-from elfer_env.core.layout import Layout
 from elfer_env.core.rounds import observation_layout
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
@@ -65,8 +64,8 @@ class Architecture(Settings):
 
     def input_scale(self) -> Floats:
         """What the MLP multiplies an observation by."""
-        layout: Layout = observation_layout(self.rules)
-        scale = (1 / np.minimum(layout.high, 20)).astype(np.float32)
+        layout = observation_layout(self.rules)
+        scale: Floats = (1 / np.minimum(layout.high, 20)).astype(np.float32)
         if not self.history and not self.ratefix_players:
             for name in ("drawn", "laid_by", "waiting"):
                 scale[layout[name]] = 0

@@ -124,6 +124,10 @@ def _percent(cell: dict[str, Any] | None) -> str:
     return Estimate(cell["mean"], cell["low"], cell["high"]).percent() if cell else "-"
 
 
+def _elo(rating: dict[str, float]) -> str:
+    return f"{rating['mean']:.0f} ± {rating['high'] - rating['mean']:.0f}"
+
+
 def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
     ratings = results["ratings"]
     names = sorted(ratings, key=lambda name: -ratings[name]["mean"])
@@ -137,11 +141,7 @@ def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
         "Ratings on the Elo scale, with 95% intervals",
         ["agent", "rating", "win rate (%) at mixed tables"],
         [
-            [
-                labels[name],
-                f"{ratings[name]['mean']:.0f} ± {ratings[name]['high'] - ratings[name]['mean']:.0f}",
-                _percent(results["mixed"].get(name)),
-            ]
+            [labels[name], _elo(ratings[name]), _percent(results["mixed"].get(name))]
             for name in names
         ],
     )

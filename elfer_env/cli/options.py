@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-
 from elfer_env.errors import ElferError
 from elfer_env.files import new_folder
 from elfer_env.settings import parse_count

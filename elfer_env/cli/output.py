@@ -39,7 +39,7 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]])
 
 @contextlib.contextmanager
 def working(label: str) -> Iterator[Callable[..., None]]:
-    """Yields `update(share, status)` for a progress bar. Whatever agents print is kept off stdout."""
+    """Yields `update(share, status)` for a progress bar. What agents print goes to stderr."""
     columns = (
         label,
         progress.BarColumn(20),

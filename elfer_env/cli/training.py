@@ -75,9 +75,7 @@ def train(
         show_json(summary | {"evaluations": [each.to_dict() for each in results]})
         return
     show_evaluations(results)
-    say(
-        f"{run['steps']:,} decisions in {run['seconds']:.0f} s. The curve is {folder / 'curve.png'}."
-    )
+    say(f"{run['steps']:,} decisions in {run['seconds']:.0f} s. Curve: {folder / 'curve.png'}")
 
 
 def exploit(
@@ -118,7 +116,7 @@ def exploit(
             result = training.exploit(
                 agent, rules, games=games, out=folder, resume=resume, progress=update, **budget
             )
-            low, high = result["ci95"]  # type: ignore[misc]
+            low, high = result["ci95"]
             text = (
                 f"wins {result['win_rate']:.1%} ({low:.1%} to {high:.1%}) after "
                 f"{result['training_steps']:,} decisions; the even share is {1 / players:.1%}. "

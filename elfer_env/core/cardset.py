@@ -6,7 +6,7 @@ two words: `load` and `store` go between the two, and `add` and `remove` change 
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from numba.extending import overload
 
@@ -27,26 +27,26 @@ class CardSet(NamedTuple):
     low: int
     high: int
 
-    if TYPE_CHECKING:
+    def __and__(self, other: "CardSet") -> "CardSet":
+        return CardSet(self.low & other.low, self.high & other.high)
 
-        def __and__(self, other: "CardSet") -> "CardSet": ...
-        def __or__(self, other: "CardSet") -> "CardSet": ...
-        def __sub__(self, other: "CardSet") -> "CardSet": ...
+    def __or__(self, other: "CardSet") -> "CardSet":
+        return CardSet(self.low | other.low, self.high | other.high)
 
-
-def _define(symbol: Any, implementation: Callable[[CardSet, CardSet], CardSet]) -> None:
-    # Numba links cached code by name, so no two lambdas may share one.
-    implementation.__qualname__ = f"CardSet.{symbol.__name__}"
-
-    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        return implementation if getattr(a, "instance_class", None) is CardSet else None
-
-    overload(symbol, jit_options={"forceinline": True})(choose)
+    def __sub__(self, other: "CardSet") -> "CardSet":
+        return CardSet(self.low & ~other.low, self.high & ~other.high)
 
 
-_define(operator.and_, lambda a, b: CardSet(a.low & b.low, a.high & b.high))
-_define(operator.or_, lambda a, b: CardSet(a.low | b.low, a.high | b.high))
-_define(operator.sub, lambda a, b: CardSet(a.low & ~b.low, a.high & ~b.high))
+def _teach_numba(symbol: Any, method: Callable[[CardSet, CardSet], CardSet]) -> None:
+    def choose(left: Any, right: Any) -> Any:
+        return method if getattr(left, "instance_class", None) is CardSet else None
+
+    overload(symbol, jit_options={"forceinline": True}, strict=False)(choose)
+
+
+_teach_numba(operator.and_, CardSet.__and__)
+_teach_numba(operator.or_, CardSet.__or__)
+_teach_numba(operator.sub, CardSet.__sub__)
 
 
 def to_slot(cards: Iterable[int]) -> tuple[int, int]:

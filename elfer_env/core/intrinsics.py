@@ -1,10 +1,12 @@
 """Processor instructions that Numba has no name for. Only `cardset` uses them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
+
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 #: Cards in one word of a card set: two colours.
 WORD = 40

@@ -1,7 +1,7 @@
 """Named slices of a flat array of small integers."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -44,7 +44,7 @@ class Layout:
         batch = array.shape[:-1]
         return {f.name: array[..., self[f.name]].reshape((*batch, *f.shape)) for f in self}
 
-    def space(self) -> spaces.Box:
+    def space(self) -> spaces.Space[Any]:
         return spaces.Box(np.zeros_like(self.high), self.high, dtype=np.int8)
 
     def markdown(self, first: int = 0) -> str:

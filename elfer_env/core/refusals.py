@@ -1,24 +1,18 @@
 """Words for why the engine refused an action. The engine alone decides that it is illegal."""
 
 import logging
-import operator
 from typing import Any
 
 from elfer_env.core.arrays import State
 from elfer_env.core.cards import DRAW, END_TURN, action_name, card_name, colour_of
 from elfer_env.core.cardset import from_slot
 from elfer_env.core.rules import Rules
-from elfer_env.errors import IllegalActionError, choice, quoted
+from elfer_env.errors import IllegalActionError, choice, integer, quoted
 
 
 def as_action(action: Any) -> int:
     """One action as an int. Floats, bools and text are mistakes, not moves."""
-    try:
-        if not isinstance(action, bool):
-            return operator.index(action)
-    except TypeError:
-        pass
-    raise IllegalActionError(f"an action must be a whole number, not {quoted(action)}")
+    return integer("an action", action, IllegalActionError)
 
 
 def why_illegal(rules: Rules, game: State, action: int) -> str:

@@ -202,7 +202,8 @@ class Position:
 
 def _openings(allowed: Array, parts: Mapping[str, Array], holders: Bytes) -> list[Array]:
     """One case for each 11 that the opener may be about to lay: those above it are in the pile."""
-    cases, opener, seats = [], int(parts["turn"]), np.arange(allowed.shape[1])
+    cases: list[Array] = []
+    opener, seats = int(parts["turn"]), np.arange(allowed.shape[1])
     for eleven in np.flatnonzero(parts["fits"]):
         if holders[eleven]:
             return cases + [allowed] * bool(holders[eleven] - 1 == opener)

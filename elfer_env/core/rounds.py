@@ -31,13 +31,13 @@ def _of_its_engine(for_rows: Any) -> Any:
     def function(game: State, *args: Any) -> Any:
         raise NotImplementedError("only compiled code can call this")
 
-    def choose(game, *args):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+    def choose(game: Any, *args: Any) -> Any:
         chosen = for_rows if "table" in game.fields else getattr(ratefix, for_rows.__name__)
         call = lambda game, *args: chosen(game, *args)  # noqa: E731
         call.__qualname__ = f"either.{for_rows.__name__}"  # cached code is linked by name
         return call
 
-    overload(function, jit_options={"forceinline": True})(choose)
+    overload(function, jit_options={"forceinline": True}, strict=False)(choose)
     return function
 
 

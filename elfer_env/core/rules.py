@@ -50,7 +50,7 @@ VARIANTS = {
         draw_limit=1,
     ),
     "mini": Variant(
-        hand_sizes={2: 3}, colours=2, numbers=range(10, 14), may_drop_blue=False, eleven_opens=True
+        hand_sizes={2: 3}, colours=1, numbers=range(7, 15), may_drop_blue=False, eleven_opens=True
     ),
     "ratefix": Variant(hand_sizes={2: 20, 3: 13, 4: 10, 5: 8, 6: 7}, may_drop_blue=False),
 }

@@ -10,7 +10,7 @@ from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError, unknown
 
 
-class ElferEnv(Seats, AECEnv[str, Observation, Any]):
+class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
     """Any variant, one seat at a time. The checks are built in, so it needs no wrapper.
 
     Args:

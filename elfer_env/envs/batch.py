@@ -59,7 +59,7 @@ def _deal_live(game: State, number: int, settings: _Settings) -> None:
 
 @jit
 def _advance(
-    games: Array, start: int, stop: int, actions: Ints, settings: _Settings, out: Step
+    games: Array, actions: Ints, settings: _Settings, out: Step, start: int, stop: int
 ) -> None:
     """Step, or with no actions reset, the games from `start` to `stop`, in one pass over memory."""
     for i in range(start, stop):
@@ -171,14 +171,11 @@ class BatchEnv:
             for array, each in zip(out, self._arrays, strict=True)
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
-        states, shared = self._games.states, (actions, self._settings, out)
+        advance = functools.partial(_advance, self._games.states, actions, self._settings, out)
         edges = [self.num_envs * part // self.threads for part in range(self.threads + 1)]
         own, *others = itertools.pairwise(edges)
-        futures = [
-            _helpers(len(others), os.getpid()).submit(_advance, states, *part, *shared)
-            for part in others
-        ]
-        _advance(states, *own, *shared)
+        futures = [_helpers(len(others), os.getpid()).submit(advance, *part) for part in others]
+        advance(*own)
         for future in futures:
             future.result()
         return out

@@ -11,7 +11,7 @@ from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError
 
 
-class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):
+class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ignore[misc]
     """`ratefix`: every seat guesses in the same step. The options are those of `elfer_env.env`."""
 
     metadata = METADATA
@@ -44,7 +44,7 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):
         dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], dict[str, Any]
     ]:
         game = self.game
-        if game.is_over:
+        if not self.agents:
             raise ElferError("the round is over: call reset()")
         if not hasattr(actions, "keys") or set(actions) != set(self.agents):
             raise IllegalActionError(f"a step needs one guess each from {', '.join(self.agents)}")

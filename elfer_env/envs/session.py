@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from elfer_env.core.arrays import Array
+from elfer_env.core.cards import NUMBERS
 from elfer_env.core.chance import checked_seed
 from elfer_env.core.deal import Deal
 from elfer_env.core.game import Game
@@ -103,6 +104,19 @@ def _checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return (_checked_options(deal) if deal else {}) | given
 
 
+class _Guesses(spaces.Discrete):  # type: ignore[type-arg]  # not generic in older Gymnasium
+    """A guess is its own index, so the lowest indices are never legal. `sample` leaves them out."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> np.int64:
+        if mask is None and probability is None:
+            mask = (np.arange(self.n) >= self.n // NUMBERS).astype(np.int8)
+        return super().sample(mask, probability)
+
+
+def action_space(rules: Rules) -> spaces.Space[Any]:
+    return spaces.Discrete(rules.actions) if rules.is_row_game else _Guesses(rules.actions)
+
+
 class Seats:
     """The agents and spaces of the PettingZoo envs."""
 
@@ -116,9 +130,7 @@ class Seats:
         self.render_seat = render_seat
         self.possible_agents = [f"player_{seat}" for seat in range(rules.players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self.action_spaces: dict[str, Any] = {
-            a: spaces.Discrete(rules.actions) for a in self._seats
-        }
+        self.action_spaces: dict[str, Any] = {agent: action_space(rules) for agent in self._seats}
         self.observation_spaces: dict[str, Any] = {
             agent: spaces.Dict(
                 observation=observation_layout(rules).space(),

@@ -26,7 +26,7 @@ MINI = Rules(variant="mini")
 def _chances(agent: Agent, seen: Observation) -> Array:
     observations, masks = seen["observation"][None], seen["action_mask"][None]
     if masks.sum() == 1:
-        return masks[0].astype(float)
+        return masks.ravel().astype(float)
     if (known := agent.action_chances(observations, masks)) is not None:
         return np.asarray(known[0] / known[0].sum(dtype=float))
     actions = agent.act_batch(observations.repeat(SAMPLES, 0), masks.repeat(SAMPLES, 0))

@@ -1,6 +1,7 @@
 """Independent jobs on local processes or on Ray. Jobs carry their input and return their output."""
 
 import io
+import logging
 import multiprocessing
 import os
 import signal
@@ -137,7 +138,7 @@ def _on_ray(jobs: Mapping[str, Job], address: str) -> Iterator[tuple[str, Any]]:
 
     if connects := not ray.is_initialized():
         try:
-            ray.init(address, log_to_driver=False, logging_level="error")
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise ElferError(
                 f"no Ray cluster at {quoted(address)}: {error}".splitlines()[0]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ class _Table:
     name: str
     lineups: Ints
     deals: Ints
-    penalties: Array = None  # type: ignore[assignment]
+    penalties: Array = field(init=False)
 
     def wins_of(self, agent: int) -> Array:
         """[deal]: the agent's mean share of the win for each seat that it had; NaN if none."""
@@ -139,8 +139,9 @@ def _summary(names: list[str], tables: dict[Any, _Table], players: int) -> dict[
         for one, rest in itertools.permutations(everyone, 2)
     }
     # Against the whole field. Against itself an agent has the even share, without playing.
-    field = [
-        (sum(against[one, rest] for rest in everyone if rest != one) + 1 / players) / len(names)
+    overall = [
+        (np.sum([against[one, rest] for rest in everyone if rest != one], 0) + 1 / players)
+        / len(names)
         for one in everyone
     ]
     ratings = rate(
@@ -162,7 +163,11 @@ def _summary(names: list[str], tables: dict[Any, _Table], players: int) -> dict[
         "mixed": {name: estimate(wins)._asdict() for name, wins in mixed.items() if len(wins)},
         "ratings": {name: rating._asdict() for name, rating in zip(names, ratings, strict=True)},
         "differences": [
-            {"agent": names[a], "minus": names[b], **estimate(field[a] - field[b], -1)._asdict()}
+            {
+                "agent": names[a],
+                "minus": names[b],
+                **estimate(overall[a] - overall[b], -1)._asdict(),
+            }
             for a, b in itertools.combinations(sorted(everyone, key=lambda i: -ratings[i].mean), 2)
         ],
     }

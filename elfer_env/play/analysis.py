@@ -36,7 +36,7 @@ def opinion(agent: Agent, game: Game, played: int) -> dict[str, Any]:
 
 
 def opinions(agent: Agent, game: Game, seat: int | None) -> list[dict[str, Any] | None]:
-    """One for each move; None where it was forced, or another's than `seat`, whose hand it tells."""
+    """One for each move; None where it was forced, or would tell `seat` of another's hand."""
     agent.check_rules(game.rules)
     return [
         opinion(agent, position, played)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from elfer_env.agents.registry import AgentLike
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
@@ -13,6 +12,7 @@ from elfer_env.core.game_array import GameArray, as_actions
 from elfer_env.core.refusals import IllegalPolicy
 from elfer_env.core.rounds import REWARDS, observation_layout
 from elfer_env.core.rules import Rules, rules_from
+from elfer_env.envs.session import action_space
 from elfer_env.errors import ElferError, IllegalActionError, choice
 from elfer_env.solo.seating import LEARNER, Seating
 
@@ -57,7 +57,7 @@ class SoloBatch:
         self._seed: int | None = None
         self.num_envs = len(self._games.rows)
         self.observation_space = observation_layout(self.rules).space()
-        self.action_space = spaces.Discrete(self.rules.actions)
+        self.action_space = action_space(self.rules)
         self.seats = np.zeros(self.num_envs, np.int64)
         self._lineups = np.zeros((self.num_envs, self.rules.players), np.int64)
 

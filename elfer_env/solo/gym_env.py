@@ -11,7 +11,7 @@ from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.game import Game
 from elfer_env.core.rounds import observation_layout
 from elfer_env.core.rules import Rules
-from elfer_env.envs.session import METADATA, Session
+from elfer_env.envs.session import METADATA, Session, action_space
 from elfer_env.errors import ElferError
 from elfer_env.solo.seating import LEARNER, Seating
 
@@ -50,7 +50,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         self.skip_forced = skip_forced
         self._seating = Seating(self.rules, opponents, opponent_pool, seat)
         self.observation_space = observation_layout(self.rules).space()
-        self.action_space = gymnasium.spaces.Discrete(self.rules.actions)
+        self.action_space = action_space(self.rules)
         #: The learner's seat in this episode.
         self.seat = 0
 

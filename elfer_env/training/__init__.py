@@ -9,23 +9,37 @@ from elfer_env.training.config import TrainConfig, load_config
 if TYPE_CHECKING:
     from elfer_env.training.best_response import exploit
     from elfer_env.training.launch import train
-    from elfer_env.training.networks import TorchAgent, load_weights
+    from elfer_env.training.networks import HalfRowNetwork, TorchAgent, load_weights, save_weights
     from elfer_env.training.sweeps import sweep
 
 _WITH_TORCH = {
     "train": "launch",
     "TorchAgent": "networks",
+    "HalfRowNetwork": "networks",
     "load_weights": "networks",
+    "save_weights": "networks",
     "exploit": "best_response",
     "sweep": "sweeps",
 }
 
-__all__ = ["TorchAgent", "TrainConfig", "exploit", "load_config", "load_weights", "sweep", "train"]
+__all__ = [
+    "HalfRowNetwork",
+    "TorchAgent",
+    "TrainConfig",
+    "exploit",
+    "load_config",
+    "load_weights",
+    "save_weights",
+    "sweep",
+    "train",
+]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name not in _WITH_TORCH:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        require("torch", "tensorboard", "matplotlib")
+        require("torch")
+        if _WITH_TORCH[name] != "networks":
+            require("tensorboard", "matplotlib")
         return getattr(importlib.import_module(f"{__name__}.{_WITH_TORCH[name]}"), name)

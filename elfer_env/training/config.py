@@ -132,9 +132,13 @@ class TrainConfig(Settings):
             network=self.network, width=self.width, history=self.history, ratefix_players=players
         )
 
+    def opponent_names(self) -> list[str]:
+        """The agents that the learner trains against."""
+        return []
+
     def agent_names(self) -> list[str]:
         """Every agent that the run loads."""
-        return [name for name in (self.eval_against, self.init) if name]
+        return [*filter(None, (self.eval_against, self.init)), *self.opponent_names()]
 
     def to_table(self) -> dict[str, Any]:
         """The settings as a file has them, with every default filled in."""
@@ -173,8 +177,8 @@ class SelfPlayConfig(TrainConfig):
             raise ElferError("the league's shares add up to more than 1")
         return self
 
-    def agent_names(self) -> list[str]:
-        return [*super().agent_names(), *self.league]
+    def opponent_names(self) -> list[str]:
+        return [name for name in self.league if name.lower() != SNAPSHOTS]
 
 
 class SB3Config(TrainConfig):
@@ -198,8 +202,8 @@ class SB3Config(TrainConfig):
             raise ElferError("sb3 trains on one set of rules; lists are for self-play")
         return self
 
-    def agent_names(self) -> list[str]:
-        return [*super().agent_names(), *self.opponents]
+    def opponent_names(self) -> list[str]:
+        return self.opponents
 
 
 ALGOS: dict[str, type[TrainConfig]] = {"selfplay": SelfPlayConfig, "sb3": SB3Config}

@@ -13,10 +13,10 @@ from torch import nn
 
 from elfer_env.agents.network import NetworkAgent
 from elfer_env.agents.pretrained import PretrainedAgent
-from elfer_env.agents.registry import load_agent, names_code
+from elfer_env.agents.registry import load_agent, load_for, names_code
 from elfer_env.agents.weights import Weights
 from elfer_env.core.chance import derive
-from elfer_env.errors import ElferError, quoted
+from elfer_env.errors import ElferError, quoted, require
 from elfer_env.evaluation.curves import CONFIG_FILE, RUN_FILE
 from elfer_env.files import PathLike, about, claimed, new_folder, visible_files
 from elfer_env.training import ranks
@@ -66,7 +66,7 @@ def train(
     if resume and overwrite:
         raise ElferError("give either resume or overwrite, not both")
     if isinstance(config, TrainConfig):
-        config, settings = None, overridden(config.to_table(), settings)
+        settings, config = overridden(config.to_table(), settings), None
     given = overridden({} if config is None else read_table(config), settings)
     with ranks.joined(), contextlib.ExitStack() as stack:
         stored = _stored_settings(given) if resume else None
@@ -78,6 +78,7 @@ def train(
             chosen = _shaped_like(start, chosen, given)
         elif chosen.init and is_new and ranks.rank() == 0:
             start = _initial_weights(chosen)
+        _check_opponents(chosen)  # before anything is written or deleted
         stack.enter_context(_torch_set_up(chosen))
         run = stack.enter_context(contextlib.closing(Run(chosen, folder, progress)))
         if ranks.rank() == 0:
@@ -89,12 +90,20 @@ def train(
     return folder
 
 
+def _check_opponents(config: TrainConfig) -> None:
+    for name in config.opponent_names():
+        agent = load_agent(name)
+        for rules in config.tables():
+            load_for(rules, agent, None)
+
+
 def _fit(
     config: TrainConfig, run: Run, start: Weights | None, make: Callable[[], nn.Module] | None
 ) -> None:
     if isinstance(config, SB3Config):
         if make is not None or ranks.count() > 1:
             raise ElferError("make_network and torchrun are for algo selfplay")
+        require("sb3_contrib")
         from elfer_env.training.sb3 import train_sb3
 
         train_sb3(config, run, start)

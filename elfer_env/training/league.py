@@ -6,7 +6,7 @@ import numpy as np
 from torch import nn
 
 from elfer_env.agents.base import Agent
-from elfer_env.agents.registry import load_for
+from elfer_env.agents.registry import load_agent
 from elfer_env.core.arrays import Array
 from elfer_env.core.chance import derive
 from elfer_env.training.config import SNAPSHOTS, SelfPlayConfig
@@ -36,13 +36,7 @@ class League:
             self.opponents[edges[number - 1] : edges[number]] = number
 
     def _member(self, name: str, seed: int) -> Agent:
-        if name.lower() == SNAPSHOTS:
-            return self._past
-        first, *others = self.config.tables()
-        agent = load_for(first, name, seed)
-        for rules in others:
-            agent.check_rules(rules)
-        return agent
+        return self._past if name.lower() == SNAPSHOTS else load_agent(name, seed)
 
     def before_update(self, network: nn.Module, update: int) -> None:
         """Take a snapshot if one is due, and seat one from the pool."""

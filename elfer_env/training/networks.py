@@ -5,6 +5,7 @@ values [game]. Any module that does so can be trained.
 """
 
 from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +17,9 @@ from elfer_env.agents.tensors import check_shapes
 from elfer_env.agents.weights import POOL_SCALE, Architecture, Weights
 from elfer_env.core.arrays import Array, Bytes, Floats
 from elfer_env.core.cards import ACTIONS, END_TURN
+from elfer_env.core.observation import OBSERVATION
 from elfer_env.core.rules import VARIANTS
+from elfer_env.errors import ElferError
 from elfer_env.files import PathLike, about
 
 
@@ -34,16 +37,22 @@ class _Layers(nn.ModuleDict):
 class HalfRowNetwork(_Layers):
     """Embeds each half-row, pools them into a view of the table, then scores each playable one."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__(architecture, outputs=("score", "end_and_value"))
+    def __init__(self, architecture: Architecture | None = None) -> None:
+        super().__init__(architecture or Architecture(), outputs=("score", "end_and_value"))
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         count, device = len(observations), observations.device
-        seen = encode(observations.cpu().numpy(), self.architecture.history)
+        if observations.shape[1:] != (OBSERVATION.size,):
+            raise ElferError(
+                f"expected observations [game, {OBSERVATION.size}], not {list(observations.shape)}"
+            )
+        seen = encode(
+            observations.to("cpu", torch.int8).contiguous().numpy(), self.architecture.history
+        )
         rows, games, tables, choices, slots = (torch.from_numpy(x).to(device) for x in seen)
         rows = self["embed"](rows).relu_()
         starts = torch.searchsorted(games, torch.arange(count, device=device))
-        pooled = _SumRuns.apply(rows, games, starts) * POOL_SCALE  # type: ignore[no-untyped-call]
+        pooled = _SumRuns.apply(rows, games, starts) * POOL_SCALE
         table = self["gather"](torch.cat([pooled, tables], dim=1)).relu_()
         table = table + self["think"](table).relu_()
         advice = self["advise"](table).index_select(0, games[choices])
@@ -97,6 +106,17 @@ def arrays_of(module: nn.Module) -> dict[str, Array]:
 def set_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
     check_shapes(arrays, {name: tuple(t.shape) for name, t in module.state_dict().items()})
     module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+
+
+def weights_of(network: nn.Module, about: dict[str, Any]) -> Weights:
+    is_ours = type(network) in (HalfRowNetwork, MLP)  # a subclass may compute something else
+    architecture = network.architecture if is_ours else Architecture(network="custom")
+    return Weights(cast(Architecture, architecture), arrays_of(network), about)
+
+
+def save_weights(network: nn.Module, path: PathLike) -> None:
+    """Write a weights file. `load_agent` takes it if the network is one of ours."""
+    weights_of(network, {}).save(path)
 
 
 def load_weights(network: nn.Module, path: PathLike) -> nn.Module:

@@ -8,12 +8,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
-from elfer_env.agents.base import Agent
 from elfer_env.agents.registry import default_opponent, load_agent
 from elfer_env.agents.tensors import MAX_TENSOR_BYTES
-from elfer_env.agents.weights import WEIGHTS_FILE, Weights
+from elfer_env.agents.weights import WEIGHTS_FILE
 from elfer_env.core.chance import derive
 from elfer_env.errors import ElferError
 from elfer_env.evaluation.curves import CONFIG_FILE, RUN_FILE, RUN_VERSION, plot_curves, read_run
@@ -22,6 +22,7 @@ from elfer_env.files import about, read_bytes, stamp, write_atomically, write_cs
 from elfer_env.training import checkpoint, ranks
 from elfer_env.training.checkpoint import Learner, Progress
 from elfer_env.training.config import TrainConfig
+from elfer_env.training.networks import TorchAgent, weights_of
 from elfer_env.version import ENV_VERSION, __version__
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -78,9 +79,9 @@ class Run:
             curve = read_run(self.folder)["curve"]
             self._curve = [point for point in curve if point["steps"] <= self.progress.steps]
 
-    def begin(self, agent: Agent, weights: Callable[[dict[str, Any]], Weights]) -> None:
-        """Start the clock. `agent` plays the learner as it is, and `weights` exports it."""
-        self._agent, self._weights = agent, weights
+    def begin(self, network: nn.Module) -> None:
+        """Start the clock. `network` is what gets evaluated and stored."""
+        self._network = network
         if self._leads:
             write_atomically(
                 self.folder / CONFIG_FILE, self.config.model_copy(update={"out": None}).to_toml()
@@ -141,7 +142,7 @@ class Run:
         # A seed that nobody types, so that the curve never shows the deals of a final evaluation.
         seed, rules = derive(self.config.seed, "curve"), self.config.tables()[0]
         result = evaluate(
-            self._agent, self._against, rules, games=self.config.eval_games, seed=seed
+            TorchAgent(self._network), self._against, rules, games=self.config.eval_games, seed=seed
         )
         scores = {"win_rate": result.win_rate, "mean_penalty": result.mean_penalty}
         interval = {"ci95_low": result.ci95[0], "ci95_high": result.ci95[1]}
@@ -155,7 +156,7 @@ class Run:
             "reward": self.config.reward,
             **self.progress.model_dump(),
         }
-        self._weights(summary).save(self.folder / WEIGHTS_FILE)
+        weights_of(self._network, summary).save(self.folder / WEIGHTS_FILE)
         libraries = ["torch", "numpy", "numba", *["sb3-contrib"] * (self.config.algo == "sb3")]
         versions = {"elfer-env": __version__, "python": platform.python_version()}
         record = {

@@ -14,7 +14,7 @@ from elfer_env.core.chance import derive
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SB3Config
-from elfer_env.training.networks import MLP, TorchAgent, arrays_of, set_arrays
+from elfer_env.training.networks import MLP, set_arrays
 from elfer_env.training.run import Run
 
 _METRICS = {
@@ -83,7 +83,7 @@ def train_sb3(config: SB3Config, run: Run, start: Weights | None) -> None:
     seed = derive(config.seed, "sb3", run.progress.updates)
     model.set_random_seed(seed % 2**32)  # SB3 samples from the global generators
     env.seed(seed)
-    run.begin(TorchAgent(network), lambda about: Weights(architecture, arrays_of(network), about))
+    run.begin(network)
     while not run.is_done:
         model.ent_coef = run.entropy()
         try:

@@ -1,14 +1,12 @@
 """Masked PPO with self-play and a league."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from elfer_env.agents.network import sample
-from elfer_env.agents.weights import Architecture, Weights
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.chance import derive, generator
 from elfer_env.envs.batch import BatchEnv
@@ -17,7 +15,7 @@ from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SelfPlayConfig
 from elfer_env.training.critic import build_critic, critic_features
 from elfer_env.training.league import LEARNER, League
-from elfer_env.training.networks import TorchAgent, arrays_of
+from elfer_env.training.networks import TorchAgent
 from elfer_env.training.run import Run
 from elfer_env.training.trajectories import Trajectories
 
@@ -47,11 +45,13 @@ class SelfPlay:
             config.tables(), config.num_envs, seed, reward=config.reward, skip_forced=True
         )
         self.step = self.env.reset()
-        self.trajectories = Trajectories(*self.step.rewards.shape, config.batch_size)
+        self.trajectories = Trajectories(
+            config.num_envs, self.step.rewards.shape[1], config.batch_size
+        )
 
     def train(self) -> None:
         batch = None if self.run.is_done else self.collect()  # compiles before the clock starts
-        self.run.begin(self.policy, self.weights)
+        self.run.begin(self.network)
         while not self.run.is_done:
             batch = batch or self.collect()
             self.run.after_update(len(batch["action"]), self.update(batch))
@@ -81,7 +81,12 @@ class SelfPlay:
         observation, mask = self.step.observation[games], self.step.action_mask[games]
         logits, value = self.policy.forward(observation)
         action, log_prob = sample(self.action_rng, logits, mask, 1.0)
-        columns = {"observation": observation, "mask": mask, "action": action, "log_prob": log_prob}
+        columns: dict[str, Array] = {
+            "observation": observation,
+            "mask": mask,
+            "action": action,
+            "log_prob": log_prob,
+        }
         if self.critic:
             columns["state"] = critic_features(self.env.state(games), self.league.opponents[games])
             with torch.inference_mode():
@@ -101,7 +106,7 @@ class SelfPlay:
             for rows in np.array_split(self.order_rng.permutation(len(advantage)), parts):
                 loss, report = self.loss({k: self.tensor(v[rows]) for k, v in batch.items()})
                 self.optimizer.zero_grad()
-                loss.backward()  # type: ignore[no-untyped-call]
+                loss.backward()
                 ranks.average_gradients(self.parameters)
                 nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm, foreach=True)
                 self.optimizer.step()
@@ -135,9 +140,3 @@ class SelfPlay:
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.config.device)
-
-    def weights(self, about: dict[str, Any]) -> Weights:
-        architecture = getattr(self.network, "architecture", None)
-        if not isinstance(architecture, Architecture):
-            architecture = Architecture(network="custom")
-        return Weights(architecture, arrays_of(self.network), about)

@@ -19,7 +19,7 @@ from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import planned
 from elfer_env.files import PathLike, about, plain_keys, write_atomically
 from elfer_env.settings import Count, OneOrMore, Settings
-from elfer_env.training.config import SNAPSHOTS, TrainConfig, make_config, overridden, read_table
+from elfer_env.training.config import TrainConfig, make_config, overridden, read_table
 
 MAX_RUNS = 10_000
 
@@ -86,7 +86,7 @@ def sweep(
     """
     runs, folder, pool = expand(config, **overrides), Path(out), Workers(workers, ray)
     names = {name for run in runs.values() for name in run.agent_names()}
-    agents = {name: registry.agent_factory(name) for name in names if name.lower() != SNAPSHOTS}
+    agents = {name: registry.agent_factory(name) for name in names}
     plan = {"command": "sweep", "settings": [[name, run.to_table()] for name, run in runs.items()]}
     with planned(folder, plan, resume):
         jobs = {

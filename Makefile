@@ -1,0 +1,49 @@
+# Each target sets up what it needs. The versions are those of constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+ARGS ?=
+
+.PHONY: train test lint test-lowest test-rllib benchmark
+
+train: .venv/.train
+	$(BIN)/elfer train configs/selfplay.toml $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+benchmark: .venv/.dev
+	$(BIN)/python benchmarks/speed.py --write
+
+# The envs at the lowest versions that pyproject.toml allows.
+test-lowest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e .
+	$(BIN)/uv pip install --quiet --python .venv-lowest pytest hypothesis
+	.venv-lowest/bin/pytest -q tests/envs tests/test_cli.py
+
+test-rllib: .venv-rllib
+	.venv-rllib/bin/pytest -q tests/training/test_examples.py -k rllib
+
+.venv/.train: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) "pip>=25.1"
+	$(BIN)/python $(INSTALL) -c constraints.txt -e ".[train]"
+	touch $@
+
+.venv/.dev: .venv/.train
+	$(BIN)/python $(INSTALL) -c constraints.txt -e ".[train,web,ray,openspiel]" --group dev --group peers
+	touch $@
+
+# RLlib pins an older Gymnasium than the one in constraints.txt.
+.venv-rllib: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $@
+	grep -v '^gymnasium==' constraints.txt > $@/constraints.txt
+	$@/bin/python $(INSTALL) -c $@/constraints.txt -e . torch "ray[rllib]" pytest hypothesis
+	touch $@

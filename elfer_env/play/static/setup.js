@@ -1,0 +1,62 @@
+// The first screen: choose the game and the opponents.
+
+import { card } from "./board.js";
+import { button, el, menu, range, show } from "./dom.js";
+import { t } from "./words.js";
+
+export const PACES = { slow: 1400, normal: 750, fast: 300, instant: 0 };
+
+export class Setup {
+  constructor(app) {
+    const { rules, rounds } = app.options;
+    this.app = app;
+    this.chosen = { ...rules, drop_blue: rules.drop_blue || rules.players > 2, rounds, opponents: [] };
+  }
+
+  draw() {
+    const { chosen } = this;
+    const { variants, sees_hidden_cards: peeking } = this.app.options;
+    const variant = variants[chosen.variant];
+    if (!variant.players.includes(chosen.players)) chosen.players = variant.players.at(-1);
+    const set = (target, key) => (value) => {
+      target[key] = value;
+      this.draw();
+    };
+    const agents = variant.agents.map((name) => [name, peeking.includes(name) ? `${name} (${t("peeks")})` : name]);
+    const opponents = range(chosen.players - 1).map((seat) =>
+      variant.agents.includes(chosen.opponents[seat]) ? chosen.opponents[seat] : variant.agents[0],
+    );
+    const numbers = (values) => values.map((value) => [value, String(value)]);
+    const tick = (id, checked, change) =>
+      el("label.tick", {}, el("input", { id, type: "checkbox", checked, onchange: (e) => change(e.target.checked) }), t(id));
+    const mayDropBlue = variant.may_drop_blue && chosen.players === 2;
+    const draws = chosen.variant !== "ratefix";
+    const submit = (event) => {
+      event.preventDefault();
+      const drop_blue = mayDropBlue && chosen.drop_blue;
+      this.app.deal({ ...chosen, opponents, drop_blue, play_on_after_draw: draws && chosen.play_on_after_draw });
+    };
+    const file = el("input", { id: "file", type: "file", hidden: true, onchange: (e) => this.app.review(e.target.files[0]) });
+    const rounds = [...new Set([1, 2, 3, 5, 10, chosen.rounds])].sort((a, b) => a - b);
+    const fields = [
+      menu("variant", t("variant"), Object.keys(variants).map((name) => [name, t(name)]), chosen.variant, set(chosen, "variant")),
+      menu("players", t("players"), numbers(variant.players), chosen.players, set(chosen, "players")),
+      opponents.map((name, seat) => menu(`opponent${seat}`, t("opponent", seat + 1), agents, name, set(chosen.opponents, seat))),
+      menu("rounds", t("rounds"), numbers(rounds), chosen.rounds, set(chosen, "rounds")),
+      menu("pace", t("pace"), Object.keys(PACES).map((key) => [key, t(key)]), localStorage.pace ?? "normal", set(localStorage, "pace")),
+    ];
+    show(
+      "setup",
+      el(".fan", { "aria-hidden": "true" }, [10, 30, 50, 70].map((id) => card(id))),
+      el("p.tagline", {}, t("tagline")),
+      el(
+        "form.panel",
+        { onsubmit: submit },
+        el(".fields", {}, fields),
+        mayDropBlue && tick("keepBlue", !chosen.drop_blue, (on) => (chosen.drop_blue = !on)),
+        draws && tick("playOn", chosen.play_on_after_draw, (on) => (chosen.play_on_after_draw = on)),
+        el(".buttons", {}, el("button.primary", { id: "deal" }, t("deal")), button("open", t("openRecord"), () => file.click()), file),
+      ),
+    );
+  }
+}

@@ -1,0 +1,189 @@
+import contextlib
+import random
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from elfer_env import BatchEnv, ElferError, Game, Rules, evaluate, load_agent
+
+from helpers import (
+    ROOT,
+    ROW_RULES,
+    ROW_TABLES,
+    cards,
+    play,
+    played,
+    playing,
+    rigged,
+    with_other_hidden_cards,
+)
+
+PRETRAINED = ["pretrained", "pretrained-medium", "pretrained-easy"]
+
+
+@pytest.mark.parametrize(("players", "rate"), enumerate([79.1, 79.6, 74.7, 65.9, 55.6], 2))
+def test_blocker_against_random_agrees_with_an_independent_implementation(players, rate):
+    result = evaluate("blocker", "random", players=players, games=30_000)
+    assert 100 * result.win_rate == pytest.approx(rate, abs=1)
+
+
+def test_blocker_lays_one_card_towards_its_far_cards():
+    game = play(rigged(Rules(6), ["R11", "R10 R12 R13 R20 Y1 Y2 Y3 G1 G2 G3"]), "R11")
+    blocker = load_agent("blocker")
+    assert [blocker.act(game.observe(1))] == cards("R12")
+    assert blocker.act(play(game, "R12").observe(1)) == 80
+
+
+@pytest.mark.parametrize(("name", "last"), [("random", [80]), ("greedy", [])])
+def test_random_and_greedy_choose_evenly(name, last):
+    seen = play(rigged(Rules(), ["R11", "R10 R12 R13 B11"]), "R11 R12").observe(1)
+    batch = [np.tile(array, (6000, 1)) for array in seen.values()]
+    actions, counts = np.unique(load_agent(name, 0).act_batch(*batch), return_counts=True)
+    assert actions.tolist() == cards("R10 R13 B11") + last
+    assert counts / 6000 == pytest.approx(1 / len(actions), abs=0.025)
+
+
+def test_counter_guesses_the_mean_of_the_unseen_cards_and_beats_random():
+    game = played(Rules(4, "ratefix"), 0, 36)
+    unseen = [card % 20 + 1 for card in range(80) if card not in game.table]
+    assert load_agent("counter").act(game.observe(0)) == round(4 * np.mean(unseen))
+    assert evaluate("counter", "random", variant="ratefix", games=400).win_rate > 0.6
+
+
+@pytest.mark.parametrize("name", ["random", "greedy", "montecarlo:4", "ismcts:8"])
+def test_agents_draw_from_generators_of_their_own(name):
+    step = BatchEnv(Rules(), 64, 0, skip_forced=True).reset()
+    before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
+    one, again, other = (load_agent(name, s).act_batch(*step[:2]).tolist() for s in (1, 1, 2))
+    assert one == again != other
+    assert before == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
+
+
+@pytest.mark.parametrize("rules", ROW_TABLES, ids=str)
+@pytest.mark.parametrize("name", ["montecarlo:16", "ismcts:40"])
+def test_a_search_agents_seeded_choice_does_not_depend_on_unseen_cards(name, rules):
+    rng = random.Random(0)
+    choices = [
+        g.clone() for s in range(8) for g in playing(Game(rules, s)) if len(g.legal_actions()) > 1
+    ]
+    for game in rng.sample(choices, 3):
+        seat = game.current_player
+        twin = with_other_hidden_cards(game, seat, rng, swaps=5)
+        one, other = (load_agent(name, 5).act(each.observe(seat)) for each in (game, twin))
+        assert one == other in game.legal_actions()
+
+
+@pytest.mark.parametrize("name", ["montecarlo:64", "ismcts:200", "clairvoyant:8"])
+def test_search_beats_greedy(name):
+    assert evaluate(name, "greedy", players=2, games=60).win_rate > 0.65
+
+
+def test_clairvoyant_is_marked_and_needs_the_state(elfer):
+    assert [a["name"] for a in elfer.json("agents") if a["sees_hidden_cards"]] == ["clairvoyant"]
+    assert "SEES EVERY HAND" in elfer("agents")
+    assert "(sees every hand)" in elfer("eval", "clairvoyant:1", "--games", 4)
+    with pytest.raises(ElferError, match=r"needs game\.state"):
+        load_agent("clairvoyant").act(Game().observe(0))
+
+
+@pytest.mark.parametrize("players", range(2, 7))
+def test_pretrained_beats_blocker(players):
+    assert evaluate("pretrained", players=players, games=12_000, seed=1).ci95[0] > 1 / players
+
+
+def test_the_ladder_is_in_order():
+    results = [evaluate(name, players=2, games=4000) for name in [*PRETRAINED, "greedy"]]
+    assert all(a.ci95[0] > b.ci95[1] for a, b in zip(results, results[1:], strict=False))  # noqa: RUF007
+
+
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_pretrained_picks_its_weights_from_the_observation(name):
+    tables = [rules for rules in ROW_RULES if rules.variant != "mini"]
+    batch, agent = BatchEnv(tables, len(tables), 0, skip_forced=True), load_agent(name)
+    step = batch.reset()
+    for _ in range(30):
+        step = batch.step(agent.act_batch(step.observation, step.action_mask))
+    chances, values = agent.evaluate_batch(step.observation, step.action_mask)
+    assert not chances[step.action_mask == 0].any()
+    for game, rules in enumerate(tables):
+        seen = {"observation": step.observation[game], "action_mask": step.action_mask[game]}
+        assert agent.probabilities(seen) == pytest.approx(chances[game], abs=1e-4)
+        assert agent.probabilities(seen).sum() == pytest.approx(1, abs=1e-5)
+        assert agent.act(seen) == agent.probabilities(seen).argmax()
+        own_value = agent.weights_for(rules).forward(step.observation[game][None])[1][0]
+        assert agent.value(seen) == pytest.approx(values[game], abs=1e-4) == own_value
+    assert agent.name == load_agent(f"{name}-v0").name == f"{name}-v0"
+
+
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [("blocker", "ratefix"), ("ismcts", "ratefix"), ("pretrained", "mini"), ("counter", "classic")],
+)
+def test_an_agent_says_when_it_cannot_play_a_game(name, variant):
+    game = Game(Rules(variant=variant), 0)
+    with pytest.raises(ElferError, match=f"{name}.* cannot play"):
+        load_agent(name).act(game.observe(game.current_player))
+    with pytest.raises(ElferError, match=f"cannot play {variant}"):
+        evaluate(name, "random", variant=variant)
+
+
+@pytest.mark.parametrize("name", ["random", "greedy", "blocker", "pretrained", "ismcts:5"])
+def test_an_agent_refuses_what_is_no_decision(name):
+    game, agent = Game(Rules(2), 0), load_agent(name)
+    with pytest.raises(ElferError, match="empty mask"):
+        agent.act(game.observe(1 - game.current_player))
+    with pytest.raises(ElferError, match="expects observations"):
+        agent.act_batch(np.zeros((1, 10)), np.ones((1, 82)))
+    with pytest.raises(ElferError, match="takes a dict"):
+        agent.act(np.zeros(1052))
+
+
+def test_the_example_agent_loads_by_module_and_class(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    one, again = (evaluate("agents.my_agent:OuterCardsFirst", "random", games=200) for _ in "ab")
+    assert one.win_rate == again.win_rate > 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "full"),
+    [
+        (" Blocker ", "blocker"),
+        ("ISMCTS: 1e3", "ismcts:1000"),
+        ("Pretrained_Easy", "pretrained-easy-v0"),
+    ],
+)
+def test_names_as_people_type_them(name, full):
+    assert load_agent(name).name == full
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("bloker", "did you mean 'blocker'"),
+        ("pretrained-v9", "unknown agent"),
+        ("ismcts:0", "from 1 to 100,000"),
+        ("montecarlo:1e9", "from 1 to 100,000"),
+        ("ismcts:lots", "write it like ismcts:2000"),
+        ("runs/none", "no run folder or weights file"),
+        ("no_such_module:Agent", "cannot import no_such_module"),
+        ("json:JSONDecoder", "is no agent"),
+        (3, "is no agent"),
+    ],
+)
+def test_bad_names(name, cause):
+    with pytest.raises(ElferError, match=cause):
+        load_agent(name)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["", "ismcts:", "pretrained-", "zz.", "~zz"]),
+    st.text(st.characters(exclude_characters=":")),
+)
+def test_fuzzed_names_load_or_are_refused(start, text):
+    with contextlib.suppress(ElferError):
+        assert load_agent(start + text).name

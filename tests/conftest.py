@@ -1,0 +1,56 @@
+import json
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from elfer_env.cli import main
+
+os.environ["COLUMNS"] = "120"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test workers already fill the cores
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+class Command:
+    """Runs `elfer` in this process."""
+
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def run(self, *arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(each) for each in arguments])
+        out, err = self.capsys.readouterr()
+        lines = [line for line in err.splitlines() if not line.startswith("Compiling")]
+        return ended.value.code or 0, out, lines
+
+    def __call__(self, *arguments):
+        status, out, errors = self.run(*arguments)
+        assert status == 0, errors
+        return out
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json"))
+
+    def fails(self, *arguments):
+        """The one line that a refused command prints."""
+        status, out, errors = self.run(*arguments)
+        assert status != 0
+        assert out == ""
+        assert len(errors) == 1, errors
+        return errors[0]
+
+
+@pytest.fixture
+def elfer(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Command(capsys)

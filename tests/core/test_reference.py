@@ -1,0 +1,44 @@
+"""The engines against the set-based reference, over 5,000 games."""
+
+import random
+
+import pytest
+
+from elfer_env import OBSERVATION, Game, load_agent
+
+import reference
+from helpers import RATEFIX, ROW_RULES, played
+
+
+@pytest.mark.parametrize("rules", ROW_RULES, ids=str)
+def test_row_games(rules):
+    rng, blocker = random.Random(0), load_agent("blocker")
+    for seed in range(100):
+        game = Game(rules, seed)
+        slow = reference.RowGame(rules.variant, rules.play_on_after_draw, *game.deal[:3])
+        while not game.is_over:
+            legal = game.legal_actions()
+            assert (game.current_player, legal) == (slow.player, slow.legal())
+            if seed < 12:
+                seat = rng.randrange(rules.players)
+                seen = OBSERVATION.split(game.observe(seat)["observation"])
+                assert {name: part.tolist() for name, part in seen.items()} == slow.observation(
+                    seat
+                )
+                assert blocker.act(game.observe(slow.player)) == slow.blocker()
+            action = legal[-1] if seed % 2 and rng.random() < 0.8 else rng.choice(legal)
+            game.apply(action)
+            slow.apply(action)
+        assert (game.winner, game.penalties) == (slow.winner, slow.penalties())
+        assert list(map(reference.card, game.pile)) == slow.pile
+        assert set(map(reference.card, game.table)) == slow.table
+
+
+@pytest.mark.parametrize("rules", RATEFIX, ids=str)
+def test_ratefix(rules):
+    for seed in range(100):
+        game = played(rules, seed)
+        won = reference.ratefix_cards_won(game.deal.hands, game.deal.lots, game.actions)
+        assert game.rewards("points") == pytest.approx([each / sum(won) for each in won])
+        assert game.winners == tuple(seat for seat, each in enumerate(won) if each == max(won))
+        assert sum(game.rewards()) == pytest.approx(0)

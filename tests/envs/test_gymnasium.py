@@ -1,0 +1,126 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from elfer_env import Agent, ElferError, Game, IllegalActionError, Rules
+
+from helpers import TABLES
+
+ID = "elfer/ElferRaus-v0"
+
+
+class Spy(Agent):
+    """Takes the first legal action, and counts how often it was asked."""
+
+    asked = 0
+
+    def act(self, observation):
+        self.asked += 1
+        return observation["action_mask"].argmax()
+
+
+@pytest.mark.parametrize("rules", TABLES, ids=str)
+def test_check_env(rules):
+    check_env(
+        gymnasium.make(ID, rules=rules, opponents="random").unwrapped,
+        skip_render_check=rules.players > 2,
+    )
+
+
+@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("skip_forced", [False, True])
+def test_single_and_vector_env_play_the_same_games_and_pay_the_learner(rules, skip_forced):
+    options = {"rules": rules, "skip_forced": skip_forced, "reward": "points"}
+    single, vector = gymnasium.make(ID, **options), gymnasium.make_vec(ID, 1, **options)
+    (seen, info), (many, infos) = single.reset(seed=6), vector.reset(seed=6)
+    episodes = 0
+    while episodes < 3:
+        assert np.array_equal(many[0], seen)
+        assert np.array_equal(infos["action_mask"][0], single.unwrapped.action_masks())
+        assert info["action_mask"].sum() > skip_forced
+        action = np.flatnonzero(info["action_mask"])[-1]
+        seen, reward, done, _, info = single.step(action)
+        many, rewards, dones, _, infos = vector.step([action])
+        assert (rewards[0], dones[0]) == (pytest.approx(reward), done)
+        assert reward == single.unwrapped.game.rewards("points")[info["seat"]]
+        if done:
+            assert np.array_equal(infos["final_obs"][0], seen)
+            assert infos["final_info"]["penalty"][0] == info["penalty"]
+            (seen, info), episodes = single.reset(), episodes + 1
+
+
+def test_the_vector_env_is_native_and_works_under_gymnasiums_wrappers():
+    native = gymnasium.make_vec(ID, num_envs=64, players=2, opponents="random")
+    assert native.metadata["autoreset_mode"] == gymnasium.vector.AutoresetMode.SAME_STEP
+    assert type(native).__name__ == "ElferVectorEnv"
+    env = gymnasium.wrappers.vector.DictInfoToList(native)
+    seen, infos = env.reset(seed=0)
+    finished = 0
+    for _ in range(80):
+        seen, _, done, _, infos = env.step([info["action_mask"].argmax() for info in infos])
+        assert ["final_obs" in info for info in infos] == done.tolist()
+        finished += done.sum()
+    assert finished >= 64
+    assert seen in env.observation_space
+
+
+def test_the_seat_is_fixed_or_drawn():
+    drawn, fixed = gymnasium.make(ID), gymnasium.make(ID, seat=2)
+    assert {drawn.reset(seed=seed)[1]["seat"] for seed in range(30)} == {0, 1, 2, 3}
+    assert {fixed.reset(seed=seed)[1]["seat"] for seed in range(5)} == {2}
+    assert fixed.unwrapped.game.deal == Game(Rules(), 4).deal
+
+
+def test_opponents_by_seat_and_from_a_pool():
+    after, last = Spy(), Spy()
+    env = gymnasium.make(ID, players=3, variant="ratefix", seat=1, opponents=[after, last])
+    env.reset(seed=0)
+    assert (after.asked, last.asked) == (0, 1)  # seat 0 guesses first, and is two after seat 1
+    pool = [Spy(), Spy()]
+    gymnasium.make_vec(ID, 200, players=2, variant="ratefix", seat=1, opponent_pool=pool).reset(
+        seed=0
+    )
+    assert pool[0].asked + pool[1].asked == 200
+    assert 70 < pool[0].asked < 130
+
+
+def test_reset_passes_over_rounds_that_end_before_the_learners_turn():
+    env = gymnasium.make(ID, variant="mini", seat=0, skip_forced=True).unwrapped
+    skipped = 0
+    for seed in range(40):
+        assert env.reset(seed=seed)[1]["action_mask"].sum() > 1
+        skipped += env.game.deal != Game(env.rules, seed).deal
+    assert skipped > 5
+    with pytest.raises(ElferError, match="ends before seat 0 has a decision"):
+        env.reset(options={"hands": ["R11 R7 R14", "R10 R9 R8"], "pile": "R12 R13"})
+
+
+def test_illegal_actions_forfeit_by_default():
+    env = gymnasium.make(ID, players=2)
+    env.reset(seed=0)
+    _, reward, done, truncated, info = env.step(70)
+    assert (reward, done, truncated, info["forfeited"]) == (-1, True, False, True)
+    vector = gymnasium.make_vec(ID, 2, players=2)
+    vector.reset(seed=0)
+    assert vector.step([70, 70])[4]["final_info"]["forfeited"].all()
+    strict = gymnasium.make_vec(ID, 2, players=2, illegal="raise")
+    strict.reset(seed=0)
+    with pytest.raises(IllegalActionError, match="B11"):
+        strict.step([70, 70])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"opponents": ["random"]}, "each of the 3 other seats"),
+        ({"opponents": "random", "opponent_pool": ["greedy"]}, "not both"),
+        ({"opponent_pool": "greedy"}, "must be a list"),
+        ({"opponents": "blocker", "variant": "ratefix"}, "blocker cannot play ratefix"),
+        ({"opponents": "clairvoyant"}, "sees every hand"),
+        ({"seat": 4}, "seat must be from 0 to 3"),
+    ],
+)
+def test_bad_options(options, cause):
+    with pytest.raises(ElferError, match=cause):
+        gymnasium.make(ID, **options)

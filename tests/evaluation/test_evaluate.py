@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from elfer_env import Agent, Game, Record, Rules, evaluate, load_agent
+from elfer_env.evaluation import AgentError
+from elfer_env.evaluation.ratings import rate
+from elfer_env.evaluation.stats import estimate, interquartile_mean, over_seeds, plain_mean
+
+
+def test_an_agent_has_exactly_its_even_share_against_its_twin_even_in_rounds_without_a_choice():
+    for rules in (Rules(5), Rules(6, "junior"), Rules(variant="mini")):
+        result = evaluate("blocker", "blocker", rules, games=599)
+        assert (result.games, result.win_rate) == (600, pytest.approx(1 / rules.players))
+
+
+@pytest.mark.parametrize("variant", ["classic", "free_start", "ratefix"])
+def test_the_figures_follow_from_the_records_of_held_out_deals(variant, tmp_path):
+    rules = Rules(3, variant)
+    result = evaluate("random", None, rules, games=12, rounds=2, seed=5, record=tmp_path)
+    wins, penalties = [], []
+    for match in range(4):
+        for seat in range(3):
+            records = [
+                Record.load(tmp_path / f"deal-{2 * match + r:06}-seat-{seat}.json") for r in (0, 1)
+            ]
+            first, second = (record.game for record in records)
+            assert records[0].names[seat] == "random"
+            assert first.deal == Game(rules, 5, number=2 * match, held_out=True).deal
+            if variant == "free_start":
+                assert second.deal.first_player == (first.deal.first_player + 1) % 3
+            totals = np.add(first.penalties, second.penalties)
+            wins.append((totals[seat] == totals.min()) / (totals == totals.min()).sum())
+            penalties.append(totals[seat])
+    assert (result.win_rate, result.mean_penalty) == pytest.approx(
+        (np.mean(wins), np.mean(penalties))
+    )
+
+
+class Faulty(Agent):
+    def __init__(self, fault):
+        self.fault, self.blocker = fault, load_agent("blocker")
+
+    def act(self, observation):
+        return self.fault() if observation["action_mask"][18] else self.blocker.act(observation)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda: 1 / 0, "raised ZeroDivisionError"),
+        (lambda: 10, "illegal move: R11"),
+        (lambda: 1.5, "whole number"),
+    ],
+)
+def test_a_faulty_agent_is_reported_with_the_record_of_that_game(fault, cause):
+    with pytest.raises(AgentError, match=cause) as caught:
+        evaluate(Faulty(fault), games=200)
+    assert 18 in caught.value.record.game.legal_actions()
+
+
+def test_intervals_cover_the_truth_on_real_games():
+    wins = evaluate("blocker", "random", players=3, games=60_000).wins.mean(axis=1)
+    samples = np.random.default_rng(0).choice(wins, (3000, 300))
+    covered = [each.low <= wins.mean() <= each.high for each in map(estimate, samples)]
+    assert 0.93 <= np.mean(covered) <= 0.97
+
+
+@pytest.mark.parametrize("statistic", [plain_mean, interquartile_mean])
+def test_intervals_over_five_seeds_cover_the_truth(statistic):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(1500):
+        wins = (
+            0.6
+            + rng.normal(0, 0.02, (5, 1))
+            + rng.normal(0, 0.2, 400)
+            + rng.normal(0, 0.2, (5, 400))
+        )
+        result = over_seeds(wins, statistic, resamples=300)
+        covered.append(result.low <= 0.6 <= result.high)
+    assert 0.93 <= np.mean(covered) <= 0.97
+
+
+def test_an_interval_is_never_a_point():
+    assert estimate(np.ones(100)).ci95 == (pytest.approx(0.964, abs=0.001), 1)
+    assert estimate(np.ones(1)).ci95 == (0, 1)
+
+
+def test_ratings_recover_the_strengths_that_made_the_games():
+    rng, truth = np.random.default_rng(0), np.array([-150, 0, 150])
+    lineups = rng.integers(3, size=(6000, 4))
+    noisy = truth[lineups] * np.log(10) / 400 + rng.gumbel(size=lineups.shape)
+    ratings = rate(lineups, noisy == noisy.max(axis=1, keepdims=True), np.arange(6000), 100)
+    for rating, true in zip(ratings, truth, strict=True):
+        assert rating.low < true < rating.high < rating.low + 30

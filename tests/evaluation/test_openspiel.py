@@ -1,0 +1,65 @@
+import random
+from collections import defaultdict
+
+import pyspiel
+import pytest
+from open_spiel.python.algorithms import cfr
+
+from elfer_env import Rules
+from elfer_env.openspiel import load_game
+
+from helpers import ROW_TABLES
+
+MINI = Rules(variant="mini")
+
+
+@pytest.mark.parametrize(
+    "rules", [*ROW_TABLES[::4], Rules(2, drop_blue=False, play_on_after_draw=True)], ids=str
+)
+def test_random_sim(rules):
+    game = load_game(rules)
+    assert game.rules == rules
+    pyspiel.random_sim_test(game, num_sims=1, serialize=rules == MINI, verbose=False)
+
+
+def test_chance_deals_every_hand_with_an_eleven_equally_often():
+    def deals(state, chance):
+        if state.round:
+            yield state.round.hands, chance
+        else:
+            for outcome, share in state.chance_outcomes():
+                yield from deals(state.child(outcome), chance * share)
+
+    chances = dict(deals(pyspiel.load_game("elfer_raus(variant=mini)").new_initial_state(), 1))
+    assert list(chances.values()) == pytest.approx([1 / 420] * 420)  # 560, less a quarter
+
+
+def test_information_states_have_perfect_recall_and_no_more():
+    rng, game = random.Random(0), load_game(MINI)
+    pasts, worlds = defaultdict(set), defaultdict(set)
+    for _ in range(400):
+        state, own = game.new_initial_state(), ((), ())
+        while not state.is_terminal():
+            action, player = rng.choice(state.legal_actions()), state.current_player()
+            if player >= 0:
+                key = state.information_state_string()
+                pasts[key].add((own[player], tuple(state.observation_tensor())))
+                worlds[key].add(state.round.hands)
+                own = tuple(
+                    (*past, (key, action)) if s == player else past for s, past in enumerate(own)
+                )
+            state.apply_action(action)
+    assert max(map(len, pasts.values())) == 1
+    assert max(map(len, worlds.values())) > 1
+
+
+@pytest.mark.slow
+def test_exact_exploitability_and_cfr_run_on_mini(elfer):
+    result = elfer.json("exploit", "blocker", "--variant", "mini")
+    assert (result["exploitability"], result["lower_bound"]) == (pytest.approx(1 / 105), False)
+    solver = cfr.CFRPlusSolver(load_game(MINI))
+    solver.evaluate_and_update_policy()
+    chances = solver.current_policy().action_probability_array
+    assert (
+        (chances.max(axis=1) == 1) & (solver.current_policy().legal_actions_mask.sum(axis=1) > 1)
+    ).any()

@@ -1,0 +1,109 @@
+import random
+from pathlib import Path
+
+import numpy as np
+
+from elfer_env import Game, Rules, parse_card
+
+ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests" / "stored"
+
+ROW_TABLES = [
+    *(
+        Rules(players, variant)
+        for variant in ("classic", "number_change", "free_start", "junior")
+        for players in range(2, 7)
+    ),
+    Rules(variant="mini"),
+]
+HOUSE_RULES = [
+    *(Rules(each.players, each.variant, play_on_after_draw=True) for each in ROW_TABLES),
+    *(Rules(2, variant, drop_blue=False) for variant in ("classic", "number_change", "free_start")),
+]
+ROW_RULES = ROW_TABLES + HOUSE_RULES
+RATEFIX = [Rules(players, "ratefix") for players in range(2, 7)]
+TABLES = ROW_TABLES + RATEFIX
+ALL_RULES = ROW_RULES + RATEFIX
+
+#: Settings under which a training run takes about a second.
+TINY = {
+    "players": 2,
+    "steps": 3000,
+    "num_envs": 32,
+    "batch_size": 1024,
+    "minibatch_size": 256,
+    "eval_games": 20,
+    "eval_points": 2,
+    "threads": 1,
+}
+
+
+def flags(settings):
+    return [part for k, v in settings.items() for part in (f"--{k.replace('_', '-')}", str(v))]
+
+
+def cards(names):
+    return [parse_card(name) for name in names.split()]
+
+
+def playing(game, seed=0):
+    """Yields `game` before each of its random moves, and once more when it is over."""
+    rng = random.Random(seed)
+    while not game.is_over:
+        yield game
+        game.apply(rng.choice(game.legal_actions()))
+    yield game
+
+
+def played(rules, seed=0, moves=10_000):
+    for game in playing(Game(rules, seed), seed):
+        if len(game.actions) == moves:
+            break
+    return game
+
+
+def same(one, other):
+    return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
+
+
+def rigged(rules, hands, pile="", first_player=None):
+    """A deal with the named cards in place. The hands are filled up with cards that fit last."""
+    hands = [cards(hand) for hand in [*hands, *[""] * (rules.players - len(hands))]]
+    placed = {*cards(pile), *rules.laid_out, *(card for hand in hands for card in hand)}
+    middle = 6 if rules.variant == "junior" else 11
+    far_first = -1 if middle == 11 else 1
+    rest = sorted(
+        set(rules.deck) - placed,
+        key=lambda card: (far_first * abs(card % 20 + 1 - middle), card),
+    )
+    for hand in hands:
+        hand += [rest.pop(0) for _ in range(rules.hand_size - len(hand))]
+    return Game.from_deal(rules, hands, cards(pile) + rest, first_player)
+
+
+def play(game, names):
+    for name in names.split():
+        game.play(name)
+    return game
+
+
+def with_other_hidden_cards(game, seat, rng, swaps=12):
+    """A twin whose deal differs in cards that `seat` never saw, after the same public moves."""
+    deal, twin = game.deal, game
+    piles = [*map(list, deal.hands), list(deal.pile)]
+    known = {*game.table, *(game.hands[seat] if game.rules.is_row_game else ())}
+    places = [(i, j) for i, pile in enumerate(piles) for j, c in enumerate(pile) if c not in known]
+    for _ in range(swaps if len(places) > 1 else 0):
+        (a, i), (b, j) = rng.sample(places, 2)
+        piles[a][i], piles[b][j] = piles[b][j], piles[a][i]
+        try:
+            trial = Game.from_deal(game.rules, piles[:-1], piles[-1], deal.first_player, deal.lots)
+            for action in game.actions:
+                trial.apply(action)
+            public = (trial.table, [*map(len, trial.hands)], trial.current_player)
+            assert public == (game.table, [*map(len, game.hands)], game.current_player)
+            assert [m[:3] for m in trial.history] == [m[:3] for m in game.history]
+            twin = trial
+        except (ValueError, AssertionError):  # the others could not have played as they did
+            piles[a][i], piles[b][j] = piles[b][j], piles[a][i]
+    return twin

@@ -1,0 +1,120 @@
+import base64
+import random
+
+import pytest
+from fastapi.testclient import TestClient
+
+from elfer_env import Record, Rules, action_name
+from elfer_env.core.rules import VARIANTS
+from elfer_env.play.web import create_app
+
+from helpers import played
+
+
+@pytest.fixture
+def client():
+    return TestClient(create_app(seed=0, max_tables=2), base_url="http://127.0.0.1:8011")
+
+
+def open_table(client, **settings):
+    return client.post("/api/tables", json={"opponents": ["random"], **settings})
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_response_during_play_holds_a_hidden_card(variant, client):
+    rng, answer = random.Random(0), open_table(client, variant=variant, rounds=2).json()
+    path, frames = f"/api/tables/{answer['table']}", answer["frames"]
+    while not frames[-1]["winners"]:
+        assert client.get(f"{path}/record").status_code == 409
+        assert client.get(f"{path}/hint").json()["action"] in frames[-1]["legal"]
+        frames += client.get(path).json()["frames"]
+        action = rng.choice(frames[-1]["legal"])
+        name = str(action) if variant == "ratefix" else action_name(action)
+        frames += client.post(f"{path}/moves", json={"action": name}).json()["frames"]
+    record = Record.from_json(client.get(f"{path}/record").text)
+    assert record.match is None  # its seed would tell the next deal
+    positions = list(record.game.positions())
+    for frame in frames:
+        game = positions[frame.pop("move_count")]
+        own = set() if variant == "ratefix" else set(game.hands[0])
+        shown = [*frame.pop("table"), *frame.pop("last_laid")]
+        shown += [card for hand in frame.pop("hands") for card in hand or ()]
+        for move in frame.pop("moves"):
+            shown += [move.get("laid"), *move.get("kept", ()), *move.get("cards", ())]
+        assert set(shown) <= {None, *game.table, *own}
+        assert frame.pop("legal") == (game.legal_actions() if game.current_player == 0 else [])
+        assert game.is_over or not (frame["penalties"] or frame["match"]["sheet"])
+        public = {
+            "rules",
+            "deck",
+            "seat",
+            "names",
+            "fits",
+            "hand_sizes",
+            "pile_size",
+            "turn",
+            "won",
+        }
+        assert set(frame) == {*public, "winners", "penalties", "match"}
+    assert client.post(f"{path}/rounds").json()["frames"][0]["match"]["round"] == 2
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"host": "example.test"},
+        {"host": "127.0.0.1.example.test"},
+        {"origin": "http://example.test"},
+        {"origin": "http://127.0.0.1:9"},
+        {"origin": "null"},
+    ],
+)
+def test_foreign_hosts_and_origins_are_refused(headers, client):
+    assert client.get("/api/options", headers=headers).status_code == 403
+    assert client.get("/", headers={"origin": "http://127.0.0.1:8011"}).status_code == 200
+
+
+def test_requests_and_tables_are_limited(client):
+    assert client.post("/api/replay", content=b" " * 1_000_001).status_code == 413
+    assert client.post("/api/replay", content=iter([b"{}"])).status_code == 411
+    assert "nested" in client.post("/api/replay", content=b"[" * 9999).json()["error"]
+    first, _, third = (open_table(client) for _ in range(3))
+    assert third.status_code == 429
+    client.delete(f"/api/tables/{first.json()['table']}")
+    assert open_table(client).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "name", ["agents.my_agent:OuterCardsFirst", "tests/stored/run-1", "ismcts:99999"]
+)
+def test_only_the_agents_named_at_start_up_are_offered(name, client):
+    record = base64.b64encode(Record(played(Rules(), moves=3)).to_json().encode()).decode()
+    assert "unknown agent" in open_table(client, opponents=[name]).json()["error"]
+    assert (
+        "unknown agent"
+        in client.post("/api/replay", json={"record": record, "agent": name}).json()["error"]
+    )
+
+
+def test_an_illegal_move_gets_its_reason_and_changes_nothing(client):
+    path = f"/api/tables/{open_table(client, players=2).json()['table']}"
+    before = client.get(path).json()
+    assert "B1 is illegal" in client.post(f"{path}/moves", json={"action": "B1"}).json()["error"]
+    assert client.get(path).json() == before
+
+
+@pytest.mark.parametrize(
+    ("agent", "estimates"), [("pretrained-v0", True), ("ismcts:2000", True), ("blocker", False)]
+)
+def test_the_viewer_gives_an_opinion_of_one_seats_decisions(agent, estimates, client):
+    game = played(Rules(2, "junior"), 1)
+    record = base64.b64encode(Record(game).to_json().encode("utf-16")).decode()
+    answer = client.post("/api/replay", json={"record": record, "seat": 1, "agent": agent}).json()
+    assert all(frame["hands"][0] is None for frame in answer["frames"])
+    assert any(answer["opinions"])
+    for position, opinion in zip(game.positions(), answer["opinions"], strict=False):
+        assert bool(opinion) == (position.current_player == 1 and len(position.legal_actions()) > 1)
+        if opinion:
+            assert sum(chance for _, chance in opinion["chances"]) == pytest.approx(1, abs=1e-4)
+            assert opinion["differs"] == (opinion["played"] != opinion["choice"])
+            assert (opinion["win_chance"] is not None) == estimates

@@ -1,0 +1,81 @@
+import codecs
+from pathlib import Path
+
+import pytest
+
+from elfer_env import ElferError
+from elfer_env.training import load_config
+from elfer_env.training.sweeps import expand
+
+from helpers import ROOT
+
+CLEAN = 'players = 2\nvariant = "free_start"\nsteps = 1000000\nhistory = false # größer\n'
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.toml")), ids=lambda p: p.stem)
+def test_every_shipped_config_loads(path):
+    configs = expand(path).values() if path.parent.name == "sweeps" else [load_config(path)]
+    assert all(config.tables() and (config.steps or config.minutes) for config in configs)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        codecs.BOM_UTF8 + CLEAN.encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "  \r\n").encode(),
+        CLEAN.upper().encode(),
+        CLEAN.replace("free_start", " Auslosen ").replace("1000000", "1e6").encode(),
+        CLEAN.replace("1000000", '"1_000_000"').replace("false", "False").encode(),
+    ],
+)
+def test_configs_as_people_save_them(data, tmp_path):
+    (tmp_path / "clean.toml").write_text(CLEAN, encoding="utf-8")
+    (tmp_path / "saved.toml").write_bytes(data)
+    assert load_config(tmp_path / "saved.toml") == load_config(tmp_path / "clean.toml")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("playres = 2", "unknown key 'playres': did you mean 'players'"),
+        ("players = 9", "players must be from 2 to 6"),
+        ("players = 2\nPlayers = 3", "the key 'players' twice"),
+        ('variant = "clasic"', "did you mean 'classic'"),
+        ('steps = "1,000"', "steps: '1,000' is ambiguous"),
+        ("steps = 1.5", "steps: 1.5 is not a whole number"),
+        ("minutes = nan", "minutes: must be a finite number"),
+        ("learning_rate = -1", "learning_rate: must be greater than 0"),
+        ("num_envs = 1e9", "num_envs: must be less than or equal to 100000"),
+        ("league = { blocker = 0.7, greedy = 0.7 }", "more than 1"),
+        ('algo = "sb3"\ncritic = "state"', "critic is a setting of algo selfplay"),
+        ('variant = "ratefix"', "train ratefix with --algo sb3"),
+        ("version = 2", "config format version 2"),
+        ("players =", "not valid TOML.*line 1|not valid TOML.*end of document"),
+        ("a = " + "[" * 5000, "nested deeper"),
+        ("a." * 5000 + "b = 1", "nested deeper"),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_a_wrong_config_gets_one_line_with_file_key_and_cause(text, cause, elfer):
+    Path("wrong.toml").write_text(text)
+    with pytest.raises(ElferError, match=cause):
+        load_config("wrong.toml")
+    assert elfer.fails("train", "wrong.toml").startswith("error: wrong.toml: ")
+    assert not Path("runs").exists()
+
+
+def test_a_flag_overrides_the_file_and_replaces_its_budget():
+    config = load_config(
+        ROOT / "configs/selfplay.toml", players="3", steps="2e3", league="greedy=0.5"
+    )
+    assert (config.players, config.steps, config.minutes) == ([3], 2000, None)
+    assert config.league == {"greedy": 0.5}
+
+
+def test_a_sweep_is_every_setting_with_every_seed():
+    runs = expand(ROOT / "configs/sweeps/grid.toml")
+    assert len(runs) == 8
+    run = runs["entropy=0.1,learning_rate=0.003/seed-1"]
+    assert (run.entropy, run.learning_rate, run.seed, run.players) == (0.1, 0.003, 1, [2])
