@@ -48,9 +48,10 @@ def test_a_full_disk_gets_one_line_and_the_work_resumes(command, elfer, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        for room in (
+        for writes in (
             (0, 1, 2, 3) if command == "tournament" else (0, 3, 11, 5 if command == "train" else 25)
         ):
+            room = writes
             error = elfer.fails(*COMMANDS[command], "--out", "out", "--resume")
             assert error.endswith("No space left on device")
             assert not [path for path in Path("out").rglob("*.partial") if path.is_file()]
