@@ -1,7 +1,7 @@
 # Each target sets up what it needs. The versions are those of constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := -m pip install --quiet --disable-pip-version-check
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 ARGS ?=
 
 .PHONY: train test lint test-lowest test-rllib benchmark
@@ -26,7 +26,7 @@ test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip install --quiet --python .venv-lowest pytest hypothesis
-	.venv-lowest/bin/pytest -q tests/envs tests/test_cli.py
+	.venv-lowest/bin/pytest -q tests/envs
 
 test-rllib: .venv-rllib
 	.venv-rllib/bin/pytest -q tests/training/test_examples.py -k rllib

@@ -58,9 +58,8 @@ def main(steps: int = 40_000, out: str = "runs/rllib.safetensors"):
             algorithm = configure().build_algo()
             for _ in range(max(steps // 2000, 1)):
                 algorithm.train()
-            save_weights(
-                algorithm.get_module("shared").network, out
-            )  # `elfer eval` takes this file
+            network = algorithm.get_module("shared").network
+            save_weights(network, out)  # `elfer eval` takes this file
         finally:
             ray.shutdown()
     print(f"{elfer_env.evaluate(out, 'random', players=2, games=2000).win_rate:.1%} against random")

@@ -91,7 +91,8 @@ def agent_factory(agent: AgentLike) -> Factory:
         return partial(pretrained.PretrainedAgent, name)
     if match := _CLASS.fullmatch(text):
         return partial(_instance, _imported(match[1], match[2]), text)
-    path = os.path.expanduser(text)  # noqa: PTH111  (pathlib raises for odd names)
+    # Not pathlib, which raises for odd names.
+    path = os.path.expanduser(text) if text.isprintable() else text  # noqa: PTH111
     if os.path.exists(path):  # noqa: PTH110
         return _from_path(Path(path))
     if re.search(r"[/\\.]", text):
@@ -122,9 +123,8 @@ def _from_path(path: Path) -> Factory:
 
 def _imported(module: str, name: str) -> Callable[..., Any]:
     if "" not in sys.path and str(Path.cwd()) not in sys.path:
-        sys.path.insert(
-            0, str(Path.cwd())
-        )  # as `python -m` does, and an installed command does not
+        # As `python -m` does, and an installed command does not.
+        sys.path.insert(0, str(Path.cwd()))
     try:
         members = vars(importlib.import_module(module))
     except Exception as error:

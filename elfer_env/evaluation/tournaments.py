@@ -41,10 +41,9 @@ class _Table:
         """[deal]: the agent's mean share of the win for each seat that it had; NaN if none."""
         by_deal = (self.deals[-1] + 1, -1)
         seated = (self.lineups == agent).reshape(by_deal)
+        shares = win_shares(self.penalties).reshape(by_deal)
         with np.errstate(invalid="ignore"):
-            wins: Array = (win_shares(self.penalties).reshape(by_deal) * seated).sum(
-                1
-            ) / seated.sum(1)
+            wins: Array = (shares * seated).sum(axis=1) / seated.sum(axis=1)
         return wins
 
 

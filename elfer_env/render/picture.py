@@ -12,14 +12,8 @@ from elfer_env.files import PathLike, write_atomically
 from elfer_env.render.view import View
 
 _INKS = ("#c62f2f", "#b07a00", "#1d7d43", "#2160c4")
-_FELT, _SLOT, _PAPER, _BACK, _GOLD, _MUTED = (
-    "#173f35",
-    "#215044",
-    "#fffdf6",
-    "#56708a",
-    "#ffd45e",
-    "#a9c7bd",
-)
+_FELT, _SLOT, _PAPER = "#173f35", "#215044", "#fffdf6"
+_BACK, _GOLD, _MUTED = "#56708a", "#ffd45e", "#a9c7bd"
 _CARD, _STEP, _MARGIN, _HEADER, _NAMES = (38, 52), (42, 58), 20, 48, 168
 _WIDTH = 2 * _MARGIN + NUMBERS * _STEP[0]
 _FINE = 4  # cards are drawn larger and shrunk, for smooth edges
@@ -94,9 +88,8 @@ def save_gif(views: Iterable[View], path: PathLike, seconds: float = 0.45) -> No
     ends = Image.new("RGB", (frames[0].width, 2 * frames[0].height))
     ends.paste(frames[0])
     ends.paste(frames[-1], (0, frames[0].height))
-    palette = ends.quantize(
-        128, Image.Quantize.FASTOCTREE
-    )  # one for all, so only changes are stored
+    # One palette for all, so that only the changes are stored.
+    palette = ends.quantize(128, Image.Quantize.FASTOCTREE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     durations = [round(1000 * seconds)] * len(rest) + [3000]
     data = io.BytesIO()

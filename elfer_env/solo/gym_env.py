@@ -68,9 +68,8 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             super().reset(seed=session.seed)
             self._seating.seed(session.seed)
         while True:
-            self._lineup = self._seating.lineups(session.seed, np.array([session.number]))[
-                0
-            ].tolist()
+            lineups = self._seating.lineups(session.seed, np.array([session.number]))
+            self._lineup = lineups[0].tolist()
             self.seat = self._lineup.index(LEARNER)
             self._play_to_learner()
             if not self.game.is_over:

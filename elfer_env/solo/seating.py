@@ -33,10 +33,8 @@ class Seating:
         seat: int | None,
     ) -> None:
         others = rules.players - 1
-        self._rules, self._is_pool = (
-            rules,
-            pool is not None or not isinstance(opponents, list | tuple),
-        )
+        self._rules = rules
+        self._is_pool = pool is not None or not isinstance(opponents, list | tuple)
         self._seat = seat if seat is None else whole_number("seat", seat, 0, others)
         if pool is None:
             named = [opponents or default_opponent(rules)] if self._is_pool else opponents

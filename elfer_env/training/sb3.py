@@ -88,8 +88,8 @@ def train_sb3(config: SB3Config, run: Run, start: Weights | None) -> None:
         model.ent_coef = run.entropy()
         try:
             model.learn(steps * config.num_envs, reset_num_timesteps=False)
-        except ValueError:  # torch's distributions refuse NaN before we can look
-            if all(each.isfinite().all() for each in network.parameters()):
+        except ValueError as error:  # torch's distributions refuse NaN before we can look
+            if "parameter logits" not in str(error):
                 raise
             raise run.diverged() from None
         metrics = {ours: float(logger.name_to_value[theirs]) for ours, theirs in _METRICS.items()}

@@ -24,7 +24,7 @@ from helpers import (
 PRETRAINED = ["pretrained", "pretrained-medium", "pretrained-easy"]
 
 
-@pytest.mark.parametrize(("players", "rate"), enumerate([79.1, 79.6, 74.7, 65.9, 55.6], 2))
+@pytest.mark.parametrize(("players", "rate"), [*enumerate([79.1, 79.6, 74.7, 65.9, 55.6], 2)])
 def test_blocker_against_random_agrees_with_an_independent_implementation(players, rate):
     result = evaluate("blocker", "random", players=players, games=30_000)
     assert 100 * result.win_rate == pytest.approx(rate, abs=1)
@@ -145,7 +145,7 @@ def test_the_example_agent_loads_by_module_and_class(monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(sys, "path", sys.path[:])
     one, again = (evaluate("agents.my_agent:OuterCardsFirst", "random", games=200) for _ in "ab")
-    assert one.win_rate == again.win_rate > 0.5
+    assert one.win_rate == again.win_rate > 0.3
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,109 @@
+"""Random legal play with observations, for us and the peers.
+
+Each function sets a game up and returns `play`, which plays a little and returns its steps. A step
+is a player's action: dealing takes time but is not counted, here or there.
+"""
+
+import random
+
+import numpy as np
+import pettingzoo
+import pyspiel
+import rlcard
+
+import elfer_env
+from elfer_env import OBSERVATION, BatchEnv, Game, Rules, load_agent
+
+RULES = Rules(players=4)
+
+
+def _aec(env):
+    rng = random.Random(0)
+    env.reset(seed=0)
+
+    def play():
+        steps = 0
+        env.reset()
+        for _ in env.agent_iter():
+            seen, _, terminated, truncated, _ = env.last()
+            if terminated or truncated:
+                env.step(None)
+            else:
+                env.step(rng.choice(seen["action_mask"].nonzero()[0].tolist()))
+                steps += 1
+        return steps
+
+    return play
+
+
+def aec():
+    return _aec(elfer_env.env(RULES))
+
+
+def leduc_holdem():
+    return _aec(pettingzoo.make("aec", "classic/leduc_holdem-v4"))
+
+
+def crazy_eights():
+    game, rng = pyspiel.load_game("crazy_eights", {"players": 4}), random.Random(0)
+
+    def play():
+        state, steps = game.new_initial_state(), 0
+        while not state.is_terminal():
+            if not state.is_chance_node():
+                state.observation_tensor()
+                steps += 1
+            state.apply_action(rng.choice(state.legal_actions()))  # its chance is uniform too
+        return steps
+
+    return play
+
+
+def uno():
+    env, rng = rlcard.make("uno", {"seed": 0}), random.Random(0)
+
+    def play():
+        (state, _), steps = env.reset(), 0
+        while not env.is_over():
+            state, _ = env.step(rng.choice(list(state["legal_actions"])))
+            steps += 1
+        return steps
+
+    return play
+
+
+def batch(games=4096, threads=1, reuse=True):
+    env, agent = BatchEnv(RULES, games, seed=0, threads=threads), load_agent("random", 0)
+    step = env.reset()
+
+    def play():
+        nonlocal step
+        actions = agent.act_batch(step.observation, step.action_mask)
+        step = env.step(actions, out=step if reuse else None)
+        return games
+
+    return play
+
+
+def only_writing(games=4096):
+    """The bound for `batch`: fill arrays of its output's size, and compute nothing."""
+    output = np.empty((games, OBSERVATION.size + RULES.actions), np.int8)
+
+    def play():
+        output.fill(1)
+        return games
+
+    return play
+
+
+def clone():
+    game = Game(RULES, seed=0)
+    for _ in range(40):
+        game.apply(game.legal_actions()[0])
+
+    def play():
+        for _ in range(1000):
+            game.clone()
+        return 1000
+
+    return play

@@ -1,0 +1,118 @@
+"""Our speed beside the peers', in one run: python benchmarks/speed.py [--write]"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+
+import typer
+
+from elfer_env.evaluation.curves import new_figure, save_figure
+
+import loops
+from pages import ROOT, machine, publish, table
+
+BATCH, SPIEL, LEDUC = "`BatchEnv`", "OpenSpiel `crazy_eights`", "PettingZoo `leduc_holdem`"
+FRESH, AEC = "`BatchEnv`, new arrays each step", "AEC env"
+FIRST_STEP = """
+import elfer_env
+env = elfer_env.env()
+env.reset(seed=0)
+env.step(env.last()[0]["action_mask"].argmax())
+"""
+
+
+def rates(players, seconds, clock=time.process_time, rounds=7):
+    """Median steps a second. The loops take turns, so that a slow spell hits them all."""
+    samples = {name: [] for name in players}
+    for name, play in [*players.items()] * rounds:
+        play()
+        start, steps = clock(), 0
+        while (spent := clock() - start) < seconds / rounds:
+            steps += play()
+        samples[name].append(steps / spent)
+    return {name: statistics.median(each) for name, each in samples.items()}
+
+
+def bytes_per_game(games):
+    tracemalloc.start()
+    loops.batch(games)()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / games
+
+
+def seconds_to_run(program, repeats, **environment):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", program], env=os.environ | environment, check=True)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def chart(speeds):
+    figure = new_figure(7, 2.6)
+    axes = figure.subplots()
+    colours = ["#2160c4" if name in (BATCH, FRESH, AEC) else "#9aa5b1" for name in speeds]
+    bars = axes.barh([name.replace("`", "") for name in speeds], speeds.values(), color=colours)
+    axes.bar_label(bars, [f"{round(each, -2):,.0f}" for each in speeds.values()], padding=3)
+    axes.set(xscale="log", xlim=(1e3, 8 * max(speeds.values())))
+    axes.set_xlabel("steps a second on one core (log scale)")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    save_figure(figure, ROOT / "docs/images/speed.png")
+
+
+def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
+    players = {BATCH: loops.batch(), FRESH: loops.batch(reuse=False), AEC: loops.aec()}
+    players |= {SPIEL: loops.crazy_eights(), "RLCard UNO": loops.uno(), LEDUC: loops.leduc_holdem()}
+    others = {"writing": loops.only_writing(), "clone": loops.clone()}
+    speed = rates(players | others | {n: loops.batch(n) for n in (1000, 100_000)}, seconds)
+    rows = [
+        (name, f"{round(speed[name], -2):,.0f}", *(f"{speed[name] / speed[p]:,.2f}" for p in peers))
+        for name in players
+        for peers in [(SPIEL, LEDUC)]
+    ]
+    text = table(("one core", "steps/s", "× `crazy_eights`", "× `leduc_holdem`"), rows)
+    publish("docs/speed.md", "peers", f"{text}\n\nMeasured on: {machine()}.", write)
+
+    threaded = {(n, t): loops.batch(n, t) for n in (4096, 32_768) for t in (1, 2)}
+    wall = rates(threaded, seconds, time.perf_counter)
+    rows = [
+        (
+            "`BatchEnv` step over just writing its output arrays",
+            f"{speed['writing'] / speed[BATCH]:.1f} × the time",
+        ),
+        *(
+            (f"Two threads over one, {n:,} games (wall time)", f"{wall[n, 2] / wall[n, 1]:.2f} ×")
+            for n in (4096, 32_768)
+        ),
+        *(
+            (
+                f"A step and memory for each of {n:,} games",
+                f"{1e9 / speed[n]:.0f} ns, {bytes_per_game(n):,.0f} bytes",
+            )
+            for n in (1000, 100_000)
+        ),
+        ("`Game.clone()`; an AEC step", f"{1e6 / speed['clone']:.1f} µs; {1e6 / speed[AEC]:.1f} µs"),
+    ]
+    if start_up:
+        with tempfile.TemporaryDirectory() as empty:
+            cold = seconds_to_run(FIRST_STEP, 1, NUMBA_CACHE_DIR=empty)
+        bare = seconds_to_run("import numba, pettingzoo; numba.njit(lambda: 0)()", 5)
+        rows += [
+            ("Import and first step", f"{seconds_to_run(FIRST_STEP, 5):.2f} s"),
+            ("The same, the first time ever", f"{cold:.1f} s"),
+            ("Importing PettingZoo and Numba, and calling an empty function", f"{bare:.2f} s"),
+        ]
+    publish("docs/speed.md", "details", table(("what", "measured"), rows), write)
+    if write:
+        chart({name: speed[name] for name in players})
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,93 @@
+"""The figures on the agents' cards: python benchmarks/strength.py PART [--write]"""
+
+import time
+
+import numpy as np
+import typer
+
+from elfer_env import BatchEnv, Rules, evaluate, load_agent
+from elfer_env.evaluation.exact import cfr_exploitability, exact_exploitability
+
+from pages import machine, publish, table
+
+app = typer.Typer()
+
+PLAYERS = range(2, 7)
+SEED = 2024
+EVEN = ["even share", *(f"{100 / players:.1f}" for players in PLAYERS)]
+
+
+def row(label, agent, against, games, **rules):
+    results = (evaluate(agent, against, players=n, games=games, seed=SEED, **rules) for n in PLAYERS)
+    return [label, *(result.estimate.percent() for result in results)]
+
+
+@app.command()
+def baselines(games: int = 200_000, write: bool = False):
+    rows = [EVEN]
+    for agent, against in (("blocker", "random"), ("blocker", "greedy"), ("greedy", "random")):
+        rows.append(row(f"`{agent}` against `{against}`", agent, against, games))
+    label = "`counter` against `random`, in `ratefix`"
+    rows.append(row(label, "counter", "random", games // 10, variant="ratefix"))
+    publish("agents/scripted.md", "strength", table(["players", *PLAYERS], rows), write)
+
+
+@app.command()
+def pretrained(independent: str = "runs/independent", games: int = 100_000, write: bool = False):
+    """`independent` is the run of configs/independent.toml."""
+    rows = [EVEN, row("`blocker`", "pretrained", "blocker", games)]
+    rows += [row(f"`{name}`", "pretrained", name, games // 5) for name in ("greedy", "random")]
+    rows.append(row("the independent agent", "pretrained", independent, games // 5))
+    publish("agents/pretrained-v0.md", "classic", table(["against", *PLAYERS], rows), write)
+
+
+@app.command()
+def variants(games: int = 20_000, write: bool = False):
+    rows = [EVEN]
+    for name in ("number_change", "free_start", "junior"):
+        rows.append(row(f"`{name}`", "pretrained", "blocker", games, variant=name))
+    label = "`classic`, play on after a draw"
+    rows.append(row(label, "pretrained", "blocker", games, play_on_after_draw=True))
+    blue = evaluate("pretrained", players=2, drop_blue=False, games=games, seed=SEED)
+    rows.append(["`classic` with blue", blue.estimate.percent(), *[""] * 4])
+    publish("agents/pretrained-v0.md", "variants", table(["players", *PLAYERS], rows), write)
+
+
+def milliseconds(name, players):
+    """CPU time for a choice, on positions from games of `blocker`."""
+    env, blocker = BatchEnv(Rules(players), 8, seed=0, skip_forced=True), load_agent("blocker")
+    agent, step, times = load_agent(name, 0), env.reset(), []
+    for _ in range(60):
+        start = time.process_time()
+        agent.act_batch(step.observation, step.action_mask)
+        times.append(time.process_time() - start)
+        step = env.step(blocker.act_batch(step.observation, step.action_mask))
+    return 1000 * np.mean(times[1:]) / env.num_envs
+
+
+@app.command()
+def search(games: int = 1000, write: bool = False):
+    rows = []
+    for name in ("montecarlo:512", "ismcts:2000"):
+        for players in (2, 4):
+            ours = evaluate("pretrained", name, players=players, games=games, seed=SEED)
+            cost = f"{milliseconds(name, players):.1f}"
+            rows.append((f"`{name}`", players, cost, ours.estimate.percent()))
+    header = ("agent", "players", "ms a decision", "`pretrained` wins against it (%)")
+    publish("agents/search.md", "strength", f"{table(header, rows)}\n\nOn: {machine()}.", write)
+
+
+@app.command()
+def mini(self_play: str = "runs/mini", iterations: int = 50, write: bool = False):
+    """`self_play` is the run of configs/mini.toml."""
+    gains = {f"`{name}`": exact_exploitability(name) for name in ("random", "greedy", "blocker")}
+    gains["self-play PPO, likeliest action"] = exact_exploitability(self_play)
+    gains["self-play PPO, sampled"] = exact_exploitability(load_agent(self_play, temperature=1))
+    gains[f"CFR+, {iterations} iterations"] = cfr_exploitability(iterations)
+    rows = [(name, f"{gain:.5f}", f"{(1 + gain) / 2:.3%}") for name, gain in gains.items()]
+    header = ("policy", "exploitability", "a best response wins")
+    publish("docs/benchmark.md", "mini", table(header, rows), write)
+
+
+if __name__ == "__main__":
+    app()

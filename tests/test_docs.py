@@ -1,0 +1,81 @@
+"""The README and the docs are true of the code."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from elfer_env import OBSERVATION, STATE, Record
+from elfer_env.core import ratefix
+from elfer_env.training.sweeps import expand
+
+from helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("agents/**/*.md"))]
+TEXTS = {page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8") for page in PAGES}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", TEXTS[page], re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in TEXTS if blocks(page, "python")])
+def test_the_python_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for snippet in blocks(page, "python"):
+        exec(compile(snippet, page, "exec"), names)
+    assert {"elfer_env", "Game", "evaluate"} & set(names)
+
+
+def test_the_commands_and_flags_exist(elfer):
+    commands = re.findall(r"\belfer ([a-z]+)([^`#\n]*)", "\n".join(TEXTS.values()))
+    helps = {name: elfer(name, "--help") for name in dict(commands)}
+    assert len(helps) == 9
+    for name, rest in commands:
+        assert all(flag in helps[name] for flag in re.findall(r"--[a-z-]+", rest)), rest
+        assert all((ROOT / path).exists() for path in re.findall(r"configs/\S+toml", rest)), rest
+
+
+def test_the_sample_files_load(tmp_path):
+    assert len(Record.from_json(*blocks("docs/formats.md", "json")).game.actions) == 4
+    (tmp_path / "sweep.toml").write_text(*blocks("docs/training.md", "toml"))
+    assert len(expand(tmp_path / "sweep.toml")) == 4
+
+
+@pytest.mark.parametrize(
+    "table",
+    [OBSERVATION.markdown(), STATE.markdown(len(OBSERVATION.fields)), ratefix.OBSERVATION.markdown()],
+    ids=["observation", "state", "ratefix"],
+)
+def test_the_layout_tables_are_those_of_the_code(table):
+    assert table in TEXTS["docs/environments.md"], f"paste this into the page:\n{table}"
+
+
+def test_links_lead_somewhere():
+    for page, text in zip(PAGES, TEXTS.values(), strict=True):
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+                assert anchor in slugs, (page, anchor)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="the soak reads its memory with `resource`")
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("speed.py --seconds 0.05 --no-start-up", "crazy_eights"),
+        ("soak.py --games 1 --passes 1 --bounds-checked 0", "games under 53 rules"),
+        ("facts.py --games 24", "opener wins"),
+        ("strength.py variants --games 12", "free_start"),
+    ],
+)
+def test_the_benchmarks_run(command, expected):
+    command = [sys.executable, *command.split()]
+    done = subprocess.run(command, cwd=ROOT / "benchmarks", capture_output=True, encoding="utf-8")
+    assert expected in done.stdout, done.stderr

@@ -1,0 +1,121 @@
+"""What a release promised: its names, its files and its weights. Add to these, never change them."""
+
+import hashlib
+import importlib
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+import elfer_env
+from elfer_env import Record, evaluate
+from elfer_env.cli import app
+from elfer_env.evaluation import report, tournament
+from elfer_env.play.web import create_app
+from elfer_env.training import load_config, train
+from elfer_env.training.config import ALGOS
+
+from helpers import STORED
+
+PACKAGES = ["", ".agents", ".evaluation", ".training", ".solo", ".render"]
+OTHERS = {
+    ".solo.sb3": ["ElferVecEnv"],
+    ".openspiel": ["load_game"],
+    ".agents.pretrained": ["PretrainedAgent"],
+    ".evaluation.exact": ["exact_exploitability", "cfr_exploitability"],
+    ".play.web": ["create_app"],
+}
+
+
+def stored(name):
+    return json.loads((STORED / name).read_text(encoding="utf-8"))
+
+
+def described(name, value):
+    """A line for the name, and one for each parameter with its place and default."""
+    yield name
+    if inspect.isclass(value):
+        ours = [base for base in value.__mro__ if base.__module__.startswith("elfer_env")]
+        for member in {key for base in ours for key in vars(base)}:
+            if member == "__init__" or not member.startswith(("_", "model_")):
+                yield from described(f"{name}.{member}", getattr(value, member))
+    elif inspect.isroutine(value):
+        for place, each in enumerate(inspect.signature(value).parameters.values()):
+            is_plain = isinstance(each.default, int | float | str | tuple | None)
+            default = "" if each.default is each.empty else f"={each.default if is_plain else '…'}"
+            is_placed = each.kind == each.POSITIONAL_OR_KEYWORD
+            if each.name != "self":
+                yield f"{name}({place if is_placed else '*'}: {each.name}{default})"
+
+
+def public_interface():
+    for suffix, names in (dict.fromkeys(PACKAGES) | OTHERS).items():
+        module = importlib.import_module(f"elfer_env{suffix}")
+        for name in names or module.__all__:
+            yield from described(f"{suffix}.{name}".lstrip("."), getattr(module, name))
+    for name, command in typer.main.get_command(app).commands.items():
+        for option in command.params:
+            yield from (f"elfer {name} {flag}" for flag in option.opts + option.secondary_opts)
+    yield from (f"{algo} key {key}" for algo, each in ALGOS.items() for key in each.model_fields)
+    for route in create_app(["random"]).routes:
+        yield from (f"{method} {route.path}" for method in getattr(route, "methods", ()))
+
+
+def test_the_public_interface_is_the_pinned_one():
+    pinned = set((STORED / "interface.txt").read_text(encoding="utf-8").splitlines())
+    present = set(public_interface())
+    assert pinned - present == set(), "programs depend on these"
+    assert present - pinned == set(), "add these to interface.txt"
+
+
+def test_the_shipped_weights_never_change():
+    folder = Path(elfer_env.__file__).parent / "agents" / "shipped"
+    files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.glob("*/*")}
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    assert hashes == stored("shipped.json")
+    assert sum(map(len, files.values())) < 10_000_000
+
+
+def test_a_version_1_record_opens():
+    record = Record.load(STORED / "record-1.json")
+    assert record.names == ("you", "greedy", "greedy")
+    assert [list(row) for row in record.match.score_sheet] == [[0, 20, 20], [0, 13, 22]]
+
+
+def test_version_1_weights_play_as_their_evaluation_says():
+    before = stored("evaluation-1.json")
+    now = evaluate(STORED / "run-1", "blocker", players=2, games=200).to_dict()
+    assert before.keys() <= now.keys()
+    assert now["mean_penalty"] == pytest.approx(before["mean_penalty"], abs=0.5)
+
+
+def test_a_version_1_run_resumes(tmp_path):
+    run = shutil.copytree(STORED / "run-1", tmp_path / "run")
+    assert load_config(run / "config.toml").width == 4
+    train(out=run, resume=True, steps=4000)
+    curve = json.loads((run / "run.json").read_text())["curve"]
+    assert curve[:-1] == stored("run-1/run.json")["curve"]
+    assert curve[-1]["updates"] == 4
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "key", "options"),
+    [
+        (tournament, "tournament-1/results.json", "cross_play", {"players": 2}),
+        (report, "report-1/report.json", "cells", {"variant": "mini"}),
+    ],
+)
+def test_version_1_results_resume_from_their_parts(command, name, key, options, tmp_path):
+    folder, played = shutil.copytree((STORED / name).parent, tmp_path / "out"), []
+    options = options | {"games": 20, "resume": True, "progress": played.append}
+    results = command(["greedy", "blocker"], folder, **options)
+    assert played == []
+    assert stored(name).keys() <= results.keys()
+    rounded = [
+        json.loads(json.dumps(each[key]), parse_float=lambda text: round(float(text), 6))
+        for each in (results, stored(name))
+    ]
+    assert rounded[0] == rounded[1]
