@@ -29,7 +29,7 @@ test-lowest: .venv/.dev
 	.venv-lowest/bin/pytest -q tests/envs
 
 test-rllib: .venv-rllib
-	.venv-rllib/bin/pytest -q tests/training/test_examples.py -k rllib
+	.venv-rllib/bin/python -m pytest -q tests/training/test_examples.py -k rllib
 
 .venv/.train: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -41,9 +41,11 @@ test-rllib: .venv-rllib
 	$(BIN)/python $(INSTALL) -c constraints.txt -e ".[train,web,ray,openspiel]" --group dev --group peers
 	touch $@
 
-# RLlib pins an older Gymnasium than the one in constraints.txt.
-.venv-rllib: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $@
+# RLlib pins an older Gymnasium than constraints.txt does. Its venv borrows the rest from .venv.
+.venv-rllib: .venv/.dev
+	$(PYTHON) -m venv --clear --without-pip $@
+	echo "import site; site.addsitedir('$$(echo "$(CURDIR)"/.venv/lib/*/site-packages)')" \
+		> "$$(echo $@/lib/*/site-packages)/borrowed.pth"
 	grep -v '^gymnasium==' constraints.txt > $@/constraints.txt
-	$@/bin/python $(INSTALL) -c $@/constraints.txt -e . torch "ray[rllib]" pytest hypothesis
+	$@/bin/python $(INSTALL) -c $@/constraints.txt "ray[rllib]"
 	touch $@

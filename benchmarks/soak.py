@@ -80,8 +80,9 @@ def soak(rules, games, seed):
     env, agent = BatchEnv(rules, GAMES_AT_ONCE, seed), load_agent("random", seed)
     step, ages, ended = env.reset(), np.zeros(GAMES_AT_ONCE, np.int64), 0
     high = state_layout(rules).high.view(np.uint8)
-    for count in itertools.count():
-        if count % STRIDE == 0:
+    clock = itertools.count()
+    while ended < games:
+        if next(clock) % STRIDE == 0:
             states = env.state()
             assert (states.view(np.uint8).max(axis=0) <= high).all(), "outside its space"
             assert ages.max() < LONGEST_GAME, "no end"
@@ -95,8 +96,7 @@ def soak(rules, games, seed):
         if len(done := step.done.nonzero()[0]):
             assert np.abs(step.rewards[done].sum(axis=1)).max() < 1e-5, "not zero-sum"
             ages[done], ended = 0, ended + len(done)
-        if ended >= games:
-            return ended
+    return ended
 
 
 def peak_megabytes():

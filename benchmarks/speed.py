@@ -98,7 +98,10 @@ def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
             )
             for n in (1000, 100_000)
         ),
-        ("`Game.clone()`; an AEC step", f"{1e6 / speed['clone']:.1f} µs; {1e6 / speed[AEC]:.1f} µs"),
+        (
+            "`Game.clone()`; an AEC step",
+            f"{1e6 / speed['clone']:.1f} µs; {1e6 / speed[AEC]:.1f} µs",
+        ),
     ]
     if start_up:
         with tempfile.TemporaryDirectory() as empty:

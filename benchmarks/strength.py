@@ -18,7 +18,9 @@ EVEN = ["even share", *(f"{100 / players:.1f}" for players in PLAYERS)]
 
 
 def row(label, agent, against, games, **rules):
-    results = (evaluate(agent, against, players=n, games=games, seed=SEED, **rules) for n in PLAYERS)
+    results = (
+        evaluate(agent, against, players=n, games=games, seed=SEED, **rules) for n in PLAYERS
+    )
     return [label, *(result.estimate.percent() for result in results)]
 
 

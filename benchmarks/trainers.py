@@ -61,7 +61,9 @@ def measure(algo, threads, ranks, seconds):
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, *torchrun.split() * (ranks > 1), __file__, "one", out, algo]
-        subprocess.run([*command, str(threads), str(seconds)], env=os.environ | loopback, check=True)
+        subprocess.run(
+            [*command, str(threads), str(seconds)], env=os.environ | loopback, check=True
+        )
         return json.loads(Path(out, "result.json").read_text())
 
 
@@ -87,7 +89,9 @@ def main(context: typer.Context, seconds: float = 12.0, write: bool = False):
         speed, memory = round(result["speed"], -2), result["megabytes"]
         rows.append((name, f"{speed:,.0f}", f"{ratio:.1f}", f"{memory:,.0f}", split))
     header = ("trainer", "decisions/s", "× first row", "peak MB a process", "env / acting / update")
-    publish("docs/speed.md", "trainers", f"{table(header, rows)}\n\nMeasured on: {machine()}.", write)
+    publish(
+        "docs/speed.md", "trainers", f"{table(header, rows)}\n\nMeasured on: {machine()}.", write
+    )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,11 @@ def test_the_sample_files_load(tmp_path):
 
 @pytest.mark.parametrize(
     "table",
-    [OBSERVATION.markdown(), STATE.markdown(len(OBSERVATION.fields)), ratefix.OBSERVATION.markdown()],
+    [
+        OBSERVATION.markdown(),
+        STATE.markdown(len(OBSERVATION.fields)),
+        ratefix.OBSERVATION.markdown(),
+    ],
     ids=["observation", "state", "ratefix"],
 )
 def test_the_layout_tables_are_those_of_the_code(table):

@@ -71,6 +71,8 @@ def test_the_wheel_plays_without_torch_and_trains_with_it(tmp_path):
     assert status == 0, errors
     assert Path(home, "ein Lauf", "curve.png").exists()
     # Root may write anywhere, so look that nothing but Python's own bytecode was written.
-    assert [p for p in sorted(site.glob("elfer_env/**/*")) if "__pycache__" not in p.parts] == installed
+    assert [
+        p for p in sorted(site.glob("elfer_env/**/*")) if "__pycache__" not in p.parts
+    ] == installed
     for path in [site / "elfer_env", *installed]:
         path.chmod(0o755)

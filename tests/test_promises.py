@@ -1,4 +1,4 @@
-"""What a release promised: its names, its files and its weights. Add to these, never change them."""
+"""What a release promised: its names, its files and its weights. These may only be added to."""
 
 import hashlib
 import importlib

@@ -75,7 +75,7 @@ def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> V
     return View(
         rules=rules,
         seat=seat,
-        names=tuple(f"{n} {s}" if labels.count(n) > 1 else n for s, n in enumerate(labels)),
+        names=tuple(f"#{s} {n}" if labels.count(n) > 1 else n for s, n in enumerate(labels)),
         table=game.table,
         fits=tuple(np.flatnonzero(public.get("fits", ())).tolist()),
         hands=tuple(hands[each] if each in shown else None for each in players),

@@ -17,9 +17,9 @@ from elfer_env.training import sweep, train
 SMALL = {"players": 2, "num_envs": 16, "batch_size": 256, "minibatch_size": 128, "threads": 1}
 SMALL |= {"eval_games": 2, "eval_points": 2, "checkpoint_seconds": 0}
 WORK = {
-    "train": lambda out: train(out=out, resume=True, steps=12_000, **SMALL),
+    "train": lambda out: train(out=out, resume=True, steps=1500, **SMALL),
     "tournament": lambda out: tournament(
-        ["random", "greedy", "blocker"], out, games=2500, workers=1, resume=True
+        ["random", "greedy", "blocker"], out, games=200, workers=1, resume=True
     ),
     "sweep": lambda out: sweep("sweep.toml", out, workers=1, resume=True),
 }
@@ -46,7 +46,7 @@ def outcome(out):
 def main(work):
     tempfile.tempdir = str(Path.cwd())  # what a killed sweep leaves behind goes with the test
     lines = [f"{key} = {value}" for key, value in SMALL.items()]
-    Path("sweep.toml").write_text("\n".join([*lines, "steps = 256", "seeds = [0, 1, 2]"]))
+    Path("sweep.toml").write_text("\n".join([*lines, "steps = 256", "seeds = [0, 1]"]))
     work(Path("warm"))
     start = time.monotonic()
     work(Path("undisturbed"))

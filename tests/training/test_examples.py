@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import runpy
 import subprocess
 import sys
 
@@ -14,11 +15,13 @@ SCRIPTS = sorted(path for path in (ROOT / "training").glob("*.py") if path.stem 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
-def test_script(script, tmp_path):
-    if script.stem == "rllib_ppo" and not importlib.util.find_spec("tree"):
+def test_script(script, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    if script.stem != "rllib_ppo":
+        runpy.run_path(script)["main"](steps=100 if "torchrl" in script.stem else 2000)
+    elif importlib.util.find_spec("tree"):  # it changes HOME, so it gets a process of its own
+        subprocess.run([sys.executable, script, "--steps", "2000"], check=True)
+    else:
         pytest.skip("RLlib has a venv of its own: make test-rllib")
-    command = [sys.executable, script, "--steps", "100" if "torchrl" in script.stem else "2000"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert 1 < float(re.search(r"([\d.]+)% against", done.stdout)[1]) < 99
+    assert 1 < float(re.search(r"([\d.]+)% against", capfd.readouterr().out)[1]) < 99
     assert any((tmp_path / "runs").iterdir())

@@ -75,7 +75,7 @@ export function pile(frame) {
 export function told(frame, index) {
   const move = frame.moves.at(index);
   if (isRatefix(frame)) return [move.action === null ? t("sealed") : t("guessed", move.action)];
-  const laid = move.laid === null ? [] : [t("laid"), card(move.laid)];
+  const laid = move.laid === null ? [] : [t(move.action === DRAW ? "andLaid" : "laid"), card(move.laid)];
   if (move.action === DRAW) {
     const kept = move.kept.filter((id) => id !== null).map((id) => card(id));
     return [t("drew", countOf(move.kept.length + laid.length / 2)), ...kept, ...laid];
@@ -96,7 +96,7 @@ export function lastMoves(frame, most) {
     }
     const parts = told(frame, index);
     if (parts[0] === t("ended") || parts[0] === t("sealed")) continue;
-    lines.push(el("li", {}, el("strong", {}, seatName(frame, move.player)), parts.map((part) => el("span", {}, part))));
+    lines.push(el("li", {}, el("strong", {}, `${seatName(frame, move.player)}:`), parts.map((part) => el("span", {}, part))));
   }
   return el("section.panel.moves", {}, el("h2", {}, t("lastMoves")), el("ul", {}, lines.slice(0, most)));
 }

@@ -84,7 +84,7 @@ export class Viewer {
     return el(
       "section.panel",
       {},
-      el("h2", {}, t("inPlaceOf", board.seatName(frame, opinion.player))),
+      el("h2", {}, t("nextMove", board.seatName(frame, opinion.player))),
       el("ul.chances", {}, opinion.chances.map(line)),
       opinion.differs && el("p.differs", {}, "▼ ", t("differs", board.actionLabel(frame, opinion.choice))),
     );
