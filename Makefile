@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 ARGS ?=
+# With --no-compile, Python stores bytecode for the few modules that are ever imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: train test lint test-lowest test-rllib benchmark
 

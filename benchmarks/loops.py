@@ -85,6 +85,23 @@ def batch(games=4096, threads=1, reuse=True):
     return play
 
 
+def stepping(games, threads):
+    """`batch` without the choosing, which is not the env's work: it replays a game's actions."""
+    env, agent = BatchEnv(RULES, games, seed=0, threads=threads), load_agent("random", 0)
+    step, script = env.reset(), []
+    for _ in range(150):
+        script.append(agent.act_batch(step.observation, step.action_mask))
+        step = env.step(script[-1], out=step)
+
+    def play():
+        env.reset()
+        for actions in script:
+            env.step(actions, out=step)
+        return games * len(script)
+
+    return play
+
+
 def only_writing(games=4096):
     """The bound for `batch`: fill arrays of its output's size, and compute nothing."""
     output = np.empty((games, OBSERVATION.size + RULES.actions), np.int8)

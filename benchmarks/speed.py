@@ -80,7 +80,9 @@ def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
     text = table(("one core", "steps/s", "× `crazy_eights`", "× `leduc_holdem`"), rows)
     publish("docs/speed.md", "peers", f"{text}\n\nMeasured on: {machine()}.", write)
 
-    threaded = {(n, t): loops.batch(n, t) for n in (4096, 32_768) for t in (1, 2)}
+    sizes = (4096, 32_768) if seconds > 1 else (4096,)
+    kinds = {"`step` alone": loops.stepping, "with one thread choosing": loops.batch}
+    threaded = {(k, n, t): kinds[k](n, t) for k in kinds for n in sizes for t in (1, 2)}
     wall = rates(threaded, seconds, time.perf_counter)
     rows = [
         (
@@ -88,8 +90,9 @@ def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
             f"{speed['writing'] / speed[BATCH]:.1f} × the time",
         ),
         *(
-            (f"Two threads over one, {n:,} games (wall time)", f"{wall[n, 2] / wall[n, 1]:.2f} ×")
-            for n in (4096, 32_768)
+            (f"Two threads over one, {n:,} games, {k}", f"{wall[k, n, 2] / wall[k, n, 1]:.2f} ×")
+            for k in kinds
+            for n in sizes
         ),
         *(
             (
@@ -106,11 +109,11 @@ def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
     if start_up:
         with tempfile.TemporaryDirectory() as empty:
             cold = seconds_to_run(FIRST_STEP, 1, NUMBA_CACHE_DIR=empty)
-        bare = seconds_to_run("import numba, pettingzoo; numba.njit(lambda: 0)()", 5)
+        bare = seconds_to_run("import numba, pettingzoo", 5)
         rows += [
             ("Import and first step", f"{seconds_to_run(FIRST_STEP, 5):.2f} s"),
             ("The same, the first time ever", f"{cold:.1f} s"),
-            ("Importing PettingZoo and Numba, and calling an empty function", f"{bare:.2f} s"),
+            ("Importing PettingZoo and Numba alone", f"{bare:.2f} s"),
         ]
     publish("docs/speed.md", "details", table(("what", "measured"), rows), write)
     if write:

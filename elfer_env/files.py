@@ -60,7 +60,10 @@ def decode(data: bytes) -> str:
 
 
 def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
-    return decode(read_bytes(path, limit))
+    text = decode(read_bytes(path, limit))
+    if not text.strip():  # as a failed save leaves it, and valid TOML that would mean the defaults
+        raise ElferError("is empty")
+    return text
 
 
 def _check_nesting(text: str) -> None:

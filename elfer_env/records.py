@@ -96,8 +96,8 @@ class Record:
     def from_json(cls, text: str) -> Self:
         """Replay a record. The error for a wrong one names the first wrong move."""
         file = _File.parse(check_stamp(parse_json(text), "record", RECORD_VERSION))
-        players = {"players": len(file.hands)}
-        rules = RulesTable.parse(players | plain_keys("rules", file.rules)).rules
+        given = {k: v for k, v in plain_keys("rules", file.rules).items() if v is not None}
+        rules = RulesTable.parse({"players": len(file.hands)} | given).rules
         if len(file.names) not in (0, rules.players):
             raise ElferError(f"has {len(file.names)} names for {rules.players} players")
         game = _replay(rules, file)

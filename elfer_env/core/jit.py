@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +39,19 @@ def cache_folder(package: Path = _CORE) -> Path | None:
     return folder
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing all of Numba's compiler, which takes a second.
+
+    Only for code that allocates nothing: Numba's memory runtime is set up with the compiler.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return self._load_overload(sig, target_context)
+        except (AttributeError, OSError, TypeError):  # a private method, so it may change
+            return super().load_overload(sig, target_context)
+
+
 def _compile(function: F, **options: Any) -> F:
     folder = cache_folder(Path(inspect.getfile(function)).parent)
     # Numba reads this setting as it decorates, and users' own functions must not see ours.
@@ -45,7 +59,10 @@ def _compile(function: F, **options: Any) -> F:
     try:
         # nogil, not parallel: OpenMP does not survive a fork once torch is loaded.
         decorate = numba.njit(cache=folder is not None, nogil=True, error_model="numpy", **options)
-        return cast(F, decorate(function))
+        compiled = decorate(function)
+        if folder is not None and not options["_nrt"]:
+            compiled._cache = _QuickCache(function)
+        return cast(F, compiled)
     finally:
         numba.config.CACHE_DIR = before
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -145,8 +145,9 @@ class BatchEnv:
         """
         self._check_dealt()
         actions = as_actions(actions, self.num_envs)
+        games = self._games
         try:
-            self._games.check(self._games.rows, actions)
+            self._in_parts(lambda i, j: games.check(games.rows[i:j], actions[i:j]))
         except IllegalActionError as error:
             self._illegal.handle(error)
         return self._run(actions, out)
@@ -171,11 +172,14 @@ class BatchEnv:
             for array, each in zip(out, self._arrays, strict=True)
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
-        advance = functools.partial(_advance, self._games.states, actions, self._settings, out)
+        self._in_parts(functools.partial(_advance, self._games.states, actions, self._settings, out))
+        return out
+
+    def _in_parts(self, work: Callable[[int, int], None]) -> None:
+        """Call `work(start, stop)` for each thread's share of the games."""
         edges = [self.num_envs * part // self.threads for part in range(self.threads + 1)]
         own, *others = itertools.pairwise(edges)
-        futures = [_helpers(len(others), os.getpid()).submit(advance, *part) for part in others]
-        advance(*own)
+        futures = [_helpers(len(others), os.getpid()).submit(work, *part) for part in others]
+        work(*own)
         for future in futures:
             future.result()
-        return out

@@ -25,7 +25,7 @@ def read_run(folder: PathLike) -> dict[str, Any]:
     run: dict[str, Any] = read_stamped(path, "run", RUN_VERSION, limit=20_000_000)
     try:
         needed = ("steps", "win_rate", "ci95_low", "ci95_high")
-        np.array([[point[key] for key in needed] for point in run["curve"]], float).max()
+        max(point[key] + 0 for point in run["curve"] for key in needed)
         run["rules"]["players"], run["rules"]["variant"], run["eval_against"], run["finished"]
     except (KeyError, TypeError, ValueError) as error:
         raise ElferError(f"{path}: is damaged ({type(error).__name__}: {error})") from None

@@ -50,6 +50,16 @@ def test_without_a_writable_cache_it_compiles_and_writes_nothing(run, tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+@pytest.mark.slow
+def test_a_warm_start_loads_neither_the_compiler_nor_torch():
+    program = (
+        "import sys, elfer_env; game = elfer_env.Game(); game.apply(game.legal_actions()[0]);"
+        "print({'numba.np.arraymath', 'torch', 'PIL', 'pydantic'} & set(sys.modules))"
+    )
+    outputs = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in "ab"]
+    assert outputs[1].strip() == "set()"
+
+
 def test_compiled_code_uses_only_what_its_cache_folder_is_named_after():
     checked = 0
     for path in (ROOT / "elfer_env").rglob("*.py"):

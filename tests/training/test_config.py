@@ -51,6 +51,7 @@ def test_configs_as_people_save_them(data, tmp_path):
         ("league = { blocker = 0.7, greedy = 0.7 }", "more than 1"),
         ('algo = "sb3"\ncritic = "state"', "critic is a setting of algo selfplay"),
         ('variant = "ratefix"', "train ratefix with --algo sb3"),
+        (" \n", "is empty"),
         ("version = 2", "config format version 2"),
         ("players =", "not valid TOML.*line 1|not valid TOML.*end of document"),
         ("a = " + "[" * 5000, "nested deeper"),
