@@ -94,7 +94,7 @@ def stepping(games, threads):
         step = env.step(script[-1], out=step)
 
     def play():
-        env.reset()
+        env.reset(seed=0)
         for actions in script:
             env.step(actions, out=step)
         return games * len(script)

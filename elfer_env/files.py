@@ -11,7 +11,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import filelock
 
@@ -99,12 +99,26 @@ def parse_json(text: str) -> Any:
         raise ElferError(reason) from None
 
 
+class _Written(float):
+    """A number that prints as it was written, so that a count can tell `500.000` from `500.0`."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = str(text)
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
+
+
 def parse_toml(text: str) -> dict[str, Any]:
     _check_nesting(text)
     if re.search(rf"^[^=#\n]*?(?:\.[^.=#\n]*+){{{MAX_NESTING}}}=", text, re.MULTILINE):
         raise ElferError(f"has a key nested deeper than the limit of {MAX_NESTING} levels")
     try:
-        return tomllib.loads(_lower_case_flags(text))
+        return tomllib.loads(_lower_case_flags(text), parse_float=_Written)
     except ValueError as error:
         raise ElferError(f"is not valid TOML: {error}") from None
 

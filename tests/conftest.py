@@ -23,13 +23,13 @@ settings.load_profile("quick")
 class Command:
     """Runs `elfer` in this process."""
 
-    def __init__(self, capsys):
-        self.capsys = capsys
+    def __init__(self, capfd):
+        self.capfd = capfd
 
     def run(self, *arguments):
         with pytest.raises(SystemExit) as ended:
             main([str(each) for each in arguments])
-        out, err = self.capsys.readouterr()
+        out, err = self.capfd.readouterr()
         lines = [line for line in err.splitlines() if not line.startswith("Compiling")]
         return ended.value.code or 0, out, lines
 
@@ -51,6 +51,6 @@ class Command:
 
 
 @pytest.fixture
-def elfer(capsys, tmp_path, monkeypatch):
+def elfer(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Command(capsys)
+    return Command(capfd)

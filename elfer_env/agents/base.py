@@ -23,11 +23,16 @@ _ROW_SHAPE = (rows.OBSERVATION.size, ACTIONS)
 class Agent:
     """Override `act`, or `act_batch` for speed; the other then follows."""
 
+    #: By default the name of the class.
     name = "agent"
     #: The games that it can play.
     variants: tuple[str, ...] = tuple(VARIANTS)
     #: True for `clairvoyant` alone, which the arena hands the full state.
     sees_hidden_cards = False
+
+    def __init_subclass__(cls) -> None:
+        if cls.name == Agent.name or cls.name in (base.__name__ for base in cls.__mro__):
+            cls.name = cls.__name__
 
     def __init__(self, seed: int | None = None) -> None:
         self.seed(seed)

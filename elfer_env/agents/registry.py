@@ -46,9 +46,8 @@ def is_built_in(name: str) -> bool:
 
 def names_code(name: str) -> bool:
     """Whether loading this name would import a user's module or unpickle a file."""
-    name = name.strip()
-    is_search = plain_name(name.partition(":")[0]) in SEARCH
-    return name.lower().startswith("trusted:") or (bool(_CLASS.fullmatch(name)) and not is_search)
+    head = plain_name(name.partition(":")[0])
+    return head == "trusted" or (bool(_CLASS.fullmatch(name.strip())) and head not in SEARCH)
 
 
 def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Agent:
@@ -58,12 +57,22 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Age
         agent: A name from `elfer agents` (`blocker`, `pretrained`, `ismcts:2000`), a run folder, a
             weights file, `module:Class`, or `trusted:model.zip` for a MaskablePPO zip, which is a
             pickle and can run code. An object with `act` or `act_batch` is taken as it is.
-        seed: For the agent's own random generator.
+        seed: For the agent's own random generator. An object keeps its own if none is given.
         options: For its constructor, such as `temperature=1` for a network.
     """
-    if not isinstance(agent, str | os.PathLike):
-        return _adopted(agent)
-    return agent_factory(agent)(seed=checked_seed(seed), **options)
+    if isinstance(agent, str | os.PathLike):
+        make = agent_factory(agent)
+        try:
+            inspect.signature(make).bind(seed=seed, **options)
+        except TypeError as error:
+            raise ElferError(f"{agent} {error}") from None
+        return make(seed=checked_seed(seed), **options)
+    if options:
+        raise ElferError(f"an agent that is already made takes no options: {', '.join(options)}")
+    adopted = _adopted(agent)
+    if seed is not None:
+        adopted.seed(seed)
+    return adopted
 
 
 def agent_factory(agent: AgentLike) -> Factory:

@@ -62,5 +62,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except typer.TyperException as error:
         _fail(error.format_message())
     if status == 130:
-        note("Interrupted. What was finished is kept; --resume goes on from there.")
+        note("Interrupted. A command that has --resume can go on from what was finished.")
     sys.exit(status)

@@ -19,16 +19,14 @@ from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import new_folder
 
 
-def _marked(name: str) -> str:
-    peeks = name.partition(":")[0] in (key for key, a in SEARCH.items() if a.sees_hidden_cards)
-    return name + PEEKS * peeks
+def _marked(name: str, peeking: Sequence[str]) -> str:
+    return name + PEEKS * (name in peeking)
 
 
 def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
     first = results[0]
-    title = (
-        f"{_marked(first.agent)}: {first.rules}; the even share is {1 / first.rules.players:.1%}"
-    )
+    name = _marked(first.agent, first.sees_hidden_cards)
+    title = f"{name}: {first.rules}; the even share is {1 / first.rules.players:.1%}"
     header = ["against", "games" if first.rounds == 1 else f"matches of {first.rounds}"]
     header += [
         "win rate",
@@ -37,7 +35,7 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
     ]
     rows = [
         [
-            _marked(each.against),
+            _marked(each.against, each.sees_hidden_cards),
             f"{each.games:,}",
             f"{each.win_rate:.1%}",
             f"{each.ci95[0]:.1%} to {each.ci95[1]:.1%}",
@@ -131,7 +129,8 @@ def _elo(rating: dict[str, float]) -> str:
 def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
     ratings = results["ratings"]
     names = sorted(ratings, key=lambda name: -ratings[name]["mean"])
-    labels = {name: f"{place} {_marked(name)}" for place, name in enumerate(names, 1)}
+    peeking = results["sees_hidden_cards"]
+    labels = {name: f"{place} {_marked(name, peeking)}" for place, name in enumerate(names, 1)}
     show_table(
         f"{rules}: win rate (%) of each row against copies of each column",
         ["agent", *map(str, range(1, len(names) + 1))],

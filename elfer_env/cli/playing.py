@@ -67,6 +67,14 @@ def play(
     browser: Browser = True,
 ) -> None:
     """Play against agents, in the terminal or the browser."""
+    if resume and (
+        players
+        or seed is not None
+        or drop_blue is not None
+        or play_on_after_draw
+        or (variant, rounds) != ("classic", 1)
+    ):
+        raise ElferError("--resume takes the rules, the rounds and the deals from the record")
     if players is None and against and len(against) > 1 and not web:
         players = len(against) + 1
     rules = Rules(players, variant, drop_blue, play_on_after_draw)
@@ -82,6 +90,8 @@ def play(
         saved = Record.load(resume)
         match = saved.match or Match(saved.game.rules, 1, seed)
         match.games = saved.games
+        if match.is_over:
+            raise ElferError(f"{resume} is played to its end: see it with elfer replay")
         seat = saved.names.index(YOU) if seat is None and YOU in saved.names else seat
         against = against or _opponents_of(saved, seat or 0)
     new_files = (Path("runs", f"game-{number}.json") for number in itertools.count(1))
@@ -119,6 +129,8 @@ def replay(
     record = Record.load(file)
     game = record.round(round_number)
     if gif is not None:
+        if gif.is_dir() or (gif.exists() and gif.samefile(file)):
+            raise ElferError(f"--gif needs a file of its own, not {gif}")
         from elfer_env.render.picture import save_gif
 
         save_gif((view_of(position, seat, record.names) for position in game.positions()), gif)

@@ -1,5 +1,6 @@
 """The commands that train: train, exploit, sweep."""
 
+import contextlib
 import inspect
 import os
 from pathlib import Path
@@ -15,7 +16,11 @@ from elfer_env.cli.output import say, show_json, working
 from elfer_env.core.rules import Rules
 from elfer_env.evaluation import evaluate
 from elfer_env.evaluation.curves import read_run
-from elfer_env.training.config import ALGOS
+from elfer_env.evaluation.head_to_head import EVALUATION_VERSION
+from elfer_env.files import claimed, stamp, write_json
+from elfer_env.records import RulesTable
+from elfer_env.training.config import ALGOS, overridden, read_table
+from elfer_env.version import ENV_VERSION, __version__
 
 _SWITCHES = ("drop_blue", "play_on_after_draw", "history")
 
@@ -80,8 +85,8 @@ def train(
 
 def exploit(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
-    players: Annotated[int, flag.count("2 to 6.")] = 2,
-    variant: flag.Variant = "classic",
+    players: Annotated[int | None, flag.count("2 to 6; by default 2.")] = None,
+    variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
     drop_blue: flag.DropBlue = None,
     play_on_after_draw: flag.PlayOn = False,
     minutes: Annotated[str | None, typer.Option(help="Training budget; by default 2.")] = None,
@@ -89,41 +94,49 @@ def exploit(
     config: Annotated[Path | None, typer.Option(help="Training settings, as TOML.")] = None,
     init: Annotated[str | None, typer.Option(help="Start from these weights.")] = None,
     games: Annotated[int, flag.count("Games to measure the best response on.")] = 20_000,
-    seed: flag.Seed = 0,
+    seed: Annotated[int | None, flag.count("Fixes the training and the deals.")] = None,
     out: flag.Out = None,
     resume: flag.Resume = False,
     json: flag.Json = False,
 ) -> None:
     """Train a best response to an agent. On mini, compute the exact one."""
-    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    flags = {"players": players, "variant": variant, "drop_blue": drop_blue, "seed": seed}
+    flags["play_on_after_draw"] = play_on_after_draw or None
+    given = overridden({"players": 2} | (read_table(config) if config else {}), flags)
+    rules = RulesTable.parse({k: v for k, v in given.items() if k in RulesTable.model_fields}).rules
     with working("exploiting") as update:
         if rules.variant == "mini":
-            from elfer_env.evaluation.exact import exact_exploitability
-
-            gain = exact_exploitability(agent, seed, rules)
-            result = {"against": agent, **vars(rules), "lower_bound": False, "exploitability": gain}
-            result["win_rate"] = (1 + gain) / 2
-            text = f"wins exactly {(1 + gain) / 2:.2%}: the exploitability is {gain:.4f}."
+            result = _exploit_exactly(agent, rules, seed or 0, out)
+            text = "wins exactly {win_rate:.2%}: the exploitability is {exploitability:.4f}."
         else:
-            budget = {
-                "minutes": minutes,
-                "steps": steps,
-                "seed": seed,
-                "init": init,
-                "config": config,
-            }
-            folder = flag.output_folder(out, resume, "exploit")
+            settings = {"minutes": minutes, "steps": steps, "seed": seed, "init": init}
+            settings |= {"out": str(flag.output_folder(out, resume, "exploit"))}
             result = training.exploit(
-                agent, rules, games=games, out=folder, resume=resume, progress=update, **budget
+                agent, rules, games=games, config=config, resume=resume, progress=update, **settings
             )
-            low, high = result["ci95"]
             text = (
-                f"wins {result['win_rate']:.1%} ({low:.1%} to {high:.1%}) after "
-                f"{result['training_steps']:,} decisions; the even share is {1 / players:.1%}. "
+                "wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%}) after {training_steps:,} "
+                "decisions; the even share is {even_share:.1%}. "
                 "This is a lower bound on what a best response can win."
             )
-            text += " With more than two players it says nothing of equilibrium." * (players > 2)
-    show_json(result) if json else say(f"In {rules}, the best response to {agent} {text}")
+    text += " With more than two players it says nothing of equilibrium." * (rules.players > 2)
+    if json:
+        show_json(result)
+    else:
+        say(f"In {rules}, the best response to {agent} {text.format(**result)}")
+
+
+def _exploit_exactly(agent: str, rules: Rules, seed: int, out: Path | None) -> dict[str, Any]:
+    from elfer_env.evaluation.exact import exact_exploitability
+
+    with claimed(out, resume=False) if out else contextlib.nullcontext():
+        gain = exact_exploitability(agent, seed, rules)
+        result = {**stamp("evaluation", EVALUATION_VERSION), "against": agent, **vars(rules)}
+        result |= {"win_rate": (1 + gain) / 2, "exploitability": gain, "lower_bound": False}
+        result |= {"env_version": ENV_VERSION, "package_version": __version__}
+        if out:
+            write_json(out / "exploit.json", result)
+    return result
 
 
 def sweep(

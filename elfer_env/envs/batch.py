@@ -68,7 +68,7 @@ def _advance(
         for seat in range(out.rewards.shape[1]):
             out.rewards[i, seat] = 0
         if len(actions) == 0:
-            _deal_live(game, i, settings)
+            _deal_live(game, game.number + settings.num_envs, settings)
         else:
             rounds.apply_or_forfeit(game, actions[i])
             if settings.skip_forced:
@@ -132,9 +132,11 @@ class BatchEnv:
         )
 
     def reset(self, seed: int | None = None) -> Step:
-        """Start again at game 0, of a new seed if one is given."""
+        """Deal a seed's first games. Without one, each slot goes on to its next game."""
         if seed is not None:
             self._settings = self._settings._replace(key=deal_key(checked_seed(seed)))
+        if seed is not None or not self._is_dealt:
+            self._games.states["number"] = self._games.rows - self.num_envs
         self._is_dealt = True
         return self._run(np.empty(0, np.int64), None)
 
@@ -172,7 +174,9 @@ class BatchEnv:
             for array, each in zip(out, self._arrays, strict=True)
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
-        self._in_parts(functools.partial(_advance, self._games.states, actions, self._settings, out))
+        self._in_parts(
+            functools.partial(_advance, self._games.states, actions, self._settings, out)
+        )
         return out
 
     def _in_parts(self, work: Callable[[int, int], None]) -> None:

@@ -30,7 +30,7 @@ def _chances(agent: Agent, seen: Observation) -> Array:
     if (known := agent.action_chances(observations, masks)) is not None:
         return np.asarray(known[0] / known[0].sum(dtype=float))
     actions = agent.act_batch(observations.repeat(SAMPLES, 0), masks.repeat(SAMPLES, 0))
-    return np.bincount(actions, minlength=masks.size) / SAMPLES
+    return np.asarray(np.equal.outer(actions, np.arange(masks.size)).mean(axis=0))
 
 
 def as_policy(agent: Agent, game: pyspiel.Game) -> Any:
@@ -38,7 +38,10 @@ def as_policy(agent: Agent, game: pyspiel.Game) -> Any:
     policy = spiel_policy.TabularPolicy(game)
     for index, state in enumerate(policy.states):
         seen = state.round.observe(state.current_player())
-        policy.action_probability_array[index] = _chances(agent, seen)
+        chances = _chances(agent, seen)
+        if not np.isclose(chances @ seen["action_mask"], 1):
+            raise ElferError(f"{agent.name} plays illegal moves, so it has no exploitability")
+        policy.action_probability_array[index] = chances
     return policy
 
 

@@ -35,6 +35,8 @@ class Evaluation:
     #: [deal, seat]: the agent's share of the win when it had that seat.
     wins: Array = field(repr=False, compare=False)
     mean_penalty: float
+    #: The names of those among the two that were handed every card.
+    sees_hidden_cards: tuple[str, ...] = ()
 
     @property
     def games(self) -> int:
@@ -57,6 +59,7 @@ class Evaluation:
             **stamp("evaluation", EVALUATION_VERSION),
             "agent": self.agent,
             "against": self.against,
+            "sees_hidden_cards": list(self.sees_hidden_cards),
             **vars(self.rules),
             "seed": self.seed,
             "rounds": self.rounds,
@@ -124,7 +127,8 @@ def evaluate(
         progress(min(start + size, deals) / deals)
     names = (agents[0].name, agents[1].name)
     mean_penalty = total_penalty / (deals * rules.players)
-    return Evaluation(*names, rules, seed, rounds, np.concatenate(wins), mean_penalty)
+    peeking = tuple(each.name for each in agents if each.sees_hidden_cards)
+    return Evaluation(*names, rules, seed, rounds, np.concatenate(wins), mean_penalty, peeking)
 
 
 def _write_records(arena: Arena, folder: Path) -> None:

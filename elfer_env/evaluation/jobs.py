@@ -34,7 +34,8 @@ def _run(job: Job | bytes) -> Any:
 
 
 def _follow_parent() -> None:
-    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
+    """A worker leaves Ctrl-C and standard output to its parent, and does not outlive it."""
+    sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def wait() -> None:

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.registry import AgentLike, Factory, agent_factory, load_agent
-from elfer_env.core.chance import derive
-from elfer_env.core.rules import Rules, variant_name
+from elfer_env.core.rules import Rules, rules_from, variant_name
 from elfer_env.errors import ElferError, require, whole_number
 from elfer_env.evaluation.curves import CONFIG_FILE, RUN_FILE, plot_curves, read_run
 from elfer_env.evaluation.exhibits import latex, markdown, plot_heat_map
@@ -64,7 +63,12 @@ def _entries(agents: Sequence[AgentLike]) -> list[_Entry]:
         patterns = [f"{'[!.]*/' * depth}{RUN_FILE}" for depth in range(3) if is_folder]
         runs = sorted(path.parent for each in patterns for path in Path(agent).glob(each))
         for folder in runs:
-            recipes.setdefault(_recipe(folder), []).append(folder)
+            if not read_run(folder)["finished"]:
+                raise ElferError(f"{folder} is unfinished: resume it, or name its weights file")
+            seeds = recipes.setdefault(_recipe(folder), [])
+            if any(map(folder.samefile, seeds)):
+                raise ElferError(f"{folder} is in the report twice")
+            seeds.append(folder)
         if not runs:
             maker = agent_factory(agent)
             entries.append(_Entry(maker(seed=0).name, [maker]))
@@ -80,17 +84,23 @@ def _entries(agents: Sequence[AgentLike]) -> list[_Entry]:
 
 
 def _tables(entries: list[_Entry], players: Sequence[int], variant: str | None) -> list[Rules]:
-    """Those asked for; else those that the runs were trained on; else every table of `classic`."""
+    """Those asked for; else each run's first table; else every table of `classic`."""
     if not players and not variant and all(entry.runs for entry in entries):
-        trained = {(r["rules"]["variant"], r["rules"]["players"]) for e in entries for r in e.runs}
-        return [Rules(count, name) for name, count in sorted(trained)]
+        trained = {rules_from(None, run["rules"]) for entry in entries for run in entry.runs}
+        for rules in trained:
+            if rules != Rules(rules.players, rules.variant):
+                raise ElferError(
+                    f"a run was trained on {rules}, and the protocol has no house rules: pass "
+                    "--players to measure it under the usual ones"
+                )
+        return sorted(trained, key=lambda rules: (rules.variant, rules.players))
     name = variant_name(variant or "classic")
     counts = sorted(set(players)) or Rules(variant=name).setup.hand_sizes
     return [Rules(count, name) for count in counts]
 
 
 def _play(maker: Factory, against: str, rules: Rules, games: int) -> dict[str, Any]:
-    result = evaluate(maker(seed=derive(SEED, 0)), against, rules, games=games, seed=SEED)
+    result = evaluate(maker(seed=0), against, rules, games=games, seed=SEED)
     return {"wins": result.wins.mean(axis=1).round(6).tolist(), "penalty": result.mean_penalty}
 
 

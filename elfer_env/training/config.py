@@ -111,6 +111,8 @@ class TrainConfig(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.tables()
+        if not (self.out or "").isprintable():
+            raise ElferError(f"out is {quoted(self.out)}: write a path in TOML with / or in '...'")
         if self.minibatch_size > self.batch_size:
             raise ElferError(f"minibatch_size is larger than batch_size ({self.batch_size})")
         return self
@@ -142,9 +144,9 @@ class TrainConfig(Settings):
 
     def to_table(self) -> dict[str, Any]:
         """The settings as a file has them, with every default filled in."""
-        values = self.model_dump() | {
-            "players": [Rules(p, self.variant[0]).players for p in self.players]
-        }
+        values = self.model_dump()
+        if self.players == [None] and len(usual := {r.players for r in self.tables()}) == 1:
+            values["players"] = usual.pop()
         table = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in values.items()}
         return {key: value for key, value in table.items() if value is not None}
 
@@ -156,8 +158,8 @@ class SelfPlayConfig(TrainConfig):
     """The self-play trainer's settings."""
 
     algo: str = "selfplay"
-    critic: Annotated[str, one_of("critic", ("state", "observation"))] = "state"
-    """Self-play: what the critic sees. The policy never sees the state."""
+    critic: Annotated[str, one_of("critic", ("state", "rollouts", "observation"))] = "state"
+    """Self-play: the critic sees the observation, the state, or the state and its rollouts."""
     league: Annotated[
         dict[str, Annotated[Number, Field(ge=0, le=1)]],
         BeforeValidator(_shares),

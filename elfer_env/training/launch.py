@@ -84,7 +84,7 @@ def train(
         if ranks.rank() == 0:
             stack.enter_context(claimed(folder, resume=stored is not None or overwrite))
             if overwrite:
-                _delete_run(folder)
+                _delete_run(folder, [*chosen.opponent_names(), chosen.eval_against])
         _fit(chosen, run, start, make_network)
         run.finish()
     return folder
@@ -125,7 +125,7 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any] | None:
     if ranks.rank() == 0 and path.exists():
         with about(path):
             text = make_config(read_table(path)).to_toml().encode()
-    elif ranks.rank() == 0 and not path.parent.is_dir() and set(given) == {"out"}:
+    elif ranks.rank() == 0 and not path.parent.is_dir() and set(given) <= _MAY_CHANGE:
         raise ElferError(f"there is no run to resume in {path.parent}")
     table = tomllib.loads(ranks.from_first(text).decode())
     table.pop("version", None)
@@ -148,7 +148,10 @@ def _resumed(stored: dict[str, Any], given: dict[str, Any]) -> TrainConfig:
     return config
 
 
-def _delete_run(folder: Path) -> None:
+def _delete_run(folder: Path, opponents: list[str | None]) -> None:
+    for name in filter(None, opponents):
+        if Path(name).expanduser().resolve().is_relative_to(folder.resolve()):
+            raise ElferError(f"the opponent {name} is in {folder}, so that was not overwritten")
     ours = {CHECKPOINT_FILE, CONFIG_FILE, RUN_FILE, "weights.safetensors", "metrics.csv"}
     paths = visible_files(folder)
     if foreign := [

@@ -72,12 +72,17 @@ class Run:
         with about(path):
             if self._leads and path.exists():
                 self.progress = checkpoint.restore(learner, read_bytes(path, MAX_TENSOR_BYTES))
+            elif self._leads and self._has_trained():
+                raise ElferError("is missing, so the run cannot resume; --init takes its weights")
             if ranks.count() > 1:
                 shared = ranks.from_first(checkpoint.pack(learner, self.progress))
                 self.progress = checkpoint.restore(learner, shared)
         if self._leads and self.progress.updates:
             curve = read_run(self.folder)["curve"]
             self._curve = [point for point in curve if point["steps"] <= self.progress.steps]
+
+    def _has_trained(self) -> bool:
+        return (self.folder / RUN_FILE).exists() and bool(read_run(self.folder).get("updates"))
 
     def begin(self, network: nn.Module) -> None:
         """Start the clock. `network` is what gets evaluated and stored."""

@@ -39,9 +39,14 @@ def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:
     """Every case at every point of the grid with every seed, by the run's folder."""
     table = overridden(read_table(path), overrides)
     with about(path):
+        if "seed" in table:  # as in a run's own config; `seeds` says more
+            table.setdefault("seeds", table.pop("seed"))
         axes = _Axes.parse({key: table.pop(key) for key in _Axes.model_fields if key in table})
         grid, cases = plain_keys("grid", axes.grid), axes.cases or {"": {}}
-        seeds = grid.pop("seed", [table.pop("seed")] if "seed" in table else axes.seeds)
+        seeds = grid.pop("seed", axes.seeds)
+        varied = {*grid, *(key for case in cases.values() for key in plain_keys("a case", case))}
+        if clash := sorted(varied & set(overridden({}, overrides))):
+            raise ElferError(f"varies {clash[0]}, so that cannot be overridden")
         if (count := len(cases) * len(seeds) * math.prod(map(len, grid.values()))) > MAX_RUNS:
             raise ElferError(f"asks for {count:,} runs; the limit is {MAX_RUNS:,}")
         runs = {}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elfer_env import BatchEnv, ElferError, Game, Rules, evaluate, load_agent
+from elfer_env import Agent, BatchEnv, ElferError, Game, Rules, evaluate, load_agent
 
 from helpers import (
     ROOT,
@@ -85,6 +85,9 @@ def test_clairvoyant_is_marked_and_needs_the_state(elfer):
     assert [a["name"] for a in elfer.json("agents") if a["sees_hidden_cards"]] == ["clairvoyant"]
     assert "SEES EVERY HAND" in elfer("agents")
     assert "(sees every hand)" in elfer("eval", "clairvoyant:1", "--games", 4)
+    assert elfer.json("eval", "clairvoyant:1", "--games", 4)["sees_hidden_cards"] == [
+        "clairvoyant:1"
+    ]
     with pytest.raises(ElferError, match=r"needs game\.state"):
         load_agent("clairvoyant").act(Game().observe(0))
 
@@ -187,3 +190,20 @@ def test_bad_names(name, cause):
 def test_fuzzed_names_load_or_are_refused(start, text):
     with contextlib.suppress(ElferError):
         assert load_agent(start + text).name
+
+
+class Dicer(Agent):
+    def act(self, observation):
+        return self.rng.choice(np.flatnonzero(observation["action_mask"]))
+
+
+def test_an_instance_is_named_after_its_class_and_seeded_by_the_evaluation():
+    one, again = (evaluate(Dicer(), players=2, games=40) for _ in "ab")
+    assert (one.agent, one) == ("Dicer", again)
+    assert type("Loaded", (Dicer,), {})().name == "Loaded"
+
+
+@pytest.mark.parametrize("agent", ["blocker", Dicer()], ids=["name", "instance"])
+def test_an_option_that_an_agent_lacks_is_refused(agent):
+    with pytest.raises(ElferError, match="temperature"):
+        load_agent(agent, temperature=1)

@@ -122,3 +122,9 @@ def test_forfeit_ends_only_the_offenders_game():
 def test_bad_arguments(call, cause):
     with pytest.raises(ElferError, match=cause):
         call()
+
+
+def test_reset_deals_the_next_games_unless_it_is_given_a_seed():
+    batch = BatchEnv(Rules(), 2, seed=0)
+    numbers = [batch.reset(seed).game_number.tolist() for seed in (None, None, 0)]
+    assert numbers == [[0, 1], [2, 3], [0, 1]]

@@ -49,6 +49,7 @@ def test_matches_and_forfeits_are_recorded():
     "data",
     [
         codecs.BOM_UTF8 + TEXT.encode(),
+        TEXT.replace('"variant"', '"players": null, "variant"').encode(),
         TEXT.encode("utf-16"),
         TEXT.encode("utf-16-be"),
         TEXT.encode("cp1252"),

@@ -5,7 +5,8 @@ import pyspiel
 import pytest
 from open_spiel.python.algorithms import cfr
 
-from elfer_env import Rules
+from elfer_env import Agent, ElferError, Rules
+from elfer_env.evaluation.exact import exact_exploitability
 from elfer_env.openspiel import load_game
 
 from helpers import ROW_TABLES
@@ -63,3 +64,12 @@ def test_exact_exploitability_and_cfr_run_on_mini(elfer):
     assert (
         (chances.max(axis=1) == 1) & (solver.current_policy().legal_actions_mask.sum(axis=1) > 1)
     ).any()
+
+
+def test_an_agent_that_plays_illegal_moves_has_no_exploitability():
+    class Cheat(Agent):
+        def act_batch(self, observations, masks):
+            return [0] * len(masks)
+
+    with pytest.raises(ElferError, match="Cheat plays illegal moves"):
+        exact_exploitability(Cheat())

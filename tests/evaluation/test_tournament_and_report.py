@@ -64,11 +64,11 @@ def test_a_folder_is_resumed_only_when_asked_and_only_for_the_same_tournament(tm
 def test_a_users_agent_that_cheats_is_reported_with_the_record(elfer, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
     Path("cheating_agent.py").write_text(
-        "class Cheat:\n    def act(self, seen):\n        return 81\n"
+        "class Cheat:\n    def act(self, seen):\n        print(1, flush=True)\n        return 81\n"
     )
-    error = elfer.fails(
-        "tournament", "cheating_agent:Cheat", "random", "--workers", 2, "--out", "t"
-    )
+    agents = ("cheating_agent:Cheat", "random")
+    status, out, (*_, error) = elfer.run("tournament", *agents, "--workers", 2, "--out", "t")
+    assert (status, out) == (2, "")  # nor does what it prints in a worker reach standard output
     assert "cheating_agent:Cheat" in error
     assert "DRAW is illegal" in error
     record = Record.load("t/failure.json")

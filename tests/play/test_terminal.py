@@ -1,5 +1,6 @@
 import io
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 
 from elfer_env import Record
 from elfer_env.core.rules import VARIANTS
+
+from helpers import STORED
 
 
 @pytest.mark.slow
@@ -79,3 +82,12 @@ def test_a_record_is_neither_overwritten_nor_allowed_to_load_code(elfer, monkeyp
     assert "game.json exists" in elfer.fails("play", "--record", "game.json")
     Path("game.json").write_text(Path("game.json").read_text().replace("greedy", "planted:Agent"))
     assert "choose one with --against" in elfer.fails("play", "--resume", "game.json")
+
+
+def test_a_finished_record_stays_as_it_is(elfer):
+    before = Path(shutil.copy(STORED / "record-1.json", "game.json")).read_bytes()
+    assert "played to its end" in elfer.fails("play", "--resume", "game.json")
+    assert "from the record" in elfer.fails("play", "--resume", "game.json", "--rounds", 3)
+    for gif in ("game.json", "."):
+        assert "a file of its own" in elfer.fails("replay", "game.json", "--gif", gif)
+    assert Path("game.json").read_bytes() == before

@@ -44,6 +44,8 @@ def test_configs_as_people_save_them(data, tmp_path):
         ("players = 2\nPlayers = 3", "the key 'players' twice"),
         ('variant = "clasic"', "did you mean 'classic'"),
         ('steps = "1,000"', "steps: '1,000' is ambiguous"),
+        ("steps = 500.000", "steps: 500.000 is ambiguous"),
+        (r'out = "runs\test"', "write a path in TOML with /"),
         ("steps = 1.5", "steps: 1.5 is not a whole number"),
         ("minutes = nan", "minutes: must be a finite number"),
         ("learning_rate = -1", "learning_rate: must be greater than 0"),
@@ -80,3 +82,17 @@ def test_a_sweep_is_every_setting_with_every_seed():
     assert len(runs) == 8
     run = runs["entropy=0.1,learning_rate=0.003/seed-1"]
     assert (run.entropy, run.learning_rate, run.seed, run.players) == (0.1, 0.003, 1, [2])
+
+
+def test_a_sweep_drops_no_setting_silently(tmp_path):
+    (tmp_path / "sweep.toml").write_text("seed = 7\nseeds = [0, 1]\ngrid.players = [2, 3]")
+    assert [run.seed for run in expand(tmp_path / "sweep.toml").values()] == [0, 0, 1, 1]
+    with pytest.raises(ElferError, match="varies players"):
+        expand(tmp_path / "sweep.toml", players=4)
+
+
+@pytest.mark.parametrize("variant", [["mini", "classic"], ["classic", "mini"], "junior"])
+def test_a_stored_config_has_the_tables_that_were_trained(variant, tmp_path):
+    config = load_config(variant=variant)
+    (tmp_path / "config.toml").write_text(config.to_toml())
+    assert load_config(tmp_path / "config.toml").tables() == config.tables()

@@ -93,6 +93,7 @@ def test_a_short_run_learns(algo, steps, floor, tmp_path):
             "players": [2, 6],
             "reward": "points",
         },
+        {"players": 6, "critic": "rollouts"},
         {"variant": "mini", "league": {}, "critic": "observation"},
         {"network": "mlp", "history": False, "league": {"pretrained-easy": 1}},
         {"algo": "sb3", "variant": "ratefix", "players": 3, "opponents": ["random", "counter"]},
@@ -149,6 +150,11 @@ def test_a_run_is_never_overwritten_unasked(elfer):
     with claimed(Path("run"), resume=True):
         assert "in use by another process" in elfer.fails("train", "--out", "run", "--resume")
     assert "unknown agent" in elfer.fails("train", "--out", "run", "--overwrite", "--league", "x=1")
+    for flag in ("--league=run=0.5", "--eval-against=run/weights.safetensors"):
+        assert "is in run" in elfer.fails("train", "--out", "run", "--overwrite", flag)
+    assert "no run to resume" in elfer.fails("train", "--out", "rnu", "--resume", "--minutes", 9)
+    Path("run/checkpoint.safetensors").unlink()
+    assert "is missing" in elfer.fails("train", "--out", "run", "--resume")
     Path("run/notes.txt").touch()
     assert "not part of a run" in elfer.fails("train", "--out", "run", "--overwrite")
     assert Path("run/weights.safetensors").read_bytes() == before
@@ -158,11 +164,10 @@ def test_a_run_is_never_overwritten_unasked(elfer):
 
 
 @pytest.mark.parametrize("key", ["eval_against", "init"])
-def test_a_run_folder_never_makes_us_import_code(key, elfer):
+@pytest.mark.parametrize("name", ["planted:Agent", "Trusted :model.zip"])
+def test_a_run_folder_never_makes_us_import_code(key, name, elfer):
     train(out="run", **TINY)
-    Path("run/config.toml").write_text(
-        f'{key} = "planted:Agent"\n' + Path("run/config.toml").read_text()
-    )
+    Path("run/config.toml").write_text(f'{key} = "{name}"\n' + Path("run/config.toml").read_text())
     Path("planted.py").write_text("open('imported', 'w').close()")
     assert "may not load unasked" in elfer.fails("train", "--out", "run", "--resume")
     load_agent("run")
@@ -204,19 +209,10 @@ def test_a_device_that_is_not_there_is_named(elfer):
 
 
 def test_exploit_reports_a_lower_bound(elfer):
-    Path("tiny.toml").write_text("num_envs = 32\nbatch_size = 2048\neval_games = 20\nthreads = 1")
-    out = elfer(
-        "exploit",
-        "greedy",
-        "--players",
-        3,
-        "--steps",
-        4000,
-        "--games",
-        300,
-        "--config",
-        "tiny.toml",
-    )
+    settings = TINY | {"players": 3, "seed": 5}
+    Path("tiny.toml").write_text("\n".join(f"{key} = {value}" for key, value in settings.items()))
+    out = elfer("exploit", "greedy", "--games", 300, "--config", "tiny.toml")
+    assert run_of("runs/exploit-1")["seed"] == 5
     assert "lower bound" in out
     assert "says nothing of equilibrium" in out
     assert load_config("runs/exploit-1/config.toml").league == {"greedy": 1}
@@ -236,3 +232,5 @@ def test_a_sweep_feeds_a_report(elfer):
         ("width=8", 2),
     ]
     assert Path("r/curves.png").exists()
+    assert "twice" in elfer.fails("report", "s", "s/width=4/seed-3")
+    assert "no house rules" in elfer.fails("report", train(out="blue", drop_blue=False, **TINY))
