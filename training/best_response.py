@@ -6,7 +6,7 @@ from elfer_env import Rules
 from elfer_env.training import exploit
 
 
-def main(agent: str = "blocker", steps: int = 3_000_000, out: str = "runs/best_response"):
+def main(agent: str = "blocker", steps: int = 1_000_000, out: str = "runs/best_response"):
     result = exploit(agent, Rules(players=2), steps=steps, games=2000, out=out)
     print(f"{result['win_rate']:.1%} against {agent}, a lower bound")
 

@@ -7,7 +7,7 @@ from elfer_env import evaluate
 from elfer_env.solo.sb3 import ElferVecEnv
 
 
-def main(steps: int = 1_000_000, out: str = "runs/maskable_ppo.zip"):
+def main(steps: int = 400_000, out: str = "runs/maskable_ppo.zip"):
     env = ElferVecEnv(256, players=2, opponents="blocker", skip_forced=True)
     settings = {"n_steps": 32, "batch_size": 1024, "n_epochs": 2, "learning_rate": 1e-3}
     model = MaskablePPO("MlpPolicy", env, gamma=1.0, seed=0, **settings)

@@ -35,7 +35,7 @@ def load(seed=None, run=RUN):
     return TorchAgent(load_weights(ColourNetwork(), run), seed)
 
 
-def main(steps: int = 2_000_000, out: str = RUN):
+def main(steps: int = 1_000_000, out: str = RUN):
     train(players=2, steps=steps, make_network=ColourNetwork, out=out)
     result = evaluate(load(run=out), "random", players=2, games=2000)
     print(f"{result.win_rate:.1%} against random")

@@ -48,7 +48,7 @@ def configure():
     )
 
 
-def main(steps: int = 40_000, out: str = "runs/rllib.safetensors"):
+def main(steps: int = 16_000, out: str = "runs/rllib.safetensors"):
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(loopback_environment(home))
         import ray

@@ -6,7 +6,7 @@ from elfer_env import evaluate
 from elfer_env.training import train
 
 
-def main(steps: int = 3_000_000, out: str = "runs/self_play"):
+def main(steps: int = 1_000_000, out: str = "runs/self_play"):
     league = {"blocker": 0.4, "greedy": 0.1, "snapshots": 0.2}  # the other 0.3 is pure self-play
     run = train(players=2, steps=steps, league=league, out=out)
     for opponent in ("random", "blocker"):

@@ -15,7 +15,7 @@ def make_env():
     return gymnasium.make("elfer_env:elfer/ElferRaus-v0", **options)
 
 
-def main(steps: int = 200_000, out: str = "runs/subprocess_envs.zip"):
+def main(steps: int = 100_000, out: str = "runs/subprocess_envs.zip"):
     torch.set_num_threads(1)
     env = SubprocVecEnv([make_env] * 2)
     settings = {"n_steps": 1024, "batch_size": 512, "n_epochs": 2, "learning_rate": 1e-3}

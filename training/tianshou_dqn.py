@@ -32,7 +32,7 @@ def make_env():
     return PettingZooEnv(elfer_env.env(players=2, skip_forced=True))
 
 
-def main(steps: int = 150_000, out: str = "runs/tianshou.safetensors"):
+def main(steps: int = 80_000, out: str = "runs/tianshou.safetensors"):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     np.random.seed(0)  # noqa: NPY002  (Tianshou draws from the global generator)

@@ -30,7 +30,7 @@ def play_round(env, actor):
     return decisions
 
 
-def main(steps: int = 40_000, out: str = "runs/torchrl.safetensors"):
+def main(steps: int = 15_000, out: str = "runs/torchrl.safetensors"):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     env = PettingZooWrapper(elfer_env.env(players=2, skip_forced=True), use_mask=True, seed=0)

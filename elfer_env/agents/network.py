@@ -42,7 +42,7 @@ def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tupl
     return actions, log_probs
 
 
-def softmax(logits: Array, masks: Bytes) -> Floats:
+def _softmax(logits: Array, masks: Bytes) -> Floats:
     logits = np.where(masks, logits, np.float32(-1e30))
     weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     probabilities: Floats = weights / weights.sum(axis=1, keepdims=True) * (masks != 0)
@@ -82,13 +82,13 @@ class PolicyAgent(CompiledAgent):
         """The policy's probabilities [game, action], zero where masked, and values [game]."""
         observations, masks = self.checked(observations, action_masks)
         logits, values = self._checked_forward(observations, masks)
-        return softmax(logits, masks), values
+        return _softmax(logits, masks), values
 
     def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
         if self.temperature == 0:
             return certainly(self.act_batch(observations, action_masks), action_masks)
         observations, masks = self.checked(observations, action_masks)
-        return softmax(self._checked_forward(observations, masks)[0] / self.temperature, masks)
+        return _softmax(self._checked_forward(observations, masks)[0] / self.temperature, masks)
 
     def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         players = observations[:, PLAYERS if observations.shape[1] > PLAYERS else ratefix.PLAYERS]

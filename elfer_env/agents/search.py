@@ -9,9 +9,9 @@ import numpy as np
 from elfer_env.agents.base import CompiledAgent, off_turn
 from elfer_env.agents.scripted import blocker_card
 from elfer_env.core import engine
-from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
-from elfer_env.core.cards import ACTIONS, CARDS
-from elfer_env.core.cardset import load, size
+from elfer_env.core.arrays import Array, Bytes, Ints, State
+from elfer_env.core.cards import ACTIONS
+from elfer_env.core.cardset import load
 from elfer_env.core.engine import NO_ACTION
 from elfer_env.core.jit import jit, jit_allocating
 from elfer_env.core.observation import OBSERVATION, STATE
@@ -60,47 +60,6 @@ def _monte_carlo(games: Array, plan: Plan, rng: Array, actions: Ints, worlds: in
         if wins[index] > wins[best] or (wins[index] == wins[best] and action == favourite):
             best = index
     return actions[best], wins[best] / worlds
-
-
-#: Columns of `prospects`.
-PROSPECTS = 5
-
-
-@jit
-def _fewest_cards(game: State, seat: int) -> int:
-    """In any hand but that of `seat`."""
-    fewest = CARDS
-    for other in range(game.players):
-        if other != seat:
-            fewest = min(fewest, size(load(game.hands[other])))
-    return fewest
-
-
-@jit
-def _add_prospect(game: State, action: int, chance: float, out: Floats) -> None:
-    seat = game.player + 0
-    engine.apply(game, action)
-    wins = _roll_out(game) == seat
-    out[0] += chance * wins
-    out[1] += chance * size(load(game.hands[seat])) / 4
-    out[2] += chance * _fewest_cards(game, seat) / 4
-    out[4 - wins] = 1
-
-
-@jit_allocating
-def prospects(games: Array, rows: Ints, chances: Floats) -> Floats:
-    """For critics, as it reads hidden cards: how each game ends if `blocker` plays on.
-
-    Every action with a chance [game, action] is rolled out. The columns are the mover's expected
-    win, cards left and lead, then whether any action wins, and whether any loses.
-    """
-    out, trial = np.zeros((len(rows), PROSPECTS), np.float32), games[:1].copy()
-    for i in range(len(rows)):
-        for action in range(ACTIONS):
-            if chances[i, action] >= 0.01:
-                trial[0] = games[rows[i]]
-                _add_prospect(trial[0], action, chances[i, action], out[i])
-    return out
 
 
 _NODE = np.dtype(

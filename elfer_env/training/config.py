@@ -158,8 +158,8 @@ class SelfPlayConfig(TrainConfig):
     """The self-play trainer's settings."""
 
     algo: str = "selfplay"
-    critic: Annotated[str, one_of("critic", ("state", "rollouts", "observation"))] = "state"
-    """Self-play: the critic sees the observation, the state, or the state and its rollouts."""
+    critic: Annotated[str, one_of("critic", ("state", "observation"))] = "state"
+    """Self-play: what the critic sees. The policy never sees the state."""
     league: Annotated[
         dict[str, Annotated[Number, Field(ge=0, le=1)]],
         BeforeValidator(_shares),

@@ -6,7 +6,6 @@ What decides a round is who waits for whom, so it is given that and not the raw 
 import numpy as np
 from torch import nn
 
-from elfer_env.agents.search import PROSPECTS, prospects
 from elfer_env.core.arrays import Bytes, Floats, Ints
 from elfer_env.core.cardset import is_empty, pop, read_plane
 from elfer_env.core.half_rows import DOWN, UP, grows, length
@@ -25,7 +24,6 @@ from elfer_env.core.observation import (
     VARIANT,
 )
 from elfer_env.core.rules import MAX_PLAYERS
-from elfer_env.envs.batch import BatchEnv
 
 # Columns for each seat. _WAITS_FOR has one for every seat.
 _SIZE, _FITTING, _FREE, _HARMLESS, _NEEDED, _LONGEST, _FROM_PILE, _DEEPEST = range(8)
@@ -100,17 +98,7 @@ def critic_features(states: Bytes, opponents: Ints) -> Floats:
     return features
 
 
-def with_rollouts(
-    features: Floats, env: BatchEnv, games: Ints, chances: Floats, values: Floats
-) -> Floats:
-    """Adds how `blocker` would play each game out, which tells most of the deal's luck.
-
-    The network's own value comes too, so that the critic can weigh it against the rollouts.
-    """
-    return np.column_stack([features, prospects(env._games.states, games, chances), values])
-
-
-def build_critic(rollouts: bool, width: int = 64) -> nn.Module:
+def build_critic(width: int = 64) -> nn.Module:
     """Predicts what the hidden cards add to the network's own value, so it starts at zero.
 
     Alone, these features say too little of the player's own options, and the policy learns less.
@@ -119,7 +107,7 @@ def build_critic(rollouts: bool, width: int = 64) -> nn.Module:
     for parameter in last.parameters():
         nn.init.zeros_(parameter)
     hidden = (
-        nn.Linear(CRITIC_FEATURES + rollouts * (PROSPECTS + 1), width),
+        nn.Linear(CRITIC_FEATURES, width),
         nn.ReLU(True),
         nn.Linear(width, width),
         nn.ReLU(True),

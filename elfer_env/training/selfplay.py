@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elfer_env.agents.network import sample, softmax
+from elfer_env.agents.network import sample
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.chance import derive, generator
 from elfer_env.envs.batch import BatchEnv
 from elfer_env.training import ranks
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SelfPlayConfig
-from elfer_env.training.critic import build_critic, critic_features, with_rollouts
+from elfer_env.training.critic import build_critic, critic_features
 from elfer_env.training.league import LEARNER, League
 from elfer_env.training.networks import TorchAgent
 from elfer_env.training.run import Run
@@ -25,8 +25,7 @@ class SelfPlay:
 
     def __init__(self, config: SelfPlayConfig, run: Run, network: nn.Module) -> None:
         self.config, self.run, self.network = config, run, network
-        self.rollouts = config.critic == "rollouts"
-        self.critic = None if config.critic == "observation" else build_critic(self.rollouts)
+        self.critic = build_critic() if config.critic == "state" else None
         modules = nn.ModuleDict(
             {"network": network} | ({"critic": self.critic} if self.critic else {})
         )
@@ -89,12 +88,9 @@ class SelfPlay:
             "log_prob": log_prob,
         }
         if self.critic:
-            state = critic_features(self.env.state(games), self.league.opponents[games])
-            if self.rollouts:
-                state = with_rollouts(state, self.env, games, softmax(logits, mask), value)
+            columns["state"] = critic_features(self.env.state(games), self.league.opponents[games])
             with torch.inference_mode():
-                value = value + self.critic(self.tensor(state)).cpu().numpy()
-            columns["state"] = state
+                value = value + self.critic(self.tensor(columns["state"])).cpu().numpy()
         self.trajectories.add(games, self.step.player[games], value=value, **columns)
         return action
 

@@ -93,7 +93,6 @@ def test_a_short_run_learns(algo, steps, floor, tmp_path):
             "players": [2, 6],
             "reward": "points",
         },
-        {"players": 6, "critic": "rollouts"},
         {"variant": "mini", "league": {}, "critic": "observation"},
         {"network": "mlp", "history": False, "league": {"pretrained-easy": 1}},
         {"algo": "sb3", "variant": "ratefix", "players": 3, "opponents": ["random", "counter"]},
