@@ -14,6 +14,7 @@ app = typer.Typer()
 
 PLAYERS = range(2, 7)
 SEED = 2024
+SEARCH = ("montecarlo:512", "ismcts:1000")
 EVEN = ["even share", *(f"{100 / players:.1f}" for players in PLAYERS)]
 
 
@@ -68,19 +69,34 @@ def milliseconds(name, players):
 
 
 @app.command()
-def search(games: int = 1000, write: bool = False):
-    rows = []
-    for name in ("montecarlo:512", "ismcts:2000"):
-        for players in (2, 4):
-            ours = evaluate("pretrained", name, players=players, games=games, seed=SEED)
-            cost = f"{milliseconds(name, players):.1f}"
-            rows.append((f"`{name}`", players, cost, ours.estimate.percent()))
-    header = ("agent", "players", "ms a decision", "`pretrained` wins against it (%)")
-    publish("agents/search.md", "strength", f"{table(header, rows)}\n\nOn: {machine()}.", write)
+def search(games: int = 600, write: bool = False):
+    def rate(agent, against, players):
+        return evaluate(agent, against, players=players, games=games, seed=SEED).estimate.percent()
+
+    rows = [
+        (f"`{name}`", rate(name, "blocker", 2), *(rate("pretrained", name, n) for n in (2, 4)))
+        for name in SEARCH
+    ]
+    header = (
+        "agent",
+        "against `blocker`, 2 players",
+        "`pretrained` against it, 2 players",
+        "4 players",
+    )
+    publish("agents/search.md", "strength", table(header, rows), write)
 
 
 @app.command()
-def mini(self_play: str = "runs/mini", iterations: int = 50, write: bool = False):
+def thinking(write: bool = False):
+    rows = [(f"`{name}`", *(f"{milliseconds(name, n):.1f}" for n in (2, 4))) for name in SEARCH]
+    text = (
+        f"{table(('ms a decision', '2 players', '4 players'), rows)}\n\nMeasured on: {machine()}."
+    )
+    publish("agents/search.md", "thinking", text, write)
+
+
+@app.command()
+def mini(self_play: str = "runs/mini", iterations: int = 30, write: bool = False):
     """`self_play` is the run of configs/mini.toml."""
     gains = {f"`{name}`": exact_exploitability(name) for name in ("random", "greedy", "blocker")}
     gains["self-play PPO, likeliest action"] = exact_exploitability(self_play)

@@ -22,7 +22,7 @@ NEWEST = {
 }
 ABOUT = {
     "pretrained": "The strongest self-play network.",
-    "pretrained-medium": "A short run of the same recipe, near blocker's strength.",
+    "pretrained-medium": "A short run of the same trainer, a little above blocker.",
     "pretrained-easy": "A very short run, between greedy and blocker.",
 }
 NAMES = (*NEWEST, *NEWEST.values())

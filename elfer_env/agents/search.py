@@ -173,7 +173,7 @@ class ISMCTSAgent(MonteCarloAgent):
 
     name = "ismcts"
     #: Iterations for each decision.
-    budget = 2000
+    budget = 1000
     _search = staticmethod(_ismcts)
 
 

@@ -170,7 +170,7 @@ def test_names_as_people_type_them(name, full):
         ("pretrained-v9", "unknown agent"),
         ("ismcts:0", "from 1 to 100,000"),
         ("montecarlo:1e9", "from 1 to 100,000"),
-        ("ismcts:lots", "write it like ismcts:2000"),
+        ("ismcts:lots", "write it like ismcts:1000"),
         ("runs/none", "no run folder or weights file"),
         ("no_such_module:Agent", "cannot import no_such_module"),
         ("json:JSONDecoder", "is no agent"),
