@@ -1,8 +1,9 @@
-"""Prints a benchmark's table, and with --write puts it into the page that shows it."""
+"""What the benchmarks share: facts of the machine, and tables that --write puts into the docs."""
 
 import os
 import platform
 import re
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -13,6 +14,13 @@ def machine():
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     name = re.sub(r"\(R\)|\(TM\)| Processor", "", model[1] if model else platform.processor())
     return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def peak_megabytes():
+    import resource  # not on Windows
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def table(header, rows):

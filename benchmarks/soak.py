@@ -5,7 +5,6 @@ A share of them runs again in a second process, with Numba's bounds checks on.
 
 import itertools
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -32,6 +31,8 @@ from elfer_env.core.observation import (
 )
 from elfer_env.core.rounds import state_layout
 from elfer_env.core.rules import VARIANTS
+
+from pages import peak_megabytes
 
 GAMES_AT_ONCE = 512
 LONGEST_GAME = 1000
@@ -97,11 +98,6 @@ def soak(rules, games, seed):
             assert np.abs(step.rewards[done].sum(axis=1)).max() < 1e-5, "not zero-sum"
             ages[done], ended = 0, ended + len(done)
     return ended
-
-
-def peak_megabytes():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def main(games: int = 10_000_000, bounds_checked: int = 300_000, passes: int = 5):

@@ -2,8 +2,8 @@
 
 import json
 import os
-import resource
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +15,7 @@ import typer
 from elfer_env.training import train
 from elfer_env.training.selfplay import SelfPlay
 
-from pages import machine, publish, table
+from pages import machine, peak_megabytes, publish, table
 
 app = typer.Typer()
 
@@ -46,12 +46,11 @@ def one(out: Path, algo: str, threads: int, seconds: float):
 
     settings = {"players": 2, "minutes": seconds / 60, "eval_points": 1, "eval_games": 2}
     train(algo=algo, threads=threads, out=out / "run", progress=progress, **settings)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if not speeds:  # only rank 0 hears of progress
+        return
     result = {name: sum(times) for name, times in spent.items()}
-    result |= {"speed": sorted(speeds)[len(speeds) // 2]}
-    result |= {"megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10)}
-    if os.environ.get("RANK", "0") == "0":
-        (out / "result.json").write_text(json.dumps(result))
+    result |= {"speed": statistics.median(speeds), "megabytes": peak_megabytes()}
+    (out / "result.json").write_text(json.dumps(result))
 
 
 def measure(algo, threads, ranks, seconds):
@@ -68,7 +67,7 @@ def measure(algo, threads, ranks, seconds):
 
 
 @app.callback(invoke_without_command=True)
-def main(context: typer.Context, seconds: float = 12.0, write: bool = False):
+def main(context: typer.Context, seconds: float = 10.0, write: bool = False):
     if context.invoked_subcommand:
         return
     cases = {

@@ -104,7 +104,7 @@ def _checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return (_checked_options(deal) if deal else {}) | given
 
 
-class _Guesses(spaces.Discrete):  # type: ignore[type-arg]  # not generic in older Gymnasium
+class _Guesses(spaces.Discrete):
     """A guess is its own index, so the lowest indices are never legal. `sample` leaves them out."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> np.int64:

@@ -52,7 +52,7 @@ class HalfRowNetwork(_Layers):
         rows, games, tables, choices, slots = (torch.from_numpy(x).to(device) for x in seen)
         rows = self["embed"](rows).relu_()
         starts = torch.searchsorted(games, torch.arange(count, device=device))
-        pooled = _SumRuns.apply(rows, games, starts) * POOL_SCALE
+        pooled = _SumRuns.apply(rows, games, starts) * POOL_SCALE  # type: ignore[no-untyped-call]
         table = self["gather"](torch.cat([pooled, tables], dim=1)).relu_()
         table = table + self["think"](table).relu_()
         advice = self["advise"](table).index_select(0, games[choices])

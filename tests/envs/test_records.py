@@ -84,7 +84,7 @@ def test_records_as_people_save_them(data, tmp_path):
         (TEXT.replace('"pile"', '"moves"'), "the key 'moves' twice"),
         (TEXT[:90], "not valid JSON.* line"),
         ("{}", "not an elfer-record file"),
-        ("", "not valid JSON"),
+        ("", "is empty"),
         ("[" * 100_000, "nested deeper"),
         (" " * 4_000_001, "larger than the limit of 4 MB"),
     ],
