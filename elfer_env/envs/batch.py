@@ -121,7 +121,7 @@ class BatchEnv:
         self.num_envs = count = len(self._games.rows)
         self._settings = _Settings(key, count, bool(skip_forced), for_points)
         self._is_dealt = False
-        self._arrays = (
+        self._arrays: tuple[tuple[Any, Any], ...] = (
             ((count, self._games.observation_size), np.int8),
             ((count, self._games.actions), np.int8),
             ((count,), np.int64),
