@@ -104,7 +104,7 @@ def test_an_illegal_move_gets_its_reason_and_changes_nothing(client):
 
 
 @pytest.mark.parametrize(
-    ("agent", "estimates"), [("pretrained-v0", True), ("ismcts:2000", True), ("blocker", False)]
+    ("agent", "estimates"), [("pretrained-v0", True), ("ismcts:1000", True), ("blocker", False)]
 )
 def test_the_viewer_gives_an_opinion_of_one_seats_decisions(agent, estimates, client):
     game = played(Rules(2, "junior"), 1)

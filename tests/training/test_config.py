@@ -80,7 +80,7 @@ def test_a_flag_overrides_the_file_and_replaces_its_budget():
 def test_a_sweep_is_every_setting_with_every_seed():
     runs = expand(ROOT / "configs/sweeps/grid.toml")
     assert len(runs) == 8
-    run = runs["entropy=0.1,learning_rate=0.003/seed-1"]
+    run = runs["entropy=0.1,learning_rate=3e-3/seed-1"]
     assert (run.entropy, run.learning_rate, run.seed, run.players) == (0.1, 0.003, 1, [2])
 
 

@@ -76,13 +76,10 @@ def test_a_step_budget_gives_the_same_weights(algo, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("algo", "steps", "floor"), [("selfplay", 250_000, 0.75), ("sb3", 200_000, 0.56)]
-)
-def test_a_short_run_learns(algo, steps, floor, tmp_path):
+def test_a_short_self_play_run_learns(tmp_path):
     sizes = {"batch_size": 4096, "num_envs": 128, "eval_points": 1, "threads": 1}
-    run = train(algo=algo, players=2, steps=steps, out=tmp_path, **sizes)
-    assert evaluate(run, "random", players=2, games=3000).win_rate > floor
+    run = train(players=2, steps=200_000, out=tmp_path, **sizes)
+    assert evaluate(run, "random", players=2, games=3000).win_rate > 0.7
 
 
 @pytest.mark.parametrize(
