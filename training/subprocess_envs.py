@@ -7,6 +7,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from elfer_env import evaluate
+from elfer_env.training import HalfRowPolicy
 
 
 def make_env():
@@ -15,11 +16,11 @@ def make_env():
     return gymnasium.make("elfer_env:elfer/ElferRaus-v0", **options)
 
 
-def main(steps: int = 100_000, out: str = "runs/subprocess_envs.zip"):
+def main(steps: int = 50_000, out: str = "runs/subprocess_envs.zip"):
     torch.set_num_threads(1)
     env = SubprocVecEnv([make_env] * 2)
-    settings = {"n_steps": 1024, "batch_size": 512, "n_epochs": 2, "learning_rate": 1e-3}
-    model = MaskablePPO("MlpPolicy", env, gamma=1.0, gae_lambda=0.9, seed=0, **settings)
+    settings = {"n_steps": 1024, "batch_size": 512, "n_epochs": 2, "learning_rate": 3e-3}
+    model = MaskablePPO(HalfRowPolicy, env, gamma=1.0, gae_lambda=0.9, seed=0, **settings)
     model.learn(steps)
     env.close()
     model.save(out)

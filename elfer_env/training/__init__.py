@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from elfer_env.training.best_response import exploit
     from elfer_env.training.launch import train
     from elfer_env.training.networks import HalfRowNetwork, TorchAgent, load_weights, save_weights
+    from elfer_env.training.sb3_policy import HalfRowPolicy
     from elfer_env.training.sweeps import sweep
 
 _WITH_TORCH = {
     "train": "launch",
     "TorchAgent": "networks",
     "HalfRowNetwork": "networks",
+    "HalfRowPolicy": "sb3_policy",
     "load_weights": "networks",
     "save_weights": "networks",
     "exploit": "best_response",
@@ -24,6 +26,7 @@ _WITH_TORCH = {
 
 __all__ = [
     "HalfRowNetwork",
+    "HalfRowPolicy",
     "TorchAgent",
     "TrainConfig",
     "exploit",
@@ -41,5 +44,5 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         require("torch")
         if _WITH_TORCH[name] != "networks":
-            require("tensorboard", "matplotlib")
+            require("tensorboard", "matplotlib", *["sb3_contrib"] * (name == "HalfRowPolicy"))
         return getattr(importlib.import_module(f"{__name__}.{_WITH_TORCH[name]}"), name)

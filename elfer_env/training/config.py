@@ -69,8 +69,12 @@ class TrainConfig(Settings):
     """The torch device, such as cuda."""
     threads: Count = Field(default_factory=_default_threads, ge=1, le=256)
     """Torch threads; by default the cores, up to 4."""
-    network: Annotated[str, one_of("network", ("half_rows", "mlp"))] = "half_rows"
-    """half_rows shares weights over the rows' open ends; mlp reads the plain observation."""
+    network: Annotated[str, one_of("network", ("half_rows", "mlp"))] = Field(
+        default_factory=lambda given: (
+            "mlp" if "ratefix" in given.get("variant", ()) else "half_rows"
+        )
+    )
+    """half_rows shares weights over the rows' open ends; mlp (for ratefix) is a plain one."""
     width: Count = Field(32, ge=1, le=4096)
     """Units in a hidden layer."""
     history: Flag = True
@@ -189,19 +193,19 @@ class SB3Config(TrainConfig):
     algo: str = "sb3"
     opponents: Annotated[list[str], OneOrMore] = []
     """SB3: the agent to train against, or a pool; by default blocker, or counter in ratefix."""
-    network: Annotated[str, one_of("network for sb3", ("mlp",))] = "mlp"
-    width: Count = Field(64, ge=1, le=4096)
     num_envs: Count = Field(256, ge=1, le=100_000)
     batch_size: Count = Field(16_384, ge=2, le=4_000_000)
     minibatch_size: Count = Field(1024, ge=2)
     epochs: Count = Field(2, ge=1, le=1000)
-    learning_rate: Number = Field(2e-3, gt=0)
-    entropy: Number = Field(0.01, ge=0)
+    learning_rate: Number = Field(5e-3, gt=0)
+    entropy: Number = Field(0.03, ge=0)
 
     @model_validator(mode="after")
     def _check_one_table(self) -> Self:
         if len(self.tables()) > 1:
             raise ElferError("sb3 trains on one set of rules; lists are for self-play")
+        if self.variant == ["ratefix"] and self.network != "mlp":
+            raise ElferError("ratefix has no rows, so its network must be mlp")
         return self
 
     def opponent_names(self) -> list[str]:

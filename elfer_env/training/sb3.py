@@ -16,6 +16,7 @@ from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SB3Config
 from elfer_env.training.networks import MLP, set_arrays
 from elfer_env.training.run import Run
+from elfer_env.training.sb3_policy import HalfRowPolicy
 
 _METRICS = {
     "policy_loss": "train/policy_gradient_loss",
@@ -54,8 +55,15 @@ def train_sb3(config: SB3Config, run: Run, start: Weights | None) -> None:
         reward=config.reward,
         skip_forced=True,
     )
+    is_mlp = config.network == "mlp"
+    mlp_options = {
+        "net_arch": [config.width] * 2,
+        "activation_fn": nn.ReLU,
+        "features_extractor_class": _Scaled,
+        "features_extractor_kwargs": {"architecture": architecture},
+    }
     model = MaskablePPO(
-        "MlpPolicy",
+        "MlpPolicy" if is_mlp else HalfRowPolicy,
         env,
         learning_rate=lambda _: run.learning_rate(),
         n_steps=steps,
@@ -67,16 +75,12 @@ def train_sb3(config: SB3Config, run: Run, start: Weights | None) -> None:
         vf_coef=config.value_weight,
         max_grad_norm=config.max_grad_norm,
         device=config.device,
-        policy_kwargs={
-            "net_arch": [config.width] * 2,
-            "activation_fn": nn.ReLU,
-            "features_extractor_class": _Scaled,
-            "features_extractor_kwargs": {"architecture": architecture},
-        },
+        policy_kwargs=mlp_options if is_mlp else {"architecture": architecture},
     )
     logger = Logger(None, [])
     model.set_logger(logger)
-    network = _as_mlp(model.policy, architecture)
+    policy: Any = model.policy
+    network = _as_mlp(policy, architecture) if is_mlp else policy.features_extractor.network
     if start is not None:
         set_arrays(network, start.tensors)
     run.restore(Learner(nn.ModuleDict({"network": network}), model.policy.optimizer))

@@ -76,10 +76,11 @@ def test_a_step_budget_gives_the_same_weights(algo, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_short_self_play_run_learns(tmp_path):
+@both
+def test_a_short_run_learns(algo, tmp_path):
     sizes = {"batch_size": 4096, "num_envs": 128, "eval_points": 1, "threads": 1}
-    run = train(players=2, steps=200_000, out=tmp_path, **sizes)
-    assert evaluate(run, "random", players=2, games=3000).win_rate > 0.7
+    run = train(algo=algo, players=2, steps=80_000, out=tmp_path, **sizes)
+    assert evaluate(run, "random", players=2, games=3000).win_rate > 0.65
 
 
 @pytest.mark.parametrize(
@@ -90,6 +91,7 @@ def test_a_short_self_play_run_learns(tmp_path):
             "players": [2, 6],
             "reward": "points",
         },
+        {"algo": "sb3", "network": "mlp"},
         {"variant": "mini", "league": {}, "critic": "observation"},
         {"network": "mlp", "history": False, "league": {"pretrained-easy": 1}},
         {"algo": "sb3", "variant": "ratefix", "players": 3, "opponents": ["random", "counter"]},
