@@ -96,7 +96,7 @@ def thinking(write: bool = False):
 
 
 @app.command()
-def mini(self_play: str = "runs/mini", iterations: int = 30, write: bool = False):
+def mini(self_play: str = "runs/mini", iterations: int = 15, write: bool = False):
     """`self_play` is the run of configs/mini.toml."""
     gains = {f"`{name}`": exact_exploitability(name) for name in ("random", "greedy", "blocker")}
     gains["self-play PPO, likeliest action"] = exact_exploitability(self_play)

@@ -13,7 +13,7 @@ from elfer_env.training import HalfRowNetwork, save_weights
 
 
 def play_round(env, actor):
-    """The round's decisions, each with the reward that its seat got in the end."""
+    """The round's decisions, with lambda-returns along each seat's own."""
     step, decisions, seats = env.reset(), [], []
     while not step["done"].item():
         seat = env.agent_selection
@@ -25,12 +25,16 @@ def play_round(env, actor):
         decisions.append(decision)
         seats.append(seat)
     decisions = torch.cat(decisions)
-    decisions["value_target"] = torch.cat([step[seat, "reward"] for seat in seats])
+    ahead, targets = {seat: step[seat, "reward"][0] for seat in seats}, []
+    for seat, value in zip(seats[::-1], decisions["state_value"].flip(0), strict=True):
+        targets.append(ahead[seat])
+        ahead[seat] = 0.8 * ahead[seat] + 0.2 * value
+    decisions["value_target"] = torch.stack(targets[::-1])
     decisions["advantage"] = decisions["value_target"] - decisions["state_value"]
     return decisions
 
 
-def main(steps: int = 15_000, out: str = "runs/torchrl.safetensors"):
+def main(steps: int = 30_000, out: str = "runs/torchrl.safetensors"):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     env = PettingZooWrapper(elfer_env.env(players=2, skip_forced=True), use_mask=True, seed=0)
@@ -44,11 +48,11 @@ def main(steps: int = 15_000, out: str = "runs/torchrl.safetensors"):
         return_log_prob=True,
         default_interaction_type="random",
     )
-    loss = ClipPPOLoss(actor, heads, normalize_advantage=True, functional=False)
+    loss = ClipPPOLoss(actor, heads, normalize_advantage=True, functional=False, entropy_coeff=0.05)
     optimizer = torch.optim.Adam(network.parameters(), 3e-3)
     while steps > 0:
         with torch.no_grad():
-            batch = torch.cat([play_round(env, actor) for _ in range(min(32, 1 + steps // 32))])
+            batch = torch.cat([play_round(env, actor) for _ in range(min(16, 1 + steps // 32))])
         steps -= len(batch)
         for _ in range(4):
             optimizer.zero_grad()
