@@ -18,7 +18,7 @@ SCRIPTS = sorted(path for path in (ROOT / "training").glob("*.py") if path.stem 
 def test_script(script, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     if script.stem != "rllib_ppo":
-        runpy.run_path(script)["main"](steps=100 if "torchrl" in script.stem else 2000)
+        runpy.run_path(str(script))["main"](steps=100 if "torchrl" in script.stem else 2000)
     elif importlib.util.find_spec("tree"):  # it changes HOME, so it gets a process of its own
         subprocess.run([sys.executable, script, "--steps", "2000"], check=True)
     else:

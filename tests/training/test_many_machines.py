@@ -83,7 +83,7 @@ def test_ray_gives_the_same_results_without_a_shared_disk_and_survives_a_killed_
         finally:
             cluster.shutdown()
         """
-    loopback = runpy.run_path(ROOT / "training/local_ray.py")["loopback_environment"]
+    loopback = runpy.run_path(str(ROOT / "training/local_ray.py"))["loopback_environment"]
     run(tmp_path / "nodes", program, **loopback(tmp_path / "home"))
     assert not (tmp_path / "die").exists()
     with pytest.MonkeyPatch.context() as patch:
