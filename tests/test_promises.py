@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import inspect
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,14 +12,16 @@ import pytest
 import typer
 
 import elfer_env
-from elfer_env import Record, evaluate
+from elfer_env import OBSERVATION, Agent, BatchEnv, Game, Match, Record, Rules, evaluate, load_agent
 from elfer_env.cli import app
-from elfer_env.evaluation import report, tournament
+from elfer_env.evaluation import AgentError, report, tournament
 from elfer_env.play.web import create_app
-from elfer_env.training import load_config, train
+from elfer_env.solo import ElferGymEnv, ElferVectorEnv
+from elfer_env.solo.sb3 import ElferVecEnv
+from elfer_env.training import HalfRowNetwork, TorchAgent, load_config, sweep, train
 from elfer_env.training.config import ALGOS
 
-from helpers import STORED
+from helpers import ROOT, STORED
 
 PACKAGES = ["", ".agents", ".evaluation", ".training", ".solo", ".render"]
 OTHERS = {
@@ -51,7 +54,29 @@ def described(name, value):
                 yield f"{name}({place if is_placed else '*'}: {each.name}{default})"
 
 
+def instances():
+    """One of each public class, in use."""
+    envs = [elfer_env.env(), elfer_env.parallel_env(), ElferGymEnv(), ElferVectorEnv()]
+    for env in (envs := [*envs, ElferVecEnv(1), BatchEnv(Rules(), 1)]):
+        env.reset()
+    agents = [Agent(), load_agent("pretrained"), load_agent(STORED / "run-1"), load_agent("ismcts")]
+    others = [Match(), Rules(), Record(Game()), evaluate("random", games=1), AgentError("")]
+    return [*envs, *agents, *others, TorchAgent(HalfRowNetwork()), OBSERVATION]
+
+
+def attributes():
+    """Those that our own code sets, and not a library's base class."""
+    code = "".join(p.read_text(encoding="utf-8") for p in ROOT.glob("elfer_env/**/*.py"))
+    for each in instances():
+        names = [name for name in vars(each) if not name.startswith("_")]
+        is_ours = type(each).__mro__[-2].__module__.startswith(("elfer_env", "builtins"))
+        for name in names:
+            if is_ours or re.search(rf"self\.{name}\b", code):
+                yield f"an instance of {type(each).__name__} has {name}"
+
+
 def public_interface():
+    yield from attributes()
     for suffix, names in (dict.fromkeys(PACKAGES) | OTHERS).items():
         module = importlib.import_module(f"elfer_env{suffix}")
         for name in names or module.__all__:
@@ -101,6 +126,30 @@ def test_a_version_1_run_resumes(tmp_path):
     assert curve[-1]["updates"] == 4
 
 
+def test_an_unfinished_version_1_run_of_maskable_ppo_resumes(tmp_path):
+    run = shutil.copytree(STORED / "unfinished-run-1", tmp_path / "run")
+    record = json.loads((train(out=run, resume=True) / "run.json").read_text())
+    assert (record["finished"], record["updates"]) == (True, 4)
+    assert record["curve"][:2] == stored("unfinished-run-1/run.json")["curve"]
+
+
+def test_an_unfinished_version_1_sweep_resumes(tmp_path):
+    out = shutil.copytree(STORED / "unfinished-sweep-1", tmp_path / "out")
+    before = (out / "default/seed-0/weights.safetensors").read_bytes()
+    first, second = sweep(STORED / "unfinished-sweep-1.toml", out, resume=True, workers=1)
+    assert (first / "weights.safetensors").read_bytes() == before
+    assert load_agent(second).weights.about["seed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "variant", "penalty"), [("half-rows", "classic", 21.25), ("ratefix", "ratefix", 29.47)]
+)
+def test_sb3_zips_of_the_first_release_play_as_they_did(name, variant, penalty):
+    agent = f"trusted:{STORED}/sb3-zips-1/{name}.zip"
+    result = evaluate(agent, players=2, variant=variant, games=200)
+    assert result.mean_penalty == pytest.approx(penalty, abs=0.5)
+
+
 @pytest.mark.parametrize(
     ("command", "name", "key", "options"),
     [
@@ -119,3 +168,9 @@ def test_version_1_results_resume_from_their_parts(command, name, key, options, 
         for each in (results, stored(name))
     ]
     assert rounded[0] == rounded[1]
+
+
+if __name__ == "__main__":  # adds what is new to the pinned interface
+    path = STORED / "interface.txt"
+    lines = {*path.read_text(encoding="utf-8").splitlines(), *public_interface()}
+    path.write_text("\n".join(sorted(lines)) + "\n", encoding="utf-8")

@@ -1,0 +1,109 @@
+"""What stored weights and published figures depend on. Running this file adds new entries."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+import elfer_env
+from elfer_env import BatchEnv, Rules, evaluate, load_agent
+from elfer_env.agents.features import encode
+from elfer_env.agents.weights import Weights
+from elfer_env.evaluation import tournament
+from elfer_env.training.critic import critic_features
+
+from helpers import ROW_RULES, STORED
+
+PATH = STORED / "pins-v0.json"
+SHIPPED = Path(elfer_env.__file__).parent / "agents" / "shipped"
+NETWORKS = sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.glob("*-v0/*"))
+
+
+def digest(*arrays):
+    rounded = (np.round(np.asarray(each, float) * 4096).astype("<i8") for each in arrays)
+    return hashlib.sha256(b"".join(each.tobytes() for each in rounded)).hexdigest()[:24]
+
+
+def positions():
+    """Observations, masks and states from every row game, at every stage."""
+    batch, agent = BatchEnv(ROW_RULES, len(ROW_RULES), 3), load_agent("random", 3)
+    step, seen = batch.reset(), []
+    for _ in range(150):
+        seen.append((step.observation, step.action_mask, batch.state()))
+        step = batch.step(agent.act_batch(step.observation, step.action_mask))
+    return map(np.concatenate, zip(*seen, strict=True))
+
+
+def features():
+    observations, _, states = positions()
+    return {
+        "history": digest(*encode(observations, True)),
+        "no history": digest(*encode(observations, False)),
+        "critic": digest(critic_features(states, np.arange(len(states)) % 8)),
+    }
+
+
+def logits(name):
+    observations, masks, _ = (each[::97] for each in positions())
+    scores, values = Weights.load(SHIPPED / name).forward(observations)
+    return np.concatenate([scores[masks == 1], values]).astype(float).round(4).tolist()
+
+
+def results(folder):
+    pairs = [
+        ("random", "greedy", Rules(3, "free_start"), 2),
+        ("greedy", "blocker", Rules(2), 1),
+        ("montecarlo:4", "ismcts:6", Rules(3, "junior"), 1),
+        ("clairvoyant:2", "random", Rules(2), 1),
+        ("counter", "random", Rules(4, "ratefix"), 3),
+    ]
+    found = {
+        f"{one} against {other}": digest(evaluate(one, other, rules, games=90, rounds=rounds).wins)
+        for one, other, rules, rounds in pairs
+    }
+    tournament(["random", "greedy", "blocker"], folder, players=3, games=60, workers=1)
+    found["tournament"] = hashlib.sha256((folder / "games.csv").read_bytes()).hexdigest()[:24]
+    options = {"id": "elfer/ElferRaus-v0", "players": 3, "opponent_pool": ["random", "greedy"]}
+    for name, env in (
+        ("one seat", gymnasium.make(**options)),
+        ("one seat in many games", gymnasium.make_vec(num_envs=5, **options)),
+    ):
+        seen, info = env.reset(seed=2)
+        for _ in range(200):
+            last, reward, done, _, info = env.step(info["action_mask"].argmax(-1))
+            seen = np.append(seen, [last.sum(), np.sum(reward)])
+            if done is True:
+                info = env.reset()[1]
+        found[name] = digest(seen)
+    return found
+
+
+def pinned(key):
+    return json.loads(PATH.read_text())[key]
+
+
+def test_the_features_of_the_networks_and_the_critic():
+    assert features() == pinned("features")
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_logits_and_values_of_each_shipped_network(name):
+    assert logits(name) == pytest.approx(pinned(name), abs=1e-3)
+
+
+def test_the_seeded_results_of_the_shipped_agents(tmp_path):
+    assert results(tmp_path) == pinned("results")
+
+
+if __name__ == "__main__":
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as scratch:
+        new = {"features": features(), "results": results(Path(scratch))}
+    new |= {name: logits(name) for name in NETWORKS}
+    entries = new | (json.loads(PATH.read_text()) if PATH.exists() else {})
+    lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
+    PATH.write_text("{\n" + ",\n".join(lines) + "\n}\n")
