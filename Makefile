@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 ARGS ?=
+# Where torch comes from, if not from PyPI, whose Linux build brings 3 GB of CUDA packages.
+TORCH_INDEX ?=
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # With --no-compile, Python stores bytecode for the few modules that are ever imported.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -23,19 +26,22 @@ lint: .venv/.dev
 benchmark: .venv/.dev
 	$(BIN)/python benchmarks/speed.py --write
 
-# The envs at the lowest versions that pyproject.toml allows.
+# The envs and the command line at the lowest versions that pyproject.toml allows.
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip install --quiet --python .venv-lowest pytest hypothesis
-	.venv-lowest/bin/pytest -q tests/envs
+	.venv-lowest/bin/pytest -q tests/envs tests/test_cli.py
 
 test-rllib: .venv-rllib
 	.venv-rllib/bin/python -m pytest -q tests/training/test_examples.py -k rllib
 
 .venv/.train: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) $(IS_NEW_ENOUGH) || { echo "Python 3.11 or newer is needed: make PYTHON=python3.11"; exit 1; }
+	@# A venv from an older Python, or one that was left without pip, is made anew.
+	{ $(BIN)/python $(IS_NEW_ENOUGH) && $(BIN)/python -c 'import pip'; } 2>/dev/null || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python $(INSTALL) "pip>=25.1"
+	$(if $(TORCH_INDEX),$(BIN)/python $(INSTALL) -c constraints.txt --no-deps --index-url "$(TORCH_INDEX)" torch)
 	$(BIN)/python $(INSTALL) -c constraints.txt -e ".[train]"
 	touch $@
 
@@ -45,7 +51,7 @@ test-rllib: .venv-rllib
 
 # RLlib pins an older Gymnasium than constraints.txt does. Its venv borrows the rest from .venv.
 .venv-rllib: .venv/.dev
-	$(PYTHON) -m venv --clear --without-pip $@
+	$(BIN)/python -m venv --clear --without-pip $@
 	echo "import site; site.addsitedir('$$(echo "$(CURDIR)"/.venv/lib/*/site-packages)')" \
 		> "$$(echo $@/lib/*/site-packages)/borrowed.pth"
 	grep -v '^gymnasium==' constraints.txt > $@/constraints.txt

@@ -12,7 +12,7 @@ import dataclasses
 import itertools
 
 from elfer_env import DRAW, END_TURN, ElferError, Game, Rules, openspiel
-from elfer_env.core import rules, state
+from elfer_env.core import rules
 from elfer_env.evaluation.exact import exact_exploitability
 
 
@@ -68,7 +68,7 @@ def main():
             rules.VARIANTS["mini"] = dataclasses.replace(
                 rules.VARIANTS["mini"], colours=colours, numbers=numbers, hand_sizes={2: hand}
             )
-            state.undealt.cache_clear()
+            rules.undealt.cache_clear()
             openspiel._root.cache_clear()
             games = [each for deal in deals(Rules(variant="mini")) for each in positions(deal)]
             verdict = "no draw" if all(DRAW not in g.legal_actions() for g in games) else None

@@ -16,7 +16,7 @@ import typer
 from elfer_env import BatchEnv, Rules, load_agent
 from elfer_env.core import ratefix
 from elfer_env.core.cards import CARDS, DRAW, END_TURN
-from elfer_env.core.observation import (
+from elfer_env.core.rows.observation import (
     DECK,
     FITS,
     HAND,
@@ -29,7 +29,6 @@ from elfer_env.core.observation import (
     PLAYERS,
     TABLE,
 )
-from elfer_env.core.rounds import state_layout
 from elfer_env.core.rules import VARIANTS
 
 from pages import peak_megabytes
@@ -80,7 +79,7 @@ def check_ratefix(states, rules):
 def soak(rules, games, seed):
     env, agent = BatchEnv(rules, GAMES_AT_ONCE, seed), load_agent("random", seed)
     step, ages, ended = env.reset(), np.zeros(GAMES_AT_ONCE, np.int64), 0
-    high = state_layout(rules).high.view(np.uint8)
+    high = rules.family.state.high.view(np.uint8)
     clock = itertools.count()
     while ended < games:
         if next(clock) % STRIDE == 0:

@@ -4,38 +4,51 @@ Importing it registers `elfer/elfer_raus-v0` with PettingZoo and `elfer/ElferRau
 Gymnasium. It imports no torch.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gymnasium
 import pettingzoo
 
-from elfer_env.core.cards import DRAW, END_TURN, action_name, card_name, parse_card
-from elfer_env.core.deal import Deal
-from elfer_env.core.game import Game
-from elfer_env.core.match import Match
-from elfer_env.core.observation import OBSERVATION, STATE
-from elfer_env.core.rules import Rules
-from elfer_env.envs.aec import env
-from elfer_env.envs.batch import BatchEnv, Step
-from elfer_env.envs.parallel import parallel_env
 from elfer_env.errors import ElferError, IllegalActionError
+from elfer_env.lazy import on_first_use
 from elfer_env.version import ENV_VERSION, __version__
 
 if TYPE_CHECKING:
-    from elfer_env.agents import Agent, load_agent
-    from elfer_env.core.resampling import resample
+    from elfer_env.agents import Agent, RecurrentAgent, load_agent
+    from elfer_env.core.cards import DRAW, END_TURN, action_name, card_name, parse_card
+    from elfer_env.core.deal import Deal
+    from elfer_env.core.game import Game
+    from elfer_env.core.history import Guess, Move, RoundEnd
+    from elfer_env.core.match import Match
+    from elfer_env.core.rows.observation import OBSERVATION, STATE
+    from elfer_env.core.rows.resampling import resample
+    from elfer_env.core.rules import Rules
+    from elfer_env.envs.aec import env
+    from elfer_env.envs.batch import BatchEnv, Step
+    from elfer_env.envs.parallel import parallel_env
     from elfer_env.evaluation.head_to_head import evaluate
     from elfer_env.records import Record
-
-# Imported on first use, which keeps the start quick for those who want only an env.
-_LATER = {
-    "Agent": "agents",
-    "load_agent": "agents",
-    "resample": "core.resampling",
-    "evaluate": "evaluation.head_to_head",
-    "Record": "records",
-}
+else:
+    # On first use: the start stays quick, and the command can report a Numba that will not load.
+    __getattr__ = on_first_use(
+        __name__,
+        {
+            "agents": "Agent RecurrentAgent load_agent",
+            "core.cards": "DRAW END_TURN action_name card_name parse_card",
+            "core.deal": "Deal",
+            "core.game": "Game",
+            "core.history": "Guess Move RoundEnd",
+            "core.match": "Match",
+            "core.rows.observation": "OBSERVATION STATE",
+            "core.rows.resampling": "resample",
+            "core.rules": "Rules",
+            "envs.aec": "env",
+            "envs.batch": "BatchEnv Step",
+            "envs.parallel": "parallel_env",
+            "evaluation.head_to_head": "evaluate",
+            "records": "Record",
+        },
+    )
 
 __all__ = [
     "DRAW",
@@ -48,9 +61,13 @@ __all__ = [
     "Deal",
     "ElferError",
     "Game",
+    "Guess",
     "IllegalActionError",
     "Match",
+    "Move",
     "Record",
+    "RecurrentAgent",
+    "RoundEnd",
     "Rules",
     "Step",
     "__version__",
@@ -64,23 +81,15 @@ __all__ = [
     "resample",
 ]
 
-if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
-        if name not in _LATER:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_LATER[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
-pettingzoo.register("aec", f"elfer/elfer_raus-{ENV_VERSION}", "elfer_env.envs.aec:env")
-pettingzoo.register(
-    "parallel", f"elfer/elfer_raus-{ENV_VERSION}", "elfer_env.envs.parallel:parallel_env"
-)
+pettingzoo.register("aec", "elfer/elfer_raus-v0", "elfer_env.envs.aec:env")
+pettingzoo.register("parallel", "elfer/elfer_raus-v0", "elfer_env.envs.parallel:parallel_env")
 gymnasium.register(
-    f"elfer/ElferRaus-{ENV_VERSION}",
+    "elfer/ElferRaus-v0",
     entry_point="elfer_env.solo.gym_env:ElferGymEnv",
     vector_entry_point="elfer_env.solo.vector:ElferVectorEnv",
 )

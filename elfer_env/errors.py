@@ -2,10 +2,11 @@
 
 import difflib
 import importlib.util
+import logging
 import operator
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 
 class ElferError(ValueError):
@@ -14,6 +15,24 @@ class ElferError(ValueError):
 
 class IllegalActionError(ElferError):
     """An action that the rules do not allow now, or that is no action at all."""
+
+
+class NotResetError(ElferError, AttributeError):
+    """An env was used before its first deal."""
+
+    def __init__(self, message: str = "call reset() first") -> None:
+        super().__init__(message)
+
+
+class UnknownOptionError(ElferError, TypeError):
+    """A keyword that the call does not take."""
+
+    @classmethod
+    def among(cls, name: str, options: Iterable[str]) -> Self:
+        # In Python's own words, which TorchRL looks for when it tries an option out.
+        options = list(dict.fromkeys(options))
+        advice = f"{_guess(name, options)} The options are {', '.join(options)}".strip()
+        return cls(f"got an unexpected keyword argument {quoted(name)}: {advice}")
 
 
 class MissingExtraError(ElferError, ImportError):
@@ -43,6 +62,10 @@ def require(*modules: str) -> None:
             )
 
 
+def warn(text: str) -> None:
+    logging.getLogger("elfer_env").warning("%s", text)
+
+
 def quoted(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     text = repr(value)
@@ -54,11 +77,15 @@ def plain_name(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
 
 
+def _guess(value: object, names: list[str]) -> str:
+    near = difflib.get_close_matches(plain_name(str(value)[:80]), names, n=1)
+    return f"did you mean {near[0]!r}?" if near else ""
+
+
 def unknown(what: str, value: object, names: Iterable[str]) -> ElferError:
     """The error for a name that is not among `names`, with the nearest one."""
     names = list(names)
-    near = difflib.get_close_matches(plain_name(str(value)[:80]), names, n=1)
-    advice = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(names)}"
+    advice = _guess(value, names) or f"choose from {', '.join(names)}"
     return ElferError(f"unknown {what} {quoted(value)}: {advice}")
 
 

@@ -6,10 +6,10 @@ import csv
 import io
 import itertools
 import json
+import math
 import os
 import re
-import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -20,9 +20,12 @@ from elfer_env.errors import ElferError, plain_name, quoted
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 4_000_000
+#: For what the package itself writes: weights, checkpoints, plans and results.
+MAX_STORED_BYTES = 2_000_000_000
 MAX_NESTING = 16
 
-_STRINGS_AND_COMMENTS = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\'[^\'\n]*+\'?|#.*')
+# Python users write `True`, which TOML does not know. Strings and comments are passed over.
+_FLAG = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\'[^\'\n]*+\'?|#.*|(\b(?i:true|false)\b)')
 
 
 @contextlib.contextmanager
@@ -48,13 +51,15 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
 
 def decode(data: bytes) -> str:
     """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, with plain spaces and line ends."""
-    encoding = json.detect_encoding(data)  # by the byte order mark, or by where the zeros are
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if not encoding.startswith("utf-8"):
-            raise ElferError(f"is not valid {encoding} text") from None
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+    import charset_normalizer
+
+    # In this order, because its own ranking takes some short UTF-8 texts for Windows-1252.
+    data = data.removeprefix(codecs.BOM_UTF8)
+    order = [json.detect_encoding(data).replace("-", "_").removesuffix("_sig"), "cp1252", "latin_1"]
+    readings = charset_normalizer.from_bytes(
+        data, threshold=math.inf, cp_isolation=order, preemptive_behaviour=False
+    )
+    text = str(min(readings, key=lambda each: order.index(each.encoding), default=""))
     text = re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
     return text.lstrip("\ufeff").rstrip("\x1a")
 
@@ -66,12 +71,28 @@ def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
     return text
 
 
-def _check_nesting(text: str) -> None:
-    depth = 0
-    for bracket in re.finditer(r"[][{}]", _STRINGS_AND_COMMENTS.sub("", text)):
-        depth += 1 if bracket[0] in "[{" else -1
-        if depth > MAX_NESTING:
-            raise ElferError(f"is nested deeper than the limit of {MAX_NESTING} levels")
+def _parsed(language: str, parse: Callable[[], Any]) -> Any:
+    """What `parse` reads, if it is valid and within the limit of nesting."""
+    try:
+        data = parse()
+        level = [data]
+        for _ in range(MAX_NESTING):
+            inner = (
+                each.values() if isinstance(each, dict) else each
+                for each in level
+                if isinstance(each, dict | list)
+            )
+            level = [*itertools.chain(*inner)]
+        if any(isinstance(each, dict | list) for each in level):
+            raise RecursionError
+    except RecursionError:
+        raise ElferError(f"is nested deeper than the limit of {MAX_NESTING} levels") from None
+    except ValueError as error:
+        reason = (
+            str(error) if isinstance(error, ElferError) else f"is not valid {language}: {error}"
+        )
+        raise ElferError(reason) from None
+    return data
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -91,12 +112,7 @@ def plain_keys(what: str, table: Any) -> dict[str, Any]:
 
 
 def parse_json(text: str) -> Any:
-    _check_nesting(text)
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except ValueError as error:
-        reason = str(error) if isinstance(error, ElferError) else f"is not valid JSON: {error}"
-        raise ElferError(reason) from None
+    return _parsed("JSON", lambda: json.loads(text, object_pairs_hook=_without_repeats))
 
 
 class _Written(float):
@@ -113,20 +129,11 @@ class _Written(float):
         return self.text
 
 
-def parse_toml(text: str) -> dict[str, Any]:
-    _check_nesting(text)
-    if re.search(rf"^[^=#\n]*?(?:\.[^.=#\n]*+){{{MAX_NESTING}}}=", text, re.MULTILINE):
-        raise ElferError(f"has a key nested deeper than the limit of {MAX_NESTING} levels")
-    try:
-        return tomllib.loads(_lower_case_flags(text), parse_float=_Written)
-    except ValueError as error:
-        raise ElferError(f"is not valid TOML: {error}") from None
+def parse_toml(text: str) -> Any:
+    import tomli  # not tomllib, which takes minutes over a long dotted key
 
-
-def _lower_case_flags(text: str) -> str:
-    """Python users write `True`, which TOML does not know."""
-    flag = re.compile(rf"{_STRINGS_AND_COMMENTS.pattern}|(\b(?i:true|false)\b)")
-    return flag.sub(lambda match: match[0].lower() if match[1] else match[0], text)
+    text = _FLAG.sub(lambda match: match[0].lower() if match[1] else match[0], text)
+    return _parsed("TOML", lambda: tomli.loads(text, parse_float=_Written))
 
 
 def stamp(kind: str, version: int) -> dict[str, Any]:
@@ -155,9 +162,9 @@ def check_version(version: Any, kind: str, newest: int) -> None:
         )
 
 
-def read_stamped(path: PathLike, kind: str, newest: int, limit: int = MAX_TEXT_BYTES) -> Any:
+def read_stamped(path: PathLike, kind: str, newest: int) -> Any:
     with about(path):
-        return check_stamp(parse_json(read_text(path, limit)), kind, newest)
+        return check_stamp(parse_json(read_text(path, MAX_STORED_BYTES)), kind, newest)
 
 
 def write_atomically(path: PathLike, data: bytes | str) -> None:
@@ -178,11 +185,15 @@ def write_atomically(path: PathLike, data: bytes | str) -> None:
             partial.unlink()
 
 
+def as_json(data: Any) -> str:
+    return json.dumps(data, indent=1, ensure_ascii=False) + "\n"
+
+
 def write_json(path: PathLike, data: Any) -> None:
-    write_atomically(path, json.dumps(data, indent=1, ensure_ascii=False) + "\n")
+    write_atomically(path, as_json(data))
 
 
-def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+def as_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def as_text(cell: Any) -> Any:
@@ -191,9 +202,8 @@ def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(map(as_text, row) for row in rows)
-    write_atomically(path, text.getvalue())
+    writer.writerows(map(as_text, row) for row in itertools.chain([header], rows))
+    return text.getvalue()
 
 
 @contextlib.contextmanager

@@ -18,9 +18,10 @@ import pyspiel
 
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW, action_name, card_name
 from elfer_env.core.game import Game
-from elfer_env.core.observation import OBSERVATION
-from elfer_env.core.rules import MAX_PLAYERS, Rules
-from elfer_env.errors import ElferError
+from elfer_env.core.rows.observation import OBSERVATION
+from elfer_env.core.rules import Rules
+from elfer_env.core.state import MAX_PLAYERS
+from elfer_env.errors import ElferError, IllegalActionError
 
 NAME = "elfer_raus"
 
@@ -51,7 +52,7 @@ class ElferGame(pyspiel.Game):  # type: ignore[misc]
     def __init__(self, params: dict[str, Any] | None = None) -> None:
         given = _PARAMETERS | (params or {})
         rules = _rules(given)
-        if not rules.is_row_game:
+        if not rules.family.in_turns:
             raise ElferError("OpenSpiel gets the row games only, not ratefix")
         info = pyspiel.GameInfo(
             num_distinct_actions=ACTIONS,
@@ -60,11 +61,14 @@ class ElferGame(pyspiel.Game):  # type: ignore[misc]
             min_utility=-1 / (rules.players - 1),
             max_utility=1.0,
             utility_sum=0.0,
-            # Each card takes at most a draw, a move, an end of turn and a round of passes.
-            max_game_length=len(rules.deck) * (rules.players + 3),
+            max_game_length=rules.most_moves,
         )
         super().__init__(_TYPE, info, given)
         self.rules = rules
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """OpenSpiel's own way skips `__init__`."""
+        return load_game, (self.rules,)
 
     def new_initial_state(self) -> "ElferState":
         return ElferState(self)
@@ -150,6 +154,9 @@ def _root(rules: Rules) -> _Node:
 
 @functools.lru_cache(_REMEMBERED)
 def _child(node: _Node, action: int) -> _Node:
+    is_chance = node.game is None or node.drawn is not None
+    if is_chance and action not in (outcomes := dict(node.chance_outcomes())):
+        raise IllegalActionError(f"chance cannot choose {action} here, only one of {[*outcomes]}")
     if node.game is None:
         return node.dealt(action)
     if node.drawn is None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from elfer_env.core.cards import action_name, card_name, split_names
+from elfer_env.core.cards import card_name, split_names
 from elfer_env.core.game import Game
 from elfer_env.core.match import MAX_ROUNDS, Match
 from elfer_env.core.rules import Rules
@@ -114,12 +114,12 @@ class Record:
 
 
 def _round_to_dict(game: Game) -> dict[str, Any]:
-    deal, turns = game.deal, list[list[str]]()
+    deal, family, turns = game.deal, game.rules.family, list[list[str]]()
     previous = None
     for move, action in zip(game.history, game.actions, strict=True):
-        if move.player != previous if game.rules.is_row_game else move.player == 0:
+        if move.player != previous if family.in_turns else move.player == 0:
             turns.append([])
-        turns[-1].append(action_name(action) if game.rules.is_row_game else str(action))
+        turns[-1].append(family.action_name(action))
         previous = move.player
     return {
         "hands": [" ".join(map(card_name, hand)) for hand in deal.hands],

@@ -1,6 +1,6 @@
-"""The versions that results and stored files are stamped with."""
+"""The release's version, and that of the envs that it makes by default."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-#: Rises when deals, observations, rewards or baselines change; never for speed.
+#: Results and stored files are stamped with their own game's: `Rules.env_version`.
 ENV_VERSION = "v0"

@@ -1,5 +1,8 @@
+import importlib
 import json
 import os
+import sys
+import textwrap
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -54,3 +57,25 @@ class Command:
 def elfer(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Command(capfd)
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """`module(name, code)` writes a user's module, which is then imported as by a new process."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    names = set()
+
+    def forget():
+        for name in names:
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+
+    def write(name, code):
+        (tmp_path / f"{name}.py").write_text(textwrap.dedent(code))
+        names.add(name)
+        forget()
+
+    yield write
+    forget()

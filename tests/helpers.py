@@ -107,3 +107,17 @@ def with_other_hidden_cards(game, seat, rng, swaps=12):
         except (ValueError, AssertionError):  # the others could not have played as they did
             piles[a][i], piles[b][j] = piles[b][j], piles[a][i]
     return twin
+
+
+def stop_at(share):
+    """A `progress` that presses Ctrl-C."""
+
+    def progress(done, *_):
+        if done >= share:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+def toml(settings):
+    return "".join(f"{key} = {value!r}\n" for key, value in settings.items())

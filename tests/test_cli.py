@@ -1,10 +1,14 @@
 import importlib.util
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 from elfer_env import evaluate
+from elfer_env.evaluation.jobs import cores
+
+from helpers import STORED
 
 
 def test_eval_prints_a_table_or_only_json(elfer):
@@ -78,3 +82,47 @@ def test_a_missing_extra_says_what_to_install(elfer, monkeypatch):
 def test_help_lists_the_commands_and_every_training_key(elfer):
     assert all(name in elfer("--help") for name in ("train", "tournament", "report", "replay"))
     assert "--gae-lambda" in elfer("train", "--help")
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("raise SystemExit", "cannot import mine: SystemExit"),
+        ("def Mine(): raise SystemExit(0)", "cannot make mine:Mine: SystemExit"),
+        ("class Mine:\n    def act(self, seen): raise SystemExit", "raised SystemExit"),
+        (
+            "import elfer_env\nclass Mine(elfer_env.Agent):\n    seed = 3",
+            "overwritten its method seed",
+        ),
+    ],
+)
+def test_an_agents_mistake_gets_one_line(code, cause, elfer, module):
+    module("mine", code)
+    assert cause in elfer.fails("eval", "mine:Mine", "--games", 4)
+
+
+def test_substitutes_show_in_every_result(elfer, module):
+    module("mine", "class Mute:\n    def act(self, seen): return -1")
+    given = ("mine:Mute", "--players", 2, "--games", 4, "--illegal", "substitute")
+    assert elfer.json("eval", *given)["illegal_rate"] == 1
+    assert "100.0% of its decisions" in elfer("eval", *given)
+    given += ("--workers", 1)
+    assert elfer.json("tournament", "random", *given)["illegal_rate"] == {
+        "random": 0,
+        "mine:Mute": 1,
+    }
+    assert re.search(r"mine:Mute +100.0%", elfer("tournament", "random", *given))
+    if importlib.util.find_spec("matplotlib"):
+        assert re.search(
+            r"illegal decisions.*( +100.0){4}.*substituted", elfer("report", *given), re.DOTALL
+        )
+
+
+def test_a_flag_that_has_no_effect_is_named(elfer):
+    status, _, notes = elfer.run("replay", STORED / "record-1.json", "--agent", "blocker")
+    assert (status, notes) == (0, ["warning: --agent has no effect without --web"])
+
+
+def test_the_cores_are_those_of_the_containers_quota(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # one of the limits that it reads beside cgroups
+    assert cores() == 1

@@ -21,12 +21,19 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in TEXTS if blocks(page, "python")])
-def test_the_python_snippets_run(page, tmp_path, monkeypatch):
+def test_the_python_snippets_run_and_print_what_their_comments_say(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    for snippet in blocks(page, "python"):
-        exec(compile(snippet, page, "exec"), names)
-    assert {"elfer_env", "Game", "evaluate"} & set(names)
+    printed, snippets = [], blocks(page, "python")
+    names = {
+        "__name__": "__main__",
+        "print": lambda *values: printed.append(" ".join(map(str, values))),
+    }
+    for snippet in snippets:
+        # The page's own budget would take minutes.
+        exec(compile(re.sub(r"learn\([\d_]+\)", "learn(1)", snippet), page, "exec"), names)
+    promised = re.findall(r"# prints (.*)", "".join(snippets))
+    assert promised, "let one line of the page say what it prints"
+    assert [line for line in promised if line not in printed] == [], printed
 
 
 def test_the_commands_and_flags_exist(elfer):
@@ -82,4 +89,5 @@ def test_links_lead_somewhere():
 def test_the_benchmarks_run(command, expected):
     command = [sys.executable, *command.split()]
     done = subprocess.run(command, cwd=ROOT / "benchmarks", capture_output=True, encoding="utf-8")
-    assert expected in done.stdout, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert expected in done.stdout

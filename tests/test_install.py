@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -76,3 +77,16 @@ def test_the_wheel_plays_without_torch_and_trains_with_it(tmp_path):
     ] == installed
     for path in [site / "elfer_env", *installed]:
         path.chmod(0o755)
+
+
+def test_make_names_a_python_that_is_too_old_and_recovers_from_its_venv(tmp_path):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    (old := tmp_path / ".venv/bin/python").parent.mkdir(parents=True)
+    old.write_text("#!/bin/sh\nexit 1\n")
+    old.chmod(0o755)
+    make = ["make", ".venv/.train", "INSTALL=-c pass"]  # installs nothing
+    status, out, _ = run(*make, f"PYTHON={old}", cwd=tmp_path)
+    assert (status, "3.11 or newer is needed" in out) == (2, True)
+    assert run(*make, f"PYTHON={sys.executable}", cwd=tmp_path)[0] == 0
+    assert run(old, "-c", "import pip")[0] == 0

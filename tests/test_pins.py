@@ -10,7 +10,7 @@ import pytest
 
 import elfer_env
 from elfer_env import BatchEnv, Rules, evaluate, load_agent
-from elfer_env.agents.features import encode
+from elfer_env.agents.kinds.half_rows import encode
 from elfer_env.agents.weights import Weights
 from elfer_env.evaluation import tournament
 from elfer_env.training.critic import critic_features

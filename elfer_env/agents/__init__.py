@@ -1,6 +1,6 @@
 """Agents: an observation goes in, an action comes out."""
 
-from elfer_env.agents.base import Agent
+from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.registry import load_agent
 
-__all__ = ["Agent", "load_agent"]
+__all__ = ["Agent", "RecurrentAgent", "load_agent"]

@@ -1,23 +1,21 @@
 """What every agent is: an observation goes in, an action comes out."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
-from elfer_env.core import observation as rows
-from elfer_env.core import ratefix
+from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.cards import ACTIONS
 from elfer_env.core.chance import generator
-from elfer_env.core.refusals import as_action
-from elfer_env.core.rules import ROW_GAMES, VARIANTS, Rules
-from elfer_env.errors import ElferError
+from elfer_env.core.history import Moves
+from elfer_env.core.illegal import as_action
+from elfer_env.core.layout import as_bytes
+from elfer_env.core.rules import ROW_GAMES, VARIANTS, Rules, family_of, variants_of
+from elfer_env.errors import ElferError, quoted
 
 #: Follows the name of an agent that sees hidden cards, wherever it is listed.
 PEEKS = " (sees every hand)"
-
-_ROW_SHAPE = (rows.OBSERVATION.size, ACTIONS)
 
 
 class Agent:
@@ -29,6 +27,8 @@ class Agent:
     variants: tuple[str, ...] = tuple(VARIANTS)
     #: True for `clairvoyant` alone, which the arena hands the full state.
     sees_hidden_cards = False
+    #: A slow agent gets smaller batches, and `search_games` in a report.
+    is_slow = False
 
     def __init_subclass__(cls) -> None:
         if cls.name == Agent.name or cls.name in (base.__name__ for base in cls.__mro__):
@@ -57,9 +57,24 @@ class Agent:
         """[game, action]: exactly how `act_batch` chooses, or None if the agent cannot say."""
         return None
 
+    def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        """[game, action]: the probabilities that the viewer shows."""
+        return self.action_chances(observations, action_masks)
+
     def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         """[game]: the agent's estimate that it wins from a decision, or None if it has none."""
         return None
+
+    def identity(self) -> str:
+        """Text that changes when the agent does, so that `--resume` never mixes two agents.
+
+        By default a digest of its attributes, and of the code and globals that it can reach.
+        """
+        return fingerprint(self)
+
+    def _content(self) -> Any:
+        """What `identity` takes of one of the package's own agents. Stored plans depend on it."""
+        return ()
 
     def check_rules(self, rules: Rules) -> None:
         """Raise if the agent cannot play under these rules."""
@@ -73,32 +88,89 @@ class Agent:
 
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
         """A batch as compiled code needs it, for that has no bounds checks."""
-        seen = np.ascontiguousarray(observations, np.int8)
-        masks = np.ascontiguousarray(action_masks, np.int8)
-        if seen.ndim == masks.ndim == 2 and len(seen) == len(masks):
-            if seen.shape[1] == ratefix.OBSERVATION.size:
-                self._check_variant("ratefix")
-                return seen, masks
-            if (seen.shape[1], masks.shape[1]) == _ROW_SHAPE:
-                if self.variants == ("ratefix",):
-                    self._check_variant("the row games")
+        seen, masks = np.asarray(observations), as_bytes("a mask", action_masks)
+        if family := family_of(seen):
+            if set(variants_of(family)).isdisjoint(self.variants):
+                self._check_variant(family.name)
+            seen = family.observation.checked(seen)
+            if len(seen) == len(masks) == 0 or masks.shape == (
+                len(seen),
+                family.actions(int(seen[:1, family.observation["players"]].sum())).stop,
+            ):
                 return seen, masks
         raise ElferError(
-            f"{self.name} expects observations [game, {_ROW_SHAPE[0]}] and masks "
-            f"[game, {ACTIONS}], not shapes {seen.shape} and {masks.shape}"
+            f"{self.name} expects observations [game, size] and masks [game, action] as an env "
+            f"gives them, not shapes {seen.shape} and {masks.shape}"
         )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
 
 
+class RecurrentAgent(Agent):
+    """An agent with a memory. Override `initial_memory`, and `step` or for speed `step_batch`.
+
+    Each seat of each game has a memory of its own, kept through a match's rounds. The agent is
+    not asked for a move that is the only legal one.
+    """
+
+    #: Also give it `observation["moves"]`: all that its seat saw since it was last asked.
+    wants_moves = False
+
+    def initial_memory(self) -> Any:
+        """A new memory, which may be any object."""
+        return None
+
+    def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
+        """The action, and the memory for the seat's next decision."""
+        if type(self).step_batch is RecurrentAgent.step_batch:
+            raise NotImplementedError(f"{type(self).__name__} must define step or step_batch")
+        seen, mask = as_batch(observation)
+        told = {"moves": [observation["moves"]]} if self.wants_moves else {}
+        actions, memories = self.step_batch(seen, mask, [memory], **told)
+        return int(actions[0]), memories[0]
+
+    def step_batch(
+        self,
+        observations: Bytes,
+        action_masks: Bytes,
+        memories: Sequence[Any],
+        moves: Sequence[Moves] = (),
+    ) -> tuple[Ints, Sequence[Any]]:
+        """Actions [game] and a memory for each game. `moves` is passed only with `wants_moves`."""
+        actions, after = np.empty(len(observations), np.int64), list(memories)
+        for game, memory in enumerate(memories):
+            seen: dict[str, Any] = {
+                "observation": observations[game],
+                "action_mask": action_masks[game],
+            }
+            if self.wants_moves:
+                seen["moves"] = moves[game]
+            action, after[game] = self.step(seen, memory)
+            actions[game] = as_action(action)
+        return actions, after
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> NoReturn:
+        raise ElferError(f"{self.name} has a memory: call step(observation, memory), not act")
+
+
 class CompiledAgent(Agent):
-    """An agent for the row games whose generator compiled code can use."""
+    """An agent for the row games with a second generator, which compiled code can use."""
 
     variants = ROW_GAMES
 
     def seed(self, seed: int | None) -> None:
+        super().seed(seed)
         self._rng = generator(seed, "agent")
+
+
+def reseed(agent: Any, seed: int | None) -> None:
+    if not callable(agent.seed):
+        raise ElferError(
+            f"{agent.name} has overwritten its method seed with {quoted(agent.seed)}: keep the "
+            "number under another name, and call super().__init__(seed)"
+        )
+    agent.seed(seed)
 
 
 def certainly(actions: Ints, masks: Bytes) -> Array:

@@ -7,22 +7,26 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.base import CompiledAgent, as_batch, certainly, off_turn
-from elfer_env.agents.weights import Weights
-from elfer_env.core import ratefix
+from elfer_env.agents.weights import CUSTOM, Weights
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.chance import fraction
-from elfer_env.core.engine import NO_ACTION
-from elfer_env.core.jit import jit_allocating
-from elfer_env.core.observation import PLAYERS
-from elfer_env.core.rules import Rules
+from elfer_env.core.jit import jit
+from elfer_env.core.rules import Rules, family_of
+from elfer_env.core.state import NO_ACTION
 from elfer_env.errors import ElferError, quoted
 
 
-@jit_allocating
 def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tuple[Ints, Floats]:
     """A legal action for each game, and its log-probability. Temperature 0 takes the likeliest."""
-    actions = np.full(len(masks), NO_ACTION)
-    log_probs = np.zeros(len(masks), np.float32)
+    actions, log_probs = np.full(len(masks), NO_ACTION), np.zeros(len(masks), np.float32)
+    _sample(rng, logits, masks, temperature, actions, log_probs)
+    return actions, log_probs
+
+
+@jit
+def _sample(
+    rng: Array, logits: Floats, masks: Bytes, temperature: float, actions: Ints, log_probs: Floats
+) -> None:
     for game in range(len(masks)):
         for action in range(masks.shape[1]):
             if masks[game, action] and (
@@ -39,7 +43,6 @@ def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tupl
                 if fraction(rng) * total < weight:
                     actions[game] = action
         log_probs[game] = (logits[game, actions[game]] - top) / temperature - math.log(total)
-    return actions, log_probs
 
 
 def _softmax(logits: Array, masks: Bytes) -> Floats:
@@ -68,13 +71,18 @@ class PolicyAgent(CompiledAgent):
             raise ElferError(
                 f"{self.name} has {logits.shape[-1]} actions, and this game {masks.shape[1]}"
             )
+        if math.isnan(logits.min(initial=0)) and np.isnan(logits[masks != 0]).any():
+            raise ElferError(f"the network of {self.name} gives NaN")
         return logits, values
+
+    def _content(self) -> Any:
+        return self.temperature
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         logits, _ = self._checked_forward(observations, masks)
         actions, _ = sample(self._rng, logits, masks, self.temperature)
-        if NO_ACTION in actions:
+        if actions.min(initial=0) == NO_ACTION:
             raise off_turn(self.name)
         return actions
 
@@ -90,9 +98,13 @@ class PolicyAgent(CompiledAgent):
         observations, masks = self.checked(observations, action_masks)
         return _softmax(self._checked_forward(observations, masks)[0] / self.temperature, masks)
 
+    def preferences(self, observations: Bytes, action_masks: Bytes) -> Array:
+        return self.evaluate_batch(observations, action_masks)[0]
+
     def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        players = observations[:, PLAYERS if observations.shape[1] > PLAYERS else ratefix.PLAYERS]
-        values = self.evaluate_batch(observations, action_masks)[1]
+        values, family = self.evaluate_batch(observations, action_masks)[1], family_of(observations)
+        assert family is not None
+        players = family.observation.split(observations)["players"]
         chances: Array = np.clip((1 + values * (players - 1)) / players, 0, 1)
         return chances
 
@@ -105,8 +117,27 @@ class PolicyAgent(CompiledAgent):
         return float(self.evaluate_batch(*as_batch(observation))[1][0])
 
 
-class NetworkAgent(PolicyAgent):
+class StoredAgent(PolicyAgent):
     """Plays stored weights, without torch."""
+
+    def weights_for(self, rules: Rules) -> Weights:
+        raise NotImplementedError
+
+    def check_rules(self, rules: Rules) -> None:
+        super().check_rules(rules)
+        weights = self.weights_for(rules)
+        if (shape := weights.architecture.rules).actions != rules.actions:
+            raise ElferError(
+                f"{self.name} plays ratefix for {shape.players} players, not {rules.players}"
+            )
+        if weights.env_version != rules.env_version:
+            raise ElferError(
+                f"{self.name} was made for env {weights.env_version}, not {rules.env_version}"
+            )
+
+
+class NetworkAgent(StoredAgent):
+    """Plays one weights file."""
 
     def __init__(
         self,
@@ -116,14 +147,19 @@ class NetworkAgent(PolicyAgent):
         name: str = "network",
     ) -> None:
         super().__init__(seed, temperature)
-        if weights.architecture.network == "custom":
+        if weights.architecture.network == CUSTOM:
             raise ElferError(
                 f"{name} holds a network of your own, and a file never makes us import code: "
                 "build it, then use elfer_env.training.load_weights and TorchAgent"
             )
-        self.weights, self.name = weights, name
-        if weights.architecture.ratefix_players:
-            self.variants = ("ratefix",)
+        self.weights, self.name, self.variants = weights, name, weights.architecture.variants
+
+    def weights_for(self, rules: Rules) -> Weights:
+        return self.weights
+
+    def _content(self) -> Any:
+        shape = self.weights.architecture
+        return self.temperature, shape.network, shape.history, sorted(self.weights.tensors.items())
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         return self.weights.forward(observations)
@@ -131,11 +167,3 @@ class NetworkAgent(PolicyAgent):
     def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         predicts_wins = self.weights.about.get("reward") == "win"
         return super().win_chances(observations, action_masks) if predicts_wins else None
-
-    def check_rules(self, rules: Rules) -> None:
-        super().check_rules(rules)
-        players = self.weights.architecture.ratefix_players
-        if players not in (None, rules.players):
-            raise ElferError(
-                f"{self.name} plays ratefix for {players} players, not {rules.players}"
-            )

@@ -2,14 +2,15 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.network import PolicyAgent
+from elfer_env.agents.network import StoredAgent
 from elfer_env.agents.weights import Weights
 from elfer_env.core.arrays import Bytes, Floats
 from elfer_env.core.cards import ACTIONS
-from elfer_env.core.observation import PLAYERS, VARIANT
+from elfer_env.core.rows.observation import PLAYERS, VARIANT
 from elfer_env.core.rules import ROW_GAMES, Rules
 from elfer_env.errors import choice
 
@@ -35,7 +36,7 @@ def _weights(name: str, variant: str, players: int) -> Weights:
     return Weights.load(specialist if specialist.exists() else specialist.with_stem("general"))
 
 
-class PretrainedAgent(PolicyAgent):
+class PretrainedAgent(StoredAgent):
     """A shipped network, which picks its weights from the observation."""
 
     variants = ("classic", "number_change", "free_start", "junior")
@@ -45,11 +46,14 @@ class PretrainedAgent(PolicyAgent):
     ) -> None:
         super().__init__(seed, temperature)
         name = choice("pretrained agent", name, NAMES)
-        self.name = NEWEST.get(name, name)
+        self.name = self._folder = NEWEST.get(name, name)
 
     def weights_for(self, rules: Rules) -> Weights:
-        self.check_rules(rules)
-        return _weights(self.name, rules.variant, rules.players)
+        self._check_variant(rules.variant)
+        return _weights(self._folder, rules.variant, rules.players)
+
+    def _content(self) -> Any:
+        return self._folder, self.temperature
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         logits = np.empty((len(observations), ACTIONS), np.float32)
@@ -60,6 +64,6 @@ class PretrainedAgent(PolicyAgent):
             name = dict(enumerate(ROW_GAMES)).get(variant, "this variant")
             self._check_variant(name)
             games = slice(None) if (tables == table).all() else tables == table
-            weights = _weights(self.name, name, players)
+            weights = _weights(self._folder, name, players)
             logits[games], values[games] = weights.forward(observations[games])
         return logits, values

@@ -1,30 +1,27 @@
 """From a name, a path or `module:Class` to an agent."""
 
 import copy
+import functools
 import importlib
 import inspect
 import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from elfer_env.agents.base import Agent
+from elfer_env.agents.base import Agent, reseed
+from elfer_env.agents.blame import FAILURES, blaming
+from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search import ClairvoyantAgent, ISMCTSAgent, MonteCarloAgent
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.chance import checked_seed
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, plain_name, quoted, unknown
-
-#: A name, a run folder, a weights file, `module:Class`, or an object with `act` or `act_batch`.
-AgentLike: TypeAlias = Any
-Factory: TypeAlias = Callable[..., Agent]
-
-#: Agents that were sent to this worker process, by the names they have at the sender.
-PROVIDED: dict[str, Factory] = {}
+from elfer_env.errors import ElferError, MissingExtraError, plain_name, quoted, unknown, warn
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
 SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent)}
@@ -32,16 +29,47 @@ SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, Clairvoyant
 _CLASS = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
 
 
+@dataclass
+class Factory:
+    """Makes fresh agents. It holds what it needs, so it can travel to a worker."""
+
+    make: Callable[..., Agent]
+    #: Whether it is a user's `module:Class`, which might keep what it sees.
+    is_code: bool = False
+
+    def __call__(self, seed: int) -> Agent:
+        return self.make(seed=seed)
+
+    @functools.cached_property
+    def identity(self) -> str:
+        agent = self(0)
+        with blaming(agent.name):
+            return str(type(agent).identity(agent))
+
+
+class _Acts(Protocol):
+    def act(self, observation: Any, /) -> Any: ...
+
+
+class _ActsInBatches(Protocol):
+    def act_batch(self, observations: Any, action_masks: Any, /) -> Any: ...
+
+
+#: A name, a run folder, a weights file, `module:Class`, or an object with `act` or `act_batch`.
+AgentLike: TypeAlias = str | os.PathLike[str] | Factory | _Acts | _ActsInBatches
+
+
 def default_opponent(rules: Rules) -> str:
     """The strongest scripted baseline for a game."""
-    return "blocker" if rules.is_row_game else "counter"
+    return rules.family.baselines[-1]
 
 
 def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
     from elfer_env.agents import pretrained
 
-    return plain_name(name.partition(":")[0]) in SEARCH or name in (*SCRIPTED, *pretrained.NAMES)
+    others = map(plain_name, (*SCRIPTED, *pretrained.NAMES))
+    return plain_name(name.partition(":")[0]) in SEARCH or plain_name(name) in others
 
 
 def names_code(name: str) -> bool:
@@ -60,8 +88,8 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Age
         seed: For the agent's own random generator. An object keeps its own if none is given.
         options: For its constructor, such as `temperature=1` for a network.
     """
-    if isinstance(agent, str | os.PathLike):
-        make = agent_factory(agent)
+    if is_named(agent):
+        make = agent_factory(agent).make
         try:
             inspect.signature(make).bind(seed=seed, **options)
         except TypeError as error:
@@ -71,19 +99,28 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Age
         raise ElferError(f"an agent that is already made takes no options: {', '.join(options)}")
     adopted = _adopted(agent)
     if seed is not None:
-        adopted.seed(seed)
+        reseed(adopted, seed)
     return adopted
 
 
+def is_named(agent: AgentLike) -> bool:
+    """Whether loading it makes a new agent, as against taking the caller's own object."""
+    return isinstance(agent, str | os.PathLike | Factory)
+
+
 def agent_factory(agent: AgentLike) -> Factory:
-    """A function from `seed=` to a fresh agent. It holds what it needs, so it can travel."""
+    """What makes this agent. An object is copied each time."""
+    if isinstance(agent, Factory):
+        return agent
     if isinstance(agent, os.PathLike):
-        return _from_path(Path(agent))
+        return Factory(_from_path(Path(agent)))
     if not isinstance(agent, str):
-        return partial(_reseeded_copy, _adopted(agent))
-    text = agent.strip()
-    if text in PROVIDED:
-        return PROVIDED[text]
+        return Factory(partial(_reseeded_copy, _adopted(agent)))
+    make = _from_name(agent.strip())
+    return Factory(make, getattr(make, "func", None) is _instance)
+
+
+def _from_name(text: str) -> Callable[..., Agent]:
     head, colon, tail = text.partition(":")
     name = plain_name(head)
     if name in SCRIPTED and not colon:
@@ -98,8 +135,8 @@ def agent_factory(agent: AgentLike) -> Factory:
 
     if name in map(plain_name, pretrained.NAMES) and not colon:
         return partial(pretrained.PretrainedAgent, name)
-    if match := _CLASS.fullmatch(text):
-        return partial(_instance, _imported(match[1], match[2]), text)
+    if _CLASS.fullmatch(text):
+        return partial(_instance, imported(text), text)
     # Not pathlib, which raises for odd names.
     path = os.path.expanduser(text) if text.isprintable() else text  # noqa: PTH111
     if os.path.exists(path):  # noqa: PTH110
@@ -118,25 +155,37 @@ def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
     return loaded
 
 
-def _from_path(path: Path) -> Factory:
+def _from_path(path: Path) -> Callable[..., Agent]:
     from elfer_env.agents.network import NetworkAgent
     from elfer_env.agents.weights import Weights
+    from elfer_env.runs import RunFolder
 
     if path.suffix.lower() == ".zip":
         raise ElferError(
             f"{path}: an SB3 zip is a pickle, which can run code. If you trust it, "
             f"name it trusted:{path}"
         )
-    return partial(NetworkAgent, Weights.load(path), name=str(path))
+    weights = Weights.load(path)
+    if RunFolder(path).is_unfinished:
+        warn(f"{path} is unfinished, so this is the network of its last checkpoint")
+    return partial(NetworkAgent, weights, name=str(path))
 
 
-def _imported(module: str, name: str) -> Callable[..., Any]:
-    if "" not in sys.path and str(Path.cwd()) not in sys.path:
+def imported(text: str) -> Any:
+    """The class or function that `module:Class` names."""
+    module, _, name = text.partition(":")
+    if (
+        not module.startswith("elfer_env.")
+        and "" not in sys.path
+        and str(Path.cwd()) not in sys.path
+    ):
         # As `python -m` does, and an installed command does not.
         sys.path.insert(0, str(Path.cwd()))
     try:
         members = vars(importlib.import_module(module))
-    except Exception as error:
+    except MissingExtraError:
+        raise
+    except FAILURES as error:
         raise ElferError(f"cannot import {module}: {type(error).__name__}: {error}") from error
     make: Callable[..., Any] | None = members.get(name)
     if not callable(make):
@@ -148,18 +197,18 @@ def _instance(make: Callable[..., Any], name: str, *, seed: int, **options: Any)
     try:
         takes_seed = "seed" in inspect.signature(make).parameters
         made = make(**({"seed": seed} if takes_seed else {}), **options)
-    except Exception as error:
+    except FAILURES as error:
         raise ElferError(f"cannot make {name}: {type(error).__name__}: {error}") from error
     agent = _adopted(made)
     agent.name = name
     if not takes_seed:
-        agent.seed(seed)
+        reseed(agent, seed)
     return agent
 
 
 def _reseeded_copy(agent: Agent, *, seed: int) -> Agent:
     twin = copy.deepcopy(agent)
-    twin.seed(seed)
+    reseed(twin, seed)
     return twin
 
 
@@ -182,6 +231,10 @@ class _Adopted(Agent):
     def seed(self, seed: int | None) -> None:
         if callable(getattr(self.agent, "seed", None)):
             self.agent.seed(seed)
+
+    def identity(self) -> str:
+        states_it = callable(getattr(self.agent, "identity", None))
+        return str(self.agent.identity()) if states_it else fingerprint(self.agent)
 
     def act(self, observation: Mapping[str, Any]) -> int:
         action: int = getattr(self.agent, "act", super().act)(observation)

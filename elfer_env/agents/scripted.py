@@ -5,16 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from elfer_env.agents.base import Agent, CompiledAgent, certainly, off_turn
-from elfer_env.core import ratefix
 from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.bits.cardset import CardSet, has, is_empty, nth, pop, read_plane, size
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
-from elfer_env.core.cardset import CardSet, has, is_empty, nth, pop, read_plane, size
 from elfer_env.core.chance import below
-from elfer_env.core.engine import NO_ACTION
-from elfer_env.core.half_rows import DOWN, UP, grows, in_one_turn, length
 from elfer_env.core.jit import inlined, jit
-from elfer_env.core.observation import DECK, FITS, HAND, HAS_LAID, TABLE
+from elfer_env.core.ratefix import observation as ratefix
+from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
+from elfer_env.core.rows.observation import DECK, FITS, HAND, HAS_LAID, TABLE
 from elfer_env.core.rules import VARIANTS
+from elfer_env.core.state import NO_ACTION
 
 
 @inlined
@@ -110,7 +110,7 @@ class _Scripted(CompiledAgent):
         observations, action_masks = self.checked(observations, action_masks)
         actions = np.empty(len(observations), np.int64)
         self._choose(self._rng, observations, action_masks, actions)
-        if NO_ACTION in actions:
+        if actions.min(initial=0) == NO_ACTION:
             raise off_turn(self.name)
         return actions
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from elfer_env.agents.base import CompiledAgent, off_turn
 from elfer_env.agents.scripted import blocker_card
-from elfer_env.core import engine
 from elfer_env.core.arrays import Array, Bytes, Ints, State
+from elfer_env.core.bits.cardset import load
 from elfer_env.core.cards import ACTIONS
-from elfer_env.core.cardset import load
-from elfer_env.core.engine import NO_ACTION
 from elfer_env.core.jit import jit, jit_allocating
-from elfer_env.core.observation import OBSERVATION, STATE
-from elfer_env.core.resampling import Plan, Position, draw_world
-from elfer_env.core.state import from_bytes
+from elfer_env.core.layout import as_bytes
+from elfer_env.core.rows import engine
+from elfer_env.core.rows.observation import OBSERVATION, STATE
+from elfer_env.core.rows.resampling import Plan, Position, draw_world
+from elfer_env.core.state import NO_ACTION
 from elfer_env.errors import ElferError, whole_number
 
 MAX_BUDGET = 100_000
@@ -125,6 +125,7 @@ class MonteCarloAgent(CompiledAgent):
     """Rolls each action out over the same sampled worlds."""
 
     name = "montecarlo"
+    is_slow = True
     #: Worlds for each decision.
     budget = 512
     _search: Callable[[Array, Plan, Array, Ints, int], Verdict] = staticmethod(_monte_carlo)
@@ -145,6 +146,9 @@ class MonteCarloAgent(CompiledAgent):
         except ElferError as error:
             raise ElferError(f"{error}; write it like {cls.name}:{cls.budget}") from None
 
+    def _content(self) -> int:
+        return self.budget
+
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         actions: Ints = masks.argmax(axis=1)
@@ -163,7 +167,7 @@ class MonteCarloAgent(CompiledAgent):
         position = Position(seen)
         if actions.tolist() != position.legal_actions():
             raise ElferError(f"{self.name} was given a mask that does not fit the observation")
-        games = from_bytes(position.games.tobytes() * 3, position.rules)
+        games = position.rules.family.states(position.games.tobytes() * 3)
         search = self._search if len(actions) > 1 else _monte_carlo  # a tree needs a choice
         return search(games, position.plans[0], self._rng, actions, self.budget)
 
@@ -185,7 +189,7 @@ class ClairvoyantAgent(MonteCarloAgent):
     sees_hidden_cards = True
 
     def checked(self, observations: Bytes, action_masks: Bytes) -> tuple[Bytes, Bytes]:
-        states = np.ascontiguousarray(observations, np.int8)
+        states = as_bytes("a state", observations)
         if states.shape[1:] != (STATE.size,):
             raise ElferError(f"{self.name} needs game.state() in place of the observation")
         return states, super().checked(states[:, : OBSERVATION.size], action_masks)[1]

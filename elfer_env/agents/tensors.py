@@ -8,22 +8,26 @@ import numpy as np
 import safetensors.numpy
 
 from elfer_env.core.arrays import Array
+from elfer_env.core.rules import FAMILIES
 from elfer_env.errors import ElferError, quoted
 from elfer_env.files import check_stamp, parse_json, stamp
-from elfer_env.version import ENV_VERSION
-
-MAX_TENSOR_BYTES = 2_000_000_000
 
 
-def pack(kind: str, version: int, header: Mapping[str, Any], tensors: Mapping[str, Array]) -> bytes:
-    stamped = {**stamp(kind, version), "env_version": ENV_VERSION, **header}
+def pack(
+    kind: str,
+    version: int,
+    env_version: str,
+    header: Mapping[str, Any],
+    tensors: Mapping[str, Array],
+) -> bytes:
+    stamped = {**stamp(kind, version), "env_version": env_version, **header}
     # safetensors silently scrambles an array that is not contiguous.
     arrays = {name: np.array(tensor, order="C") for name, tensor in tensors.items()}
     return safetensors.numpy.save(arrays, {"elfer": json.dumps(stamped)})
 
 
-def unpack(kind: str, newest: int, data: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header and tensors that `pack` stored."""
+def unpack(kind: str, newest: int, data: bytes) -> tuple[str, dict[str, Any], dict[str, Array]]:
+    """The env version, header and tensors that `pack` stored."""
     if data.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x04\x95")) and data[8:9] != b"{":
         raise ElferError(f"is a zip or a pickle, which can run code, not an elfer-{kind} file")
     try:
@@ -36,14 +40,12 @@ def unpack(kind: str, newest: int, data: bytes) -> tuple[dict[str, Any], dict[st
     if text is None:
         raise ElferError(f"is a safetensors file, but not an elfer-{kind} file")
     header = check_stamp(parse_json(text), kind, newest)
-    if (made_for := header.pop("env_version", None)) != ENV_VERSION:
-        raise ElferError(
-            f"was made for observation version {quoted(made_for)}, and this is {ENV_VERSION!r}"
-        )
+    if (made_for := header.pop("env_version", None)) not in [f.env_version for f in FAMILIES]:
+        raise ElferError(f"was made for observation version {quoted(made_for)}: upgrade elfer-env")
     for name, tensor in tensors.items():
         if not np.isfinite(tensor).all():
             raise ElferError(f"its tensor {quoted(name)} holds NaN or infinity")
-    return header, tensors
+    return made_for, header, tensors
 
 
 def check_shapes(tensors: Mapping[str, Array], shapes: Mapping[str, tuple[int, ...]]) -> None:

@@ -1,34 +1,49 @@
-"""The weights file, and the forward passes that run it without torch."""
+"""The weights file, and the layers that run it without torch."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from elfer_env.agents import tensors
-from elfer_env.agents.features import ROW_FEATURES, TABLE_FEATURES, encode
+from elfer_env.agents.kinds import KINDS
+from elfer_env.agents.kinds.base import Kind
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.cards import ACTIONS, END_TURN
-from elfer_env.core.jit import jit_allocating
-from elfer_env.core.rounds import observation_layout
-from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError
-from elfer_env.files import PathLike, about, plain_keys, read_bytes, write_atomically
-from elfer_env.settings import Count, Settings, one_of
+from elfer_env.core.jit import jit
+from elfer_env.core.rules import Rules, variants_of
+from elfer_env.errors import ElferError, choice
+from elfer_env.files import (
+    MAX_STORED_BYTES,
+    PathLike,
+    about,
+    plain_keys,
+    read_bytes,
+    write_atomically,
+)
+from elfer_env.runs import RunFolder
+from elfer_env.settings import Count, Settings
+from elfer_env.version import ENV_VERSION
 
 WEIGHTS_VERSION = 1
-WEIGHTS_FILE = "weights.safetensors"
-
-#: Keeps the sum over about eight half-rows near the size of one.
-POOL_SCALE = 0.25
+#: In place of a kind: a network of the user's own, which only their code can build.
+CUSTOM = "custom"
 
 
-class Architecture(Settings):
+@functools.cache
+def _like(ratefix_players: int | None) -> Rules:
+    return Rules(ratefix_players, "ratefix") if ratefix_players else Rules()
+
+
+class Architecture(Settings):  # SB3 zips name it here
     """What it takes to rebuild a network. It names no code."""
 
-    network: Annotated[str, one_of("network", ("half_rows", "mlp", "custom"))] = "half_rows"
+    network: Annotated[
+        str, BeforeValidator(lambda name: choice("network", name, [*KINDS, CUSTOM]))
+    ] = "half_rows"
     width: Count = Field(32, ge=1, le=4096)
     history: bool = True
     #: Set for `ratefix` alone, whose number of actions depends on it.
@@ -37,48 +52,20 @@ class Architecture(Settings):
     @property
     def rules(self) -> Rules:
         """Rules with this network's observation and actions."""
-        return Rules(self.ratefix_players, "ratefix") if self.ratefix_players else Rules()
+        return _like(self.ratefix_players)
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.network]
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        """Those that it can play."""
+        return tuple(name for name in variants_of(self.rules.family) if name in self.kind.VARIANTS)
 
     def layers(self) -> dict[str, tuple[int, int]]:
         """The outputs and inputs of each linear layer."""
-        width, wide = self.width, 2 * self.width
-        if self.network == "half_rows":
-            return {
-                "embed": (width, ROW_FEATURES),
-                "gather": (wide, width + TABLE_FEATURES),
-                "think": (wide, wide),
-                "advise": (width, wide),
-                "weigh": (width, width),
-                "score": (1, width),
-                "end_and_value": (2, wide),
-            }
-        inputs = observation_layout(self.rules).size
-        return {
-            "policy_1": (width, inputs),
-            "policy_2": (width, width),
-            "policy_3": (self.rules.actions, width),
-            "value_1": (width, inputs),
-            "value_2": (width, width),
-            "value_3": (1, width),
-        }
-
-    def input_scale(self) -> Floats:
-        """What the MLP multiplies an observation by."""
-        layout = observation_layout(self.rules)
-        scale: Floats = (1 / np.minimum(layout.high, 20)).astype(np.float32)
-        if not self.history and not self.ratefix_players:
-            for name in ("drawn", "laid_by", "waiting"):
-                scale[layout[name]] = 0
-        return scale
-
-
-@jit_allocating
-def _sum_by(groups: Ints, values: Floats, count: int) -> Floats:
-    sums = np.zeros((count, values.shape[1]), np.float32)
-    for row, group in enumerate(groups):
-        for column in range(values.shape[1]):
-            sums[group, column] += values[row, column]
-    return sums
+        return self.kind.layers(self)
 
 
 @dataclass(frozen=True)
@@ -89,53 +76,70 @@ class Weights:
     tensors: dict[str, Array]
     #: How it was trained: `steps`, `seconds`, `seed`, `reward`.
     about: dict[str, Any]
+    #: Of the observations that it was trained on.
+    env_version: str = ENV_VERSION
+
+    def to_bytes(self) -> bytes:
+        header = {"architecture": self.architecture.model_dump(), "about": self.about}
+        return tensors.pack("weights", WEIGHTS_VERSION, self.env_version, header, self.tensors)
 
     def save(self, path: PathLike) -> None:
-        header = {"architecture": self.architecture.model_dump(), "about": self.about}
-        write_atomically(path, tensors.pack("weights", WEIGHTS_VERSION, header, self.tensors))
+        write_atomically(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a weights file, or the one in a run folder."""
-        path = Path(path, WEIGHTS_FILE) if Path(path).is_dir() else path
+        path = Path(path, RunFolder.WEIGHTS) if Path(path).is_dir() else path
         with about(path):
-            data = read_bytes(path, tensors.MAX_TENSOR_BYTES)
-            header, arrays = tensors.unpack("weights", WEIGHTS_VERSION, data)
-            architecture = Architecture.parse(header.get("architecture", ()))
-            if architecture.network != "custom":
-                layers = architecture.layers().items()
-                shapes: dict[str, tuple[int, ...]] = {f"{k}.weight": shape for k, shape in layers}
-                tensors.check_shapes(arrays, shapes | {f"{k}.bias": s[:1] for k, s in layers})
+            data = read_bytes(path, MAX_STORED_BYTES)
+            env_version, header, arrays = tensors.unpack("weights", WEIGHTS_VERSION, data)
+            shape = Architecture.parse(header.get("architecture", ()))
+            if shape.network != CUSTOM:
+                if not shape.variants:
+                    raise ElferError(
+                        f"a {shape.network} network cannot be for {shape.rules.family.name}"
+                    )
+                layers = shape.layers().items()
+                sizes: dict[str, tuple[int, ...]] = {f"{k}.weight": size for k, size in layers}
+                tensors.check_shapes(arrays, sizes | {f"{k}.bias": s[:1] for k, s in layers})
                 arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
-            if architecture.network == "half_rows" and architecture.ratefix_players:
-                raise ElferError("a half_rows network cannot be for ratefix")
-            return cls(architecture, arrays, plain_keys("about", header.get("about", {})))
+            return cls(shape, arrays, plain_keys("about", header.get("about", {})), env_version)
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        """Unmasked logits [game, action] and values [game]. It mirrors `training.networks`."""
-        if self.architecture.network == "mlp":
-            scaled = observations * self.architecture.input_scale()
-            return self._tower("policy", scaled), self._tower("value", scaled)[:, 0]
-        count, seen = len(observations), encode(observations, self.architecture.history)
-        rows = self._relu("embed", seen.rows)
-        pooled = _sum_by(seen.games, rows, count) * np.float32(POOL_SCALE)
-        table = self._relu("gather", np.concatenate([pooled, seen.tables], axis=1))
-        table = table + self._relu("think", table)
-        advice = self._linear("advise", table)[seen.games[seen.choices]]
-        choices = np.maximum(self._linear("weigh", rows[seen.choices]) + advice, 0)
-        logits = _sum_by(seen.slots, self._linear("score", choices), count * ACTIONS)
-        logits = logits.reshape(count, ACTIONS)
-        logits[:, END_TURN], values = self._linear("end_and_value", table).T
-        return logits, values
+        """Unmasked logits [game, action] and values [game]."""
+        seen = self.architecture.rules.family.observation.checked(observations)
+        return self.architecture.kind.forward(_Layers(self.tensors), seen, self.architecture)
 
-    def _linear(self, layer: str, inputs: Array) -> Floats:
-        outputs: Floats = inputs @ self.tensors[f"{layer}.weight"].T
+
+@jit
+def _add_by(groups: Ints, rows: Floats, sums: Floats) -> None:
+    for row, group in enumerate(groups):
+        for column in range(rows.shape[1]):
+            sums[group, column] += rows[row, column]
+
+
+@dataclass
+class _Layers:
+    tensors: dict[str, Array]
+
+    def array(self, values: Array) -> Array:
+        return values
+
+    def linear(self, layer: str, inputs: Array) -> Array:
+        outputs: Array = inputs @ self.tensors[f"{layer}.weight"].T
         outputs += self.tensors[f"{layer}.bias"]
         return outputs
 
-    def _relu(self, layer: str, inputs: Array) -> Floats:
-        outputs = self._linear(layer, inputs)
-        return np.maximum(outputs, 0, out=outputs)
+    def relu(self, inputs: Array) -> Array:
+        return np.maximum(inputs, 0, out=inputs)
 
-    def _tower(self, name: str, inputs: Array) -> Floats:
-        return self._linear(f"{name}_3", self._relu(f"{name}_2", self._relu(f"{name}_1", inputs)))
+    def join(self, parts: Sequence[Array], axis: int) -> Array:
+        return np.concatenate(parts, axis)
+
+    def take(self, rows: Array, indices: Ints) -> Array:
+        return rows[indices]
+
+    def sum_by(self, groups: Ints, rows: Array, count: int, ascending: bool = False) -> Array:
+        sums = np.zeros((count, rows.shape[1]), np.float32)
+        _add_by(groups, rows, sums)
+        return sums

@@ -28,14 +28,10 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
     name = _marked(first.agent, first.sees_hidden_cards)
     title = f"{name}: {first.rules}; the even share is {1 / first.rules.players:.1%}"
     header = ["against", "games" if first.rounds == 1 else f"matches of {first.rounds}"]
-    header += [
-        "win rate",
-        "95% interval",
-        "mean penalty" if first.rules.is_row_game else "cards not taken",
-    ]
+    header += ["win rate", "95% interval", f"mean {first.rules.family.penalty}"]
     rows = [
         [
-            _marked(each.against, each.sees_hidden_cards),
+            ", ".join(_marked(name, each.sees_hidden_cards) for name in each.against.split(", ")),
             f"{each.games:,}",
             f"{each.win_rate:.1%}",
             f"{each.ci95[0]:.1%} to {each.ci95[1]:.1%}",
@@ -44,12 +40,20 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
         for each in results
     ]
     show_table(title, header, rows)
+    if first.illegal == "substitute":
+        say(
+            f"Illegal and substituted: {first.illegal_rate:.1%} of its decisions, and "
+            f"{first.opponents_illegal_rate:.1%} of its opponents'."
+        )
 
 
 def evaluate(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
     against: Annotated[
-        str | None, typer.Option(help="The opponent; by default blocker, or counter in ratefix.")
+        list[str] | None,
+        typer.Option(
+            help="One opponent for all seats, or one flag for each. By default blocker, or counter."
+        ),
     ] = None,
     players: flag.Players = None,
     variant: flag.Variant = "classic",
@@ -58,22 +62,26 @@ def evaluate(
     games: Annotated[int, flag.count("Rounded up to whole deals.")] = 10_000,
     rounds: Annotated[int, flag.count("Make each game a match of this many rounds.")] = 1,
     seed: flag.Seed = 0,
+    illegal: flag.Illegal = "raise",
     record: Annotated[
         Path | None, typer.Option(help="A new folder for every round's record.")
     ] = None,
     json: flag.Json = False,
 ) -> None:
-    """Play an agent from every seat of each deal against copies of an opponent."""
+    """Play an agent from every seat of each deal against its opponents."""
+    if players is None and against and len(against) > 1:
+        players = len(against) + 1
     rules = Rules(players, variant, drop_blue, play_on_after_draw)
     with working("playing") as update:
         try:
             result = evaluation.evaluate(
                 agent,
-                against,
+                against or None,
                 rules,
                 games=games,
                 seed=seed,
                 rounds=rounds,
+                illegal=illegal,
                 record=record,
                 progress=update,
             )
@@ -90,6 +98,7 @@ def tournament(
     play_on_after_draw: flag.PlayOn = False,
     games: Annotated[int, flag.count("For each pairing, and for the mixed tables.")] = 2000,
     seed: flag.Seed = 0,
+    illegal: flag.Illegal = "raise",
     out: flag.Out = None,
     resume: flag.Resume = False,
     workers: flag.WorkerCount = None,
@@ -106,6 +115,7 @@ def tournament(
             rules,
             games=games,
             seed=seed,
+            illegal=illegal,
             resume=resume,
             workers=workers,
             ray=ray,
@@ -122,10 +132,6 @@ def _percent(cell: dict[str, Any] | None) -> str:
     return Estimate(cell["mean"], cell["low"], cell["high"]).percent() if cell else "-"
 
 
-def _elo(rating: dict[str, float]) -> str:
-    return f"{rating['mean']:.0f} ± {rating['high'] - rating['mean']:.0f}"
-
-
 def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
     ratings = results["ratings"]
     names = sorted(ratings, key=lambda name: -ratings[name]["mean"])
@@ -140,15 +146,18 @@ def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
         "Ratings on the Elo scale, with 95% intervals",
         ["agent", "rating", "win rate (%) at mixed tables"],
         [
-            [labels[name], _elo(ratings[name]), _percent(results["mixed"].get(name))]
+            [labels[name], Estimate(**ratings[name]).shown(), _percent(results["mixed"].get(name))]
             for name in names
         ],
     )
     show_table(
-        "Paired differences against the whole field, on the same deals",
+        "Paired differences against the whole field; the intervals hold together at 95%",
         ["agent", "minus", "points"],
         [[labels[d["agent"]], labels[d["minus"]], _percent(d)] for d in results["differences"]],
     )
+    if "illegal" in results:
+        rates = [[labels[name], f"{results['illegal_rate'][name]:.1%}"] for name in names]
+        show_table("Decisions that were illegal and substituted", ["agent", "share"], rates)
 
 
 def report(
@@ -157,6 +166,7 @@ def report(
     variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
     games: Annotated[int, flag.count("For each cell; another number is marked.")] = reports.GAMES,
     search_games: Annotated[int | None, flag.count("The same, for search agents.")] = None,
+    illegal: flag.Illegal = "raise",
     out: flag.Out = None,
     resume: flag.Resume = False,
     workers: flag.WorkerCount = None,
@@ -173,6 +183,7 @@ def report(
             variant=variant,
             games=games,
             search_games=search_games,
+            illegal=illegal,
             resume=resume,
             workers=workers,
             ray=ray,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, warn
 from elfer_env.files import new_folder
 from elfer_env.settings import parse_count
 
@@ -35,11 +35,20 @@ Variant = Annotated[
 DropBlue = Annotated[bool | None, switch("--drop-blue/--no-drop-blue", "Two players omit blue.")]
 PlayOn = Annotated[bool, switch("--play-on-after-draw", "Whoever lays a drawn card may go on.")]
 Seed = Annotated[int, count("Fixes the deals and the agents' random choices.")]
+Illegal = Annotated[
+    str, typer.Option(help="raise stops at an illegal move; substitute plays a legal one.")
+]
 Json = Annotated[bool, switch("--json", "Print the result as JSON, and nothing else.")]
 Out = Annotated[Path | None, typer.Option(help="The output folder; by default a new one in runs/.")]
 Resume = Annotated[bool, switch("--resume", "Go on with the unfinished work in --out.")]
 WorkerCount = Annotated[int | None, count("Local processes; by default one a core.", "--workers")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+
+
+def ignored(reason: str, **flags: object) -> None:
+    """Say so if any of `flags` was given."""
+    if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
+        warn(f"{', '.join(given)} has no effect {reason}")
 
 
 def output_folder(out: Path | None, resume: bool, stem: str) -> Path:

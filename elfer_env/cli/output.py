@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -73,11 +74,24 @@ class _CompileNote(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("elfer_env"):
             self.said = True
-            note("Compiling the engine. This happens once, and takes up to half a minute.")
+            note("Compiling the engine. This happens once, and may take half a minute.")
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-def noting_compilation() -> contextlib.AbstractContextManager[Any]:
-    return event.install_listener("numba:compile", _CompileNote())  # type: ignore[no-any-return]
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"warning: {record.getMessage()}")
+
+
+@contextlib.contextmanager
+def noting() -> Iterator[None]:
+    """Tell of the package's warnings, and of the wait while it compiles."""
+    logger, handler = logging.getLogger("elfer_env"), _Warnings()
+    logger.addHandler(handler)
+    try:
+        with event.install_listener("numba:compile", _CompileNote()):
+            yield
+    finally:
+        logger.removeHandler(handler)

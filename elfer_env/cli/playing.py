@@ -84,6 +84,7 @@ def play(
             raise ElferError("--record, --resume, --adviser and --seat are for the terminal")
         _serve(against, host, port, browser, rules=rules, rounds=rounds, seed=seed)
         return
+    flag.ignored("without --web", host=host != "127.0.0.1", port=port != 8011)
     if record is not None and record.exists():
         raise ElferError(f"{record} exists: go on with --resume, or name a new file")
     if resume is not None:
@@ -128,6 +129,9 @@ def replay(
     """Step through a record, animate it, or let an agent comment on it in the browser."""
     record = Record.load(file)
     game = record.round(round_number)
+    if gif or not web:
+        served = {"web": web, "agent": agent, "host": host != "127.0.0.1", "port": port != 8011}
+        flag.ignored("with --gif" if gif else "without --web", **served)
     if gif is not None:
         if gif.is_dir() or (gif.exists() and gif.samefile(file)):
             raise ElferError(f"--gif needs a file of its own, not {gif}")

@@ -9,18 +9,17 @@ from typing import Annotated, Any
 import typer
 
 from elfer_env import training
-from elfer_env.agents.registry import SCRIPTED
 from elfer_env.cli import options as flag
 from elfer_env.cli.measuring import show_evaluations
 from elfer_env.cli.output import say, show_json, working
 from elfer_env.core.rules import Rules
 from elfer_env.evaluation import evaluate
-from elfer_env.evaluation.curves import read_run
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION
 from elfer_env.files import claimed, stamp, write_json
 from elfer_env.records import RulesTable
+from elfer_env.runs import RunFolder
 from elfer_env.training.config import ALGOS, overridden, read_table
-from elfer_env.version import ENV_VERSION, __version__
+from elfer_env.version import __version__
 
 _SWITCHES = ("drop_blue", "play_on_after_draw", "history")
 
@@ -70,17 +69,16 @@ def train(
         )
     if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:
         return
-    run = read_run(folder)
+    run = RunFolder(folder).record()
     rules = Rules(**run["rules"])
     with working("evaluating"):
-        names = [name for name, agent in SCRIPTED.items() if rules.variant in agent.variants]
-        results = [evaluate(folder, name, rules) for name in names]
+        results = [evaluate(folder, name, rules) for name in rules.family.baselines]
     if json:
         summary = {"out": str(folder), "steps": run["steps"], "seconds": run["seconds"]}
         show_json(summary | {"evaluations": [each.to_dict() for each in results]})
         return
     show_evaluations(results)
-    say(f"{run['steps']:,} decisions in {run['seconds']:.0f} s. Curve: {folder / 'curve.png'}")
+    say(f"{run['steps']:,} decisions in {run['seconds']:.0f} s. Curve: {folder / RunFolder.CURVE}")
 
 
 def exploit(
@@ -106,6 +104,8 @@ def exploit(
     rules = RulesTable.parse({k: v for k, v in given.items() if k in RulesTable.model_fields}).rules
     with working("exploiting") as update:
         if rules.variant == "mini":
+            moot = {"minutes": minutes, "steps": steps, "init": init, "resume": resume}
+            flag.ignored("on mini, where the figure is exact", games=games != 20_000, **moot)
             result = _exploit_exactly(agent, rules, seed or 0, out)
             text = "wins exactly {win_rate:.2%}: the exploitability is {exploitability:.4f}."
         else:
@@ -133,9 +133,9 @@ def _exploit_exactly(agent: str, rules: Rules, seed: int, out: Path | None) -> d
         gain = exact_exploitability(agent, seed, rules)
         result = {**stamp("evaluation", EVALUATION_VERSION), "against": agent, **vars(rules)}
         result |= {"win_rate": (1 + gain) / 2, "exploitability": gain, "lower_bound": False}
-        result |= {"env_version": ENV_VERSION, "package_version": __version__}
+        result |= {"env_version": rules.env_version, "package_version": __version__}
         if out:
-            write_json(out / "exploit.json", result)
+            write_json(out / RunFolder.EXPLOIT, result)
     return result
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from elfer_env.core.arrays import State
 from elfer_env.core.cards import card_name, parse_card, split_names
-from elfer_env.core.ratefix import LOTS
+from elfer_env.core.ratefix.engine import LOTS
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted, whole_number
 
@@ -61,13 +62,14 @@ def shuffled_deck(rules: Rules, hands: Iterable[Cards], pile: Cards) -> list[int
     return cards
 
 
-def checked_lots(rules: Rules, lots: Sequence[int]) -> list[int]:
-    if rules.is_row_game:
+def set_lots(rules: Rules, game: State, lots: Sequence[int]) -> None:
+    drawn = rules.family.lots(game)
+    if drawn is None:
         raise ElferError(f"only ratefix has lots, not {rules.variant}")
     values = [whole_number("a lot", lot, 0, LOTS - 1) for lot in _listed("lots", lots)]
-    if len(values) != rules.hand_size:
-        raise ElferError(f"{rules} needs {rules.hand_size} lots, one a trick, not {len(values)}")
-    return values
+    if len(values) != len(drawn):
+        raise ElferError(f"{rules} needs {len(drawn)} lots, one a trick, not {len(values)}")
+    drawn[:] = values
 
 
 def starter(rules: Rules, first_player: int | None, dealer: int | None) -> int | None:

@@ -8,23 +8,21 @@ import numpy as np
 
 from elfer_env.core import kernels
 from elfer_env.core.arrays import Array, Bytes, Observation
-from elfer_env.core.cards import CARDS, DRAW, parse_action
-from elfer_env.core.cardset import from_slot
 from elfer_env.core.chance import checked_seed, deal_key
-from elfer_env.core.deal import Cards, Deal, checked_lots, parse_cards, shuffled_deck, starter
+from elfer_env.core.deal import Cards, Deal, parse_cards, set_lots, shuffled_deck, starter
 from elfer_env.core.history import Guess, Move, SeatHistory
-from elfer_env.core.refusals import as_action, why_illegal
-from elfer_env.core.rounds import REWARDS, observation_layout, state_layout
-from elfer_env.core.rules import Rules, rules_from
-from elfer_env.core.state import NOBODY, from_bytes, undealt
-from elfer_env.errors import ElferError, IllegalActionError, choice, quoted, whole_number
+from elfer_env.core.illegal import as_action
+from elfer_env.core.rounds import REWARDS
+from elfer_env.core.rules import Rules, rules_from, undealt, why_illegal
+from elfer_env.core.state import NOBODY
+from elfer_env.errors import ElferError, IllegalActionError, choice, whole_number
 
 _FIRST_ROW = np.zeros(1, np.int64)
 
 
 @functools.cache
 def _sizes(rules: Rules) -> tuple[int, int]:
-    return observation_layout(rules).size, rules.actions
+    return rules.family.observation.size, rules.actions
 
 
 class Game:
@@ -54,7 +52,7 @@ class Game:
         rules = rules_from(rules, {})
         first = starter(rules, first_player, dealer)
         number = whole_number("number", number, 0, 2**63 - 1)
-        state = from_bytes(undealt(rules), rules)
+        state = rules.family.states(undealt(rules))
         key = deal_key(checked_seed(seed), held_out)
         kernels.deal_one(state, key, number, NOBODY if first is None else first)
         self._begin(rules, state, first)
@@ -78,22 +76,21 @@ class Game:
         rules = rules_from(rules, {})
         first = starter(rules, first_player, dealer)
         cards = shuffled_deck(rules, hands, pile)
-        state = from_bytes(undealt(rules), rules)
+        state = rules.family.states(undealt(rules))
         state["shuffled"][0, : len(cards)] = cards
         state["first_player"] = first or 0
         if not kernels.start_one(state):
             raise ElferError("no hand holds an 11, so this deal would be shuffled again")
         if lots is not None:
-            values = checked_lots(rules, lots)
-            state["lots"][0, : rules.hand_size] = values
+            set_lots(rules, state[0], lots)
         return cls.__new__(cls)._begin(rules, state, first)
 
     def with_pile(self, pile: Cards) -> Self:
         """A copy of a row game whose pile holds the same cards in this order, top first."""
         cards = parse_cards("pile", pile)
-        if not self.rules.is_row_game or sorted(cards) != sorted(self.pile):
+        if not self.rules.setup.draw_limit or sorted(cards) != sorted(self.pile):
             raise ElferError("with_pile takes the cards of a row game's pile, in any order")
-        twin, start = self.clone(), from_bytes(self._start, self.rules)
+        twin, start = self.clone(), self.rules.family.states(self._start)
         end = self._field("shuffled_size")
         for state in (twin._state, start):
             state["shuffled"][0, end - len(cards) : end] = cards
@@ -101,14 +98,16 @@ class Game:
         return twin
 
     @classmethod
-    def _at(cls, rules: Rules, state: bytes) -> Self:
-        """A game whose history begins at a position that the package itself made."""
-        return cls.__new__(cls)._begin(rules, from_bytes(state, rules), None)
+    def _at(cls, rules: Rules, state: bytes, start: bytes = b"", actions: bytes = b"") -> Self:
+        """A position that the package itself made. By default its history begins there."""
+        game = cls.__new__(cls)._begin(rules, rules.family.states(state), None)
+        game._start, game._actions = start or state, actions
+        return game
 
     def _begin(self, rules: Rules, state: Array, first: int | None) -> Self:
         player = int(state["player"][0])
         if first not in (None, player):
-            reason = "holds the opening 11" if rules.is_row_game else "seals the first guess"
+            reason = "holds the opening 11" if rules.setup.eleven_opens else "seals the first guess"
             raise ElferError(f"first_player cannot be {first}: player {player} {reason}")
         self.rules, self._sizes, self._state = rules, _sizes(rules), state
         self._start, self._actions = state.tobytes(), b""
@@ -139,12 +138,15 @@ class Game:
 
     def play(self, name: str) -> None:
         """Apply an action as a person writes it: `R11`, `rot 11`, `end`, `draw`, or a guess."""
-        if self.rules.is_row_game:
-            self.apply(parse_action(name))
-        elif name.strip().isdecimal() and len(name) < 20:
-            self.apply(int(name))
-        else:
-            raise IllegalActionError(f"a guess must be a whole number, not {quoted(name)}")
+        self.apply(self.rules.family.parse_action(name))
+
+    def substitute(self, action: int) -> int:
+        """`action` if it is legal, else the one that `illegal="substitute"` plays for it."""
+        if self.is_over:
+            raise IllegalActionError("the round is over")
+        actions = np.array([min(max(as_action(action), -1), 128)])
+        kernels.substitute(self._state, _FIRST_ROW, actions, np.empty(1, np.bool_))
+        return int(actions[0])
 
     def play_forced(self) -> None:
         """Play on while there is only one legal action."""
@@ -183,15 +185,9 @@ class Game:
 
     def history_for(self, seat: int) -> SeatHistory:
         """The history with exactly what `seat` saw."""
-        seat, moves = self._seat(seat), list(self.history)
-        sealed_from = len(moves) - len(moves) % self.rules.players
-        for index, move in enumerate(moves):
-            if isinstance(move, Move):
-                moves[index] = move.seen_by(seat)
-            elif index >= sealed_from and move.player != seat:
-                moves[index] = Guess(move.player, None)
-        start = self._at(self.rules, self._start)
-        hand = start.hands[seat] if self.rules.is_row_game else ()
+        seat, family, start = self._seat(seat), self.rules.family, self._at(self.rules, self._start)
+        moves = family.seen_by(self.history, seat, self.rules.players)
+        hand = start.hands[seat] if family.sees_own_hand else ()
         return SeatHistory(seat, start.current_player, hand, tuple(moves))
 
     def _seat(self, seat: int) -> int:
@@ -211,37 +207,26 @@ class Game:
     @property
     def hands(self) -> tuple[tuple[int, ...], ...]:
         """Each seat's cards, ascending. In `ratefix`, the stacks, top first."""
-        if self.rules.is_row_game:
-            return tuple(map(from_slot, self._field("hands")[: self.rules.players]))
-        return tuple(stack[self._field("trick") :] for stack in self._as_dealt()[0])
+        return self.rules.family.hands(self._state[0])
 
     @property
     def table(self) -> tuple[int, ...]:
         """The cards that lie face up, ascending."""
-        if self.rules.is_row_game:
-            return from_slot(self._field("table"))
-        return tuple(np.flatnonzero(self._field("taken_by") != NOBODY).tolist())
+        return self.rules.family.table(self._state[0])
 
     @property
     def pile(self) -> tuple[int, ...]:
         """Top first. In `ratefix`, the cards that stay out."""
-        pile = self._as_dealt()[1]
-        return pile[len(pile) - self._field("pile_size") :] if self.rules.is_row_game else pile
+        return self.rules.family.pile(self._state[0])
 
     def state(self) -> Bytes:
         """The current player's observation, followed by all that is hidden."""
-        out = np.empty((1, state_layout(self.rules).size), np.int8)
+        out = np.empty((1, self.rules.family.state.size), np.int8)
         kernels.reveal(self._state, _FIRST_ROW, out)
         return out.ravel()
 
     def _field(self, name: str) -> Any:
         return self._state[name][0]
-
-    def _as_dealt(self) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...]]:
-        cards = tuple(self._field("shuffled")[: self._field("shuffled_size")].tolist())
-        size, players = self.rules.hand_size, self.rules.players
-        hands = tuple(cards[seat * size : (seat + 1) * size] for seat in range(players))
-        return hands, cards[players * size :]
 
     # The result
 
@@ -287,8 +272,8 @@ class Game:
             start.table != self.rules.laid_out
         ):
             raise ElferError("this game was resampled in mid-round, so it has no deal")
-        tricks = self.rules.hand_size
-        lots = None if self.rules.is_row_game else tuple(self._field("lots")[:tricks].tolist())
+        drawn = self.rules.family.lots(self._state[0])
+        lots = None if drawn is None else tuple(drawn.tolist())
         return Deal(start.hands, start.pile, start.current_player, lots)
 
     @property
@@ -308,25 +293,7 @@ class Game:
     def history(self) -> tuple[Move | Guess, ...]:
         """Every move so far, hidden cards included. `history_for` has one seat's view."""
         game = self._at(self.rules, self._start)
-        record = game._record_move if self.rules.is_row_game else game._record_guess
-        return tuple(map(record, self._actions))
-
-    def _record_move(self, action: int) -> Move | Guess:
-        player, pile = self._player, self.pile if action == DRAW else ()
-        self.apply(action)
-        if action != DRAW:
-            return Move(player, action, action if action < CARDS else None)
-        *kept, last = pile[: len(pile) - len(self.pile)]
-        if last in self.table:
-            return Move(player, action, last, tuple(kept))
-        return Move(player, action, None, (*kept, last))
-
-    def _record_guess(self, action: int) -> Move | Guess:
-        player, tops = self._player, tuple(stack[0] for stack in self.hands)
-        self.apply(action)
-        if player < self.rules.players - 1:
-            return Guess(player, action)
-        return Guess(player, action, tops, int(self._field("taken_by")[tops[0]]))
+        return tuple(self.rules.family.move(game, action) for action in self._actions)
 
     def __repr__(self) -> str:
         status = "over" if self.is_over else f"player {self._player} to move"

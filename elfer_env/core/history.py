@@ -56,3 +56,18 @@ class SeatHistory(NamedTuple):
     #: The cards it was dealt; none in `ratefix`, where the stacks lie face down.
     hand: tuple[int, ...]
     moves: tuple[Move | Guess, ...]
+
+
+class RoundEnd(NamedTuple):
+    """The end of a round in a match, when the scores are called out."""
+
+    #: By seat.
+    penalties: tuple[int, ...]
+    #: The cards that the viewer was left with.
+    hand: tuple[int, ...]
+
+
+class Moves(tuple[Move | Guess | RoundEnd, ...]):
+    """What a seat saw since it was last asked. Its own moves are those whose `player` is `seat`."""
+
+    seat: int

@@ -1,10 +1,15 @@
-"""The project's one Numba decorator, whose cache cannot go stale.
+"""The project's Numba decorators, whose cache can go neither stale nor bad.
 
 Numba's own cache notices changes to a function's own file only, so a cached caller would keep
 running old rules. Here the cache folder is named by a hash of everything a compiled function may
-use: the files of `core` and those of its own package.
+use: the files of `core` and those of its own layer. This takes private parts of Numba, which is
+why pyproject.toml caps its version.
+
+A function that Python calls returns numbers or nothing, and fills arrays that the caller made.
+Returning arrays in a tuple crashes the process if Ctrl-C came during the call.
 """
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -12,11 +17,13 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
+
+from elfer_env.errors import ElferError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,7 +34,7 @@ _CORE = Path(__file__).parent
 def cache_folder(package: Path = _CORE) -> Path | None:
     """Where the compiled code of `package` is kept; None if nowhere is writable."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in sorted({*_CORE.glob("*.py"), *package.glob("*.py")}):
+    for source in sorted({*_CORE.rglob("*.py"), *package.rglob("*.py")}):
         digest.update(source.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("elfer-env")
     folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
@@ -39,44 +46,60 @@ def cache_folder(package: Path = _CORE) -> Path | None:
     return folder
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Loads machine code without first importing all of Numba's compiler, which takes a second.
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time, so one that is damaged or cannot be written counts as empty."""
 
-    Only for code that allocates nothing: Numba's memory runtime is set up with the compiler.
-    """
+    def __init__(self, function: Callable[..., Any], folder: Path, allocates: bool) -> None:
+        # Numba reads these settings here, and users' own functions must not see ours.
+        before = numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES
+        numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES = str(folder), ""
+        try:
+            super().__init__(function)
+        finally:
+            numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES = before
+        self._allocates = allocates
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if self._allocates:  # this imports the compiler and its memory runtime, and takes a second
+            target_context.refresh()
         try:
             return self._load_overload(sig, target_context)
-        except (AttributeError, OSError, TypeError):  # a private method, so it may change
-            return super().load_overload(sig, target_context)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
 
 
-def _compile(function: F, **options: Any) -> F:
-    folder = cache_folder(Path(inspect.getfile(function)).parent)
-    # Numba reads this setting as it decorates, and users' own functions must not see ours.
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        # nogil, not parallel: OpenMP does not survive a fork once torch is loaded.
-        decorate = numba.njit(cache=folder is not None, nogil=True, error_model="numpy", **options)
-        compiled = decorate(function)
-        if folder is not None and not options["_nrt"]:
-            compiled._cache = _QuickCache(function)
-        return cast(F, compiled)
-    finally:
-        numba.config.CACHE_DIR = before
+def _refuse(*_: Any) -> NoReturn:
+    raise ElferError("the engine runs only when compiled: unset NUMBA_DISABLE_JIT")
+
+
+def _compile(function: F, allocates: bool, **options: Any) -> F:
+    if numba.config.DISABLE_JIT:
+        return cast(F, _refuse)
+    # nogil, not parallel: OpenMP does not survive a fork once torch is loaded.
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=allocates, **options)(function)
+    parents = Path(inspect.getfile(function)).parents
+    layer = next((each for each in parents if each.parent == _CORE.parent), parents[0])
+    if folder := cache_folder(layer):
+        compiled._cache = _Cache(function, folder, allocates)
+    return cast(F, compiled)
 
 
 def jit(function: F) -> F:
     """Compile a function that allocates nothing, so threads share no reference counts."""
-    return _compile(function, _nrt=False)
+    return _compile(function, False)
 
 
 def inlined(function: F) -> F:
     """Like `jit`, for a small helper that only compiled code calls."""
-    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return _compile(function, False, forceinline=True, no_cpython_wrapper=True)
 
 
 def jit_allocating(function: F) -> F:
-    """Compile a function that makes arrays, lists or dicts of its own."""
-    return _compile(function, _nrt=True)
+    """Compile a function that makes arrays of its own to work in."""
+    return _compile(function, True)

@@ -2,7 +2,7 @@
 
 from elfer_env.core import rounds
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.jit import jit
+from elfer_env.core.jit import inlined, jit
 from elfer_env.core.state import NOBODY
 
 REFUSED, OVER = -2, -1
@@ -55,13 +55,31 @@ def first_illegal(games: Array, rows: Ints, actions: Ints) -> int:
 
 
 @jit
-def apply(games: Array, rows: Ints, actions: Ints) -> None:
+def substitute(games: Array, rows: Ints, actions: Ints, replaced: Array) -> None:
     for i, row in enumerate(rows):
-        rounds.apply_or_forfeit(games[row], actions[i])
+        replaced[i] = not rounds.is_legal(games[row], actions[i])
+        if replaced[i]:
+            actions[i] = rounds.substitute(games[row], actions[i])
+
+
+@inlined
+def _note(log: Array, row: int, action: int) -> None:
+    """A log [game, 1 + action] starts with its length. An empty one is not kept."""
+    if len(log):
+        log[row, 0] += 1
+        log[row, log[row, 0]] = action
 
 
 @jit
-def play_forced(games: Array, rows: Ints, except_seats: Ints) -> None:
+def apply(games: Array, rows: Ints, actions: Ints, log: Array) -> None:
+    for i, row in enumerate(rows):
+        rounds.apply_or_forfeit(games[row], actions[i])
+        if games[row].forfeited == NOBODY:
+            _note(log, row, actions[i])
+
+
+@jit
+def play_forced(games: Array, rows: Ints, except_seats: Ints, log: Array) -> None:
     """Play each game's forced moves, but stop at a move of the seat given for it."""
     for i, row in enumerate(rows):
         game = games[row]
@@ -70,6 +88,13 @@ def play_forced(games: Array, rows: Ints, except_seats: Ints) -> None:
             if action < 0:
                 break
             rounds.apply(game, action)
+            _note(log, row, action)
+
+
+@jit
+def players(games: Array, rows: Ints, out: Ints) -> None:
+    for i, row in enumerate(rows):
+        out[i] = OVER if games[row].over else games[row].player
 
 
 @jit

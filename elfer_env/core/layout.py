@@ -1,12 +1,43 @@
 """Named slices of a flat array of small integers."""
 
+import collections
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from elfer_env.core.arrays import Array
+from elfer_env.core.arrays import Array, Bytes
+from elfer_env.core.jit import jit
+from elfer_env.errors import ElferError
+
+_AS_GIVEN = "pass it as the env gave it, not scaled or normalised (by VecNormalize, for one)"
+
+
+def as_bytes(what: str, values: Any) -> Bytes:
+    """`values` as compiled code takes them. Any type will do that loses nothing on the way."""
+    array = np.asarray(values)
+    if array.dtype == np.int8:
+        return np.ascontiguousarray(array)
+    if array.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore"):
+            cast = array.astype(np.int8, order="C")
+        if (cast == array).all():
+            return cast
+    raise ElferError(f"{what} must hold small whole numbers: {_AS_GIVEN}")
+
+
+@jit
+def _first_stray(batch: Bytes, high: Bytes, players: int) -> int:
+    """The first row with a value out of bounds, or -1."""
+    for row in range(len(batch)):
+        strays = np.uint8(batch[row, players] < 2)
+        for column in range(len(high)):  # no branch, so that it becomes vector instructions
+            strays |= np.uint8(np.uint8(batch[row, column]) > np.uint8(high[column]))
+        if strays:
+            return row
+    return -1
 
 
 class Field(NamedTuple):
@@ -44,6 +75,18 @@ class Layout:
         batch = array.shape[:-1]
         return {f.name: array[..., self[f.name]].reshape((*batch, *f.shape)) for f in self}
 
+    def checked(self, observations: Any) -> Bytes:
+        """A batch [game, size] within the fields' bounds, since compiled code checks none."""
+        batch = as_bytes("an observation", observations)
+        if batch.shape[1:] != (self.size,):
+            raise ElferError(f"expected observations [game, {self.size}], not {list(batch.shape)}")
+        if (row := _first_stray(batch, self.high, self._slices["players"].start)) >= 0:
+            parts = self.split(batch[row])
+            strays = (f for f in self if parts[f.name].min() < 0 or parts[f.name].max() > f.high)
+            name = next((field.name for field in strays), "players")
+            raise ElferError(f"the field {name!r} of an observation is out of bounds: {_AS_GIVEN}")
+        return batch
+
     def space(self) -> spaces.Space[Any]:
         return spaces.Box(np.zeros_like(self.high), self.high, dtype=np.int8)
 
@@ -56,3 +99,10 @@ class Layout:
             shape = " × ".join(map(str, f.shape)) or "1"
             lines.append(f"| {index} | `{f.name}` | {shape} | 0–{f.high} | {f.meaning} |")
         return "\n".join(lines)
+
+
+def columns(**widths: int) -> Any:
+    """Named offsets that compiled code takes as constants. The last, `size`, is the total."""
+    starts = itertools.accumulate(widths.values(), initial=0)
+    record: Any = collections.namedtuple("record", [*widths, "size"])  # type: ignore[misc]
+    return record(*starts)

@@ -1,56 +1,47 @@
-"""A round from deal to reward, the same for both engines."""
+"""A round from deal to reward, the same for every family."""
 
 from typing import Any
 
 from numba.extending import overload
 
-from elfer_env.core import engine, observation, ratefix
 from elfer_env.core.arrays import Array, Bytes, State
-from elfer_env.core.cardset import load, pop
+from elfer_env.core.bits.cardset import load, pop
 from elfer_env.core.chance import below, seed_game, shuffle
-from elfer_env.core.engine import NO_ACTION
 from elfer_env.core.jit import inlined, jit
-from elfer_env.core.layout import Layout
-from elfer_env.core.rules import Rules
-from elfer_env.core.state import NOBODY
+from elfer_env.core.rules import FAMILIES
+from elfer_env.core.state import NO_ACTION, NOBODY
 
 REWARDS = ("win", "points")
 
 
-def observation_layout(rules: Rules) -> Layout:
-    return observation.OBSERVATION if rules.is_row_game else ratefix.OBSERVATION
-
-
-def state_layout(rules: Rules) -> Layout:
-    return observation.STATE if rules.is_row_game else ratefix.STATE
-
-
-def _of_its_engine(for_rows: Any) -> Any:
-    """`for_rows`, or its namesake in `ratefix`: the type of the state decides at compile time."""
+def _of_its_family(name: str) -> Any:
+    """The function of that name in a game's family, which its state's type tells the compiler."""
 
     def function(game: State, *args: Any) -> Any:
         raise NotImplementedError("only compiled code can call this")
 
     def choose(game: Any, *args: Any) -> Any:
-        chosen = for_rows if "table" in game.fields else getattr(ratefix, for_rows.__name__)
+        (family,) = (each for each in FAMILIES if set(each.dtype.names or ()) == set(game.fields))
+        (chosen,) = (vars(module)[name] for module in family.compiled if name in vars(module))
         call = lambda game, *args: chosen(game, *args)  # noqa: E731
-        call.__qualname__ = f"either.{for_rows.__name__}"  # cached code is linked by name
+        call.__qualname__ = f"either.{name}"  # cached code is linked by name
         return call
 
     overload(function, jit_options={"forceinline": True}, strict=False)(choose)
     return function
 
 
-start = _of_its_engine(engine.start)
-is_legal = _of_its_engine(engine.is_legal)
-forced_action = _of_its_engine(engine.forced_action)
-apply = _of_its_engine(engine.apply)
-penalty = _of_its_engine(engine.penalty)
-worst_penalty = _of_its_engine(engine.worst_penalty)
-points = _of_its_engine(engine.points)
-write_mask = _of_its_engine(engine.write_mask)
-observe = _of_its_engine(observation.observe)
-reveal = _of_its_engine(observation.reveal)
+start = _of_its_family("start")
+is_legal = _of_its_family("is_legal")
+forced_action = _of_its_family("forced_action")
+substitute = _of_its_family("substitute")
+apply = _of_its_family("apply")
+penalty = _of_its_family("penalty")
+worst_penalty = _of_its_family("worst_penalty")
+points = _of_its_family("points")
+write_mask = _of_its_family("write_mask")
+observe = _of_its_family("observe")
+reveal = _of_its_family("reveal")
 
 
 @jit

@@ -1,21 +1,30 @@
 """The variants, as data for the engine, and the `Rules` that choose among them."""
 
-from collections.abc import Iterable, Mapping
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from elfer_env.core.cards import ACTIONS, NUMBERS, card_id
-from elfer_env.errors import ElferError, choice, quoted, unknown, whole_number
+from elfer_env.core.arrays import Array, State
+from elfer_env.core.bits.cardset import to_slot
+from elfer_env.core.cards import NUMBERS, card_id
+from elfer_env.core.family import Family
+from elfer_env.core.ratefix.family import RATEFIX
+from elfer_env.core.rows.family import ROWS
+from elfer_env.core.state import MAX_PLAYERS
+from elfer_env.errors import ElferError, UnknownOptionError, choice, quoted, whole_number
 
-MAX_PLAYERS = 6
+FAMILIES = (ROWS, RATEFIX)
 
 
 @dataclass(frozen=True)
 class Variant:
     """How one game on the rule sheet differs from the others."""
 
+    family: Family = ROWS
     #: Cards dealt to each seat, by the number of players.
     hand_sizes: Mapping[int, int] = field(
         default_factory=lambda: {2: 20, 3: 20, 4: 15, 5: 12, 6: 10}
@@ -36,7 +45,7 @@ class Variant:
     draw_limit: int = 3
 
 
-#: The observation holds a variant's place in this table, so new ones go at the end.
+#: The observation holds a variant's place among its family's, so new ones go at the end.
 VARIANTS = {
     "classic": Variant(eleven_opens=True),
     "number_change": Variant(starting_numbers=(10, 11, 12)),
@@ -52,10 +61,18 @@ VARIANTS = {
     "mini": Variant(
         hand_sizes={2: 3}, colours=1, numbers=range(7, 15), may_drop_blue=False, eleven_opens=True
     ),
-    "ratefix": Variant(hand_sizes={2: 20, 3: 13, 4: 10, 5: 8, 6: 7}, may_drop_blue=False),
+    "ratefix": Variant(
+        RATEFIX, hand_sizes={2: 20, 3: 13, 4: 10, 5: 8, 6: 7}, may_drop_blue=False, draw_limit=0
+    ),
 }
-ROW_GAMES = tuple(name for name in VARIANTS if name != "ratefix")
 _GERMAN_NAMES = {"zahlenwechsel": "number_change", "auslosen": "free_start"}
+
+
+def variants_of(family: Family) -> tuple[str, ...]:
+    return tuple(name for name, variant in VARIANTS.items() if variant.family is family)
+
+
+ROW_GAMES = variants_of(ROWS)
 
 
 def variant_name(name: object) -> str:
@@ -107,7 +124,7 @@ class Rules:
                 f"not for {players} in {variant}"
             )
         play_on = _flag("play_on_after_draw", play_on_after_draw)
-        if play_on and variant not in ROW_GAMES:
+        if play_on and not VARIANTS[variant].draw_limit:
             raise ElferError(f"play_on_after_draw does not apply to {variant}: nobody draws")
         vars(self).update(
             players=players, variant=variant, drop_blue=drop_blue, play_on_after_draw=play_on
@@ -118,13 +135,22 @@ class Rules:
         return VARIANTS[self.variant]
 
     @property
+    def family(self) -> Family:
+        return VARIANTS[self.variant].family
+
+    @property
+    def env_version(self) -> str:
+        """Of the deals, observations, rewards and baselines."""
+        return self.family.env_version
+
+    @property
     def is_row_game(self) -> bool:
-        return self.variant in ROW_GAMES
+        return self.family is ROWS
 
     @property
     def starter_by_lot(self) -> bool:
         """Whether the starter is drawn by lot, and so may be given instead."""
-        return self.is_row_game and not self.setup.eleven_opens
+        return self.family.in_turns and not self.setup.eleven_opens
 
     @property
     def hand_size(self) -> int:
@@ -134,7 +160,12 @@ class Rules:
     @property
     def actions(self) -> int:
         """The length of the action mask."""
-        return ACTIONS if self.is_row_game else NUMBERS * self.players + 1
+        return self.family.actions(self.players).stop
+
+    @property
+    def most_moves(self) -> int:
+        """No round is longer: each card takes at most a draw, a move, an end and all passes."""
+        return len(self.deck) * (self.players + 3)
 
     @property
     def deck(self) -> tuple[int, ...]:
@@ -158,12 +189,16 @@ class Rules:
         return text + ", play on after a draw" * self.play_on_after_draw
 
 
-def rules_from(rules: Rules | None, options: Mapping[str, Any]) -> Rules:
-    """The rules for a call that takes either a `Rules` or its fields."""
+def rules_from(
+    rules: Rules | None, options: Mapping[str, Any], *callers: Callable[..., Any]
+) -> Rules:
+    """The rules for a call that takes either a `Rules` or its fields, beside those of `callers`."""
     names = [each.name for each in fields(Rules)]
     for name in options:
         if name not in names:
-            raise unknown("option", name, names)
+            taken = (p for each in callers for p in inspect.signature(each).parameters.values())
+            others = [each.name for each in taken if each.default is not each.empty]
+            raise UnknownOptionError.among(name, [*names, *others])
     if rules is None:
         return Rules(**options)
     if not isinstance(rules, Rules):
@@ -171,3 +206,28 @@ def rules_from(rules: Rules | None, options: Mapping[str, Any]) -> Rules:
     if options:
         raise ElferError(f"give either rules or {', '.join(options)}, not both")
     return rules
+
+
+@functools.cache
+def undealt(rules: Rules) -> bytes:
+    """The state of a game that knows its rules and waits for its deal."""
+    values = rules.family.fixed_fields(rules, variants_of(rules.family).index(rules.variant)) | {
+        "players": rules.players,
+        "hand_size": rules.hand_size,
+        "shuffled_size": len(rules.deck) - len(rules.laid_out),
+        "deck": to_slot(rules.deck),
+        "laid_out": to_slot(rules.laid_out),
+    }
+    state = np.zeros(1, rules.family.dtype)
+    for name, value in values.items():
+        state[name] = value
+    return bytes(state.view(np.uint8))
+
+
+def why_illegal(rules: Rules, game: State, action: int) -> str:
+    return "the round is over" if game["over"] else rules.family.why_illegal(rules, game, action)
+
+
+def family_of(observations: Array) -> Family | None:
+    """Whose observations [game, size] these are. An agent is told nothing else of the game."""
+    return next((f for f in FAMILIES if observations.shape[1:] == (f.observation.size,)), None)

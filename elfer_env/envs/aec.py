@@ -5,7 +5,7 @@ from typing import Any
 from pettingzoo import AECEnv
 
 from elfer_env.core.arrays import Observation
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError, unknown
 
@@ -16,7 +16,8 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
     Args:
         rules: A `Rules`, or give its fields (`players=4`, `variant="junior"`) as keywords.
         reward: `win` or `points`.
-        illegal: `raise` leaves the game as it was; `forfeit` ends the round.
+        illegal: `raise` leaves the game as it was; `forfeit` ends the round; `substitute` plays a
+            legal action instead, and sets the seat's `info["substituted"]`.
         skip_forced: Play every move that is the only legal one.
         render_mode: `ansi`, `human` (prints after each step) or `rgb_array`.
         render_seat: Show only what this seat sees, not the whole table.
@@ -35,7 +36,9 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         render_seat: int | None = None,
         **rule_fields: Any,
     ) -> None:
-        self._session = Session(rules, rule_fields, reward, illegal, render_mode)
+        self._session = Session(
+            rules_from(rules, rule_fields, ElferEnv), reward, illegal, render_mode
+        )
         self._seat_agents(render_seat)
         self.skip_forced = skip_forced
 
@@ -70,6 +73,8 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
             self._was_dead_step(None)
             return
         self._session.apply(action)
+        if self._session.illegal.substitutes:
+            self.infos[self.agent_selection] = self._session.info(self._seats[self.agent_selection])
         if self.skip_forced:
             game.play_forced()
         self._after_move()

@@ -12,12 +12,12 @@ import numpy as np
 from elfer_env.core import rounds
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.chance import checked_seed, deal_key
-from elfer_env.core.game_array import GameArray, as_actions
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.illegal import IllegalPolicy, as_actions
 from elfer_env.core.jit import jit
-from elfer_env.core.refusals import IllegalPolicy
 from elfer_env.core.rules import Rules
 from elfer_env.core.state import NOBODY
-from elfer_env.errors import ElferError, IllegalActionError, choice, whole_number
+from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 
 
 class Step(NamedTuple):
@@ -95,7 +95,8 @@ class BatchEnv:
     Args:
         rules: One `Rules`, or a list of row games that the slots take in turn.
         reward: `win` or `points`.
-        illegal: `raise` leaves every game as it was; `forfeit` ends the offender's round.
+        illegal: `raise` leaves every game as it was; `forfeit` ends the offender's round;
+            `substitute` plays a legal action instead, and flags the game in `substituted`.
         skip_forced: Play every move that is the only legal one. A deal that offers nobody a
             choice is passed over.
         threads: More than one pays from several thousand games up. Results are the same.
@@ -116,10 +117,13 @@ class BatchEnv:
         self.threads = whole_number("threads", threads, 1, 256)
         self._illegal = IllegalPolicy(illegal)
         for_points = choice("reward", reward, rounds.REWARDS) == "points"
-        key = deal_key(checked_seed(seed))
+        # Without a seed, one is drawn at the first reset, so that copies made before it differ.
+        self._first_seed = seed if seed is None else checked_seed(seed)
         self._games = GameArray(rules if isinstance(rules, Sequence) else [rules], num_envs)
         self.num_envs = count = len(self._games.rows)
-        self._settings = _Settings(key, count, bool(skip_forced), for_points)
+        self._settings = _Settings(0, count, bool(skip_forced), for_points)
+        #: [game]: whether the last step replaced an illegal action.
+        self.substituted = np.zeros(count, np.bool_)
         self._is_dealt = False
         self._arrays: tuple[tuple[Any, Any], ...] = (
             ((count, self._games.observation_size), np.int8),
@@ -133,11 +137,11 @@ class BatchEnv:
 
     def reset(self, seed: int | None = None) -> Step:
         """Deal a seed's first games. Without one, each slot goes on to its next game."""
-        if seed is not None:
-            self._settings = self._settings._replace(key=deal_key(checked_seed(seed)))
         if seed is not None or not self._is_dealt:
-            self._games.states["number"] = self._games.rows - self.num_envs
-        self._is_dealt = True
+            key = deal_key(checked_seed(self._first_seed if seed is None else seed))
+            self._settings = self._settings._replace(key=key)
+            self._games.rewind()
+        self._is_dealt, self.substituted = True, np.zeros(self.num_envs, np.bool_)
         return self._run(np.empty(0, np.int64), None)
 
     def step(self, actions: Any, *, out: Step | None = None) -> Step:
@@ -147,11 +151,14 @@ class BatchEnv:
         """
         self._check_dealt()
         actions = as_actions(actions, self.num_envs)
-        games = self._games
-        try:
-            self._in_parts(lambda i, j: games.check(games.rows[i:j], actions[i:j]))
-        except IllegalActionError as error:
-            self._illegal.handle(error)
+        games, replaced = self._games, np.empty(self.num_envs, np.bool_)
+
+        def admit(start: int, stop: int) -> None:
+            part = slice(start, stop)
+            replaced[part] = games.admit(games.rows[part], actions[part], self._illegal)
+
+        self._in_parts(admit)
+        self.substituted = replaced
         return self._run(actions, out)
 
     def state(self, games: Any = None) -> Bytes:
@@ -162,7 +169,7 @@ class BatchEnv:
 
     def _check_dealt(self) -> None:
         if not self._is_dealt:
-            raise ElferError("call reset() first")
+            raise NotResetError
 
     def _run(self, actions: Ints, out: Step | None) -> Step:
         if out is None:

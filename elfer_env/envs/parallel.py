@@ -5,8 +5,8 @@ from typing import Any
 from pettingzoo import ParallelEnv
 
 from elfer_env.core.arrays import Observation
-from elfer_env.core.refusals import as_action
-from elfer_env.core.rules import Rules
+from elfer_env.core.illegal import as_action
+from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError
 
@@ -27,9 +27,10 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         **rule_fields: Any,
     ) -> None:
         fields = rule_fields if rules else {"variant": "ratefix", **rule_fields}
-        self._session = Session(rules, fields, reward, illegal, render_mode)
-        if self._session.rules.is_row_game:
-            raise ElferError(f"{self._session.rules.variant} is played in turns: use elfer_env.env")
+        rules = rules_from(rules, fields, RatefixParallelEnv)
+        if rules.family.in_turns:
+            raise ElferError(f"{rules.variant} is played in turns: use elfer_env.env")
+        self._session = Session(rules, reward, illegal, render_mode)
         self._seat_agents(render_seat)
 
     def reset(

@@ -1,21 +1,30 @@
 """What the one-game envs share: their options, their deals, their infos and their rendering."""
 
+import copy
 import difflib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
 
 from elfer_env.core.arrays import Array
 from elfer_env.core.cards import NUMBERS
 from elfer_env.core.chance import checked_seed
 from elfer_env.core.deal import Deal
 from elfer_env.core.game import Game
-from elfer_env.core.refusals import IllegalPolicy, as_action
-from elfer_env.core.rounds import REWARDS, observation_layout, state_layout
-from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import ElferError, IllegalActionError, choice, unknown, whole_number
+from elfer_env.core.illegal import IllegalPolicy, as_action
+from elfer_env.core.rounds import REWARDS
+from elfer_env.core.rules import Rules
+from elfer_env.errors import (
+    ElferError,
+    IllegalActionError,
+    NotResetError,
+    choice,
+    unknown,
+    whole_number,
+)
 from elfer_env.version import ENV_VERSION
 
 RENDER_MODES = ["ansi", "human", "rgb_array"]
@@ -27,19 +36,13 @@ _RESET_OPTIONS = ("deal", "hands", "pile", "lots", "first_player", "dealer", "ga
 class Session:
     """Deals one seed's games in order, and plays them under an env's options."""
 
-    def __init__(
-        self,
-        rules: Rules | None,
-        rule_fields: Mapping[str, Any],
-        reward: str,
-        illegal: str,
-        render_mode: str | None,
-    ) -> None:
-        self.rules = rules_from(rules, rule_fields)
+    def __init__(self, rules: Rules, reward: str, illegal: str, render_mode: str | None) -> None:
+        self.rules = rules
         self.reward = choice("reward", reward, REWARDS)
         self.illegal = IllegalPolicy(illegal)
         self.render_mode = render_mode and choice("render_mode", render_mode, RENDER_MODES)
-        self.seed = checked_seed(None)
+        #: Drawn with the first deal and no sooner, so that copies made before it differ.
+        self.seed: int | None = None
         #: Which of the seed's games is on the table.
         self.number = -1
         #: Whether the caller chose this very game.
@@ -49,13 +52,14 @@ class Session:
     @property
     def game(self) -> Game:
         if self._game is None:
-            raise ElferError("call reset() first")
+            raise NotResetError
         return self._game
 
     def deal(self, seed: int | None, options: Mapping[str, Any] | None) -> Game:
         """Game 0 of a new seed, the next game of the old one, or what `options` ask for."""
         given = _checked_options(options or {})
-        seed, number = (self.seed, self.number + 1) if seed is None else (checked_seed(seed), 0)
+        seed, number = (self.seed, self.number + 1) if seed is None else (seed, 0)
+        seed = checked_seed(seed)
         is_given = "hands" in given or "game_number" in given
         number = whole_number("game_number", given.pop("game_number", number))
         if {"hands", "pile", "lots"} & set(given):
@@ -65,11 +69,15 @@ class Session:
         else:
             game = Game(self.rules, seed, number=number, **given)
         self.seed, self.number, self.is_given, self._game = seed, number, is_given, game
+        self._substituted = [False] * self.rules.players
         return game
 
     def apply(self, action: Any) -> None:
         if type(action) is not int:
             action = as_action(action)
+        if self.illegal.substitutes:
+            chosen, action = action, self.game.substitute(action)
+            self._substituted[self.game.current_player] = action != chosen
         try:
             self.game.apply(action)
         except IllegalActionError as error:
@@ -78,9 +86,12 @@ class Session:
 
     def info(self, seat: int) -> dict[str, Any]:
         """Numbers under keys that never change, as TorchRL wants. Only the seat's own penalty."""
-        if not self.game.is_over:
-            return {"penalty": 0, "forfeited": False}
-        return {"penalty": self.game.penalties[seat], "forfeited": self.game.forfeited == seat}
+        info = {"penalty": 0, "forfeited": False}
+        if self.game.is_over:
+            info = {"penalty": self.game.penalties[seat], "forfeited": self.game.forfeited == seat}
+        if self.illegal.substitutes:
+            info["substituted"] = self._substituted[seat]
+        return info
 
     def render(self, seat: int | None) -> str | Array | None:
         if self.render_mode is None:
@@ -104,23 +115,49 @@ def _checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return (_checked_options(deal) if deal else {}) | given
 
 
-class _Guesses(spaces.Discrete):
+def _legal_guesses(count: Any) -> Any:
+    return (np.arange(count) >= count // NUMBERS).astype(np.int8)
+
+
+class _Guesses(spaces.Discrete):  # SB3 zips name it here
     """A guess is its own index, so the lowest indices are never legal. `sample` leaves them out."""
 
     def sample(self, mask: Any = None, probability: Any = None) -> np.int64:
-        if mask is None and probability is None:
-            mask = (np.arange(self.n) >= self.n // NUMBERS).astype(np.int8)
-        return super().sample(mask, probability)
+        is_blind = mask is None and probability is None
+        return super().sample(_legal_guesses(self.n) if is_blind else mask, probability)
+
+
+class _ManyGuesses(spaces.MultiDiscrete):
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        is_blind = mask is None and probability is None
+        return super().sample(
+            tuple(map(_legal_guesses, self.nvec)) if is_blind else mask, probability
+        )
+
+
+@batch_space.register
+def _batch_guesses(space: _Guesses, n: int = 1) -> _ManyGuesses:
+    return _ManyGuesses(np.full(n, space.n), seed=copy.deepcopy(space.np_random))
 
 
 def action_space(rules: Rules) -> spaces.Space[Any]:
-    return spaces.Discrete(rules.actions) if rules.is_row_game else _Guesses(rules.actions)
+    actions = rules.family.actions(rules.players)
+    return (_Guesses if actions.start else spaces.Discrete)(actions.stop)
+
+
+class SetByReset:
+    """Stands in for an attribute until `reset` has set it."""
+
+    def __get__(self, env: object, owner: type) -> Any:
+        if env is not None:
+            raise NotResetError
 
 
 class Seats:
     """The agents and spaces of the PettingZoo envs."""
 
     _session: Session
+    agents = agent_selection = rewards = terminations = truncations = infos = SetByReset()
 
     def _seat_agents(self, render_seat: int | None) -> None:
         rules = self.rules = self._session.rules
@@ -133,12 +170,12 @@ class Seats:
         self.action_spaces: dict[str, Any] = {agent: action_space(rules) for agent in self._seats}
         self.observation_spaces: dict[str, Any] = {
             agent: spaces.Dict(
-                observation=observation_layout(rules).space(),
+                observation=rules.family.observation.space(),
                 action_mask=spaces.Box(0, 1, (rules.actions,), np.int8),
             )
             for agent in self._seats
         }
-        self.state_space = state_layout(rules).space()
+        self.state_space = rules.family.state.space()
 
     @property
     def game(self) -> Game:

@@ -1,120 +1,102 @@
-"""Plays given agents at given seats on given held-out deals, many games at once."""
+"""Plays given agents at given seats on held-out deals, many games at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from elfer_env.agents.base import Agent
-from elfer_env.core.arrays import Bytes, Ints
-from elfer_env.core.chance import deal_key
-from elfer_env.core.game import Game
-from elfer_env.core.game_array import GameArray, as_actions
+from elfer_env.agents.lineup import Lineup
+from elfer_env.agents.registry import AgentLike, Factory, agent_factory, is_named, load_agent
+from elfer_env.core.arrays import Ints
+from elfer_env.core.chance import deal_key, derive
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.match import next_starter
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, IllegalActionError
-from elfer_env.files import PathLike
+from elfer_env.errors import choice
 from elfer_env.records import Record
 
+#: Gets the record of a round, its deal's number, and which rotation of the seats it is.
+Recorder = Callable[[Record, int, int], None]
 
-class AgentError(ElferError):
-    """An agent raised, or played an illegal move. `record` is the game up to that moment."""
 
-    def __init__(self, message: str, record: Record | None = None) -> None:
-        super().__init__(message)
-        self.record = record
-
-    def saved(self, path: PathLike) -> "AgentError":
-        """Write the record, and return the error with a word on where it is."""
-        if self.record is None:
-            return self
-        self.record.save(path)
-        return AgentError(f"{self}. The record of that game is {path}", self.record)
+def illegal_policy(illegal: str) -> str:
+    return choice("illegal", illegal, ("raise", "substitute"))
 
 
 class Arena:
-    """One batch of games, played to the end on construction.
+    """Each deal is played once in each rotation of the seats.
 
-    Args:
-        lineups: [game, seat]: indices into `agents`.
-        numbers: [game]: which of the seed's held-out deals.
-        first_players: [game]: who starts, where the lot would decide.
+    So a user's `module:Class` is made anew for each rotation and each seat that it has there: no
+    instance sees a deal twice, or two hands of it.
     """
 
     def __init__(
-        self,
-        rules: Rules,
-        agents: Sequence[Agent],
-        lineups: Ints,
-        seed: int,
-        numbers: Ints,
-        first_players: Ints | None = None,
+        self, rules: Rules, agents: Sequence[AgentLike], seeds: Sequence[int], illegal: str
     ) -> None:
-        self.rules, self.agents, self.lineups = rules, agents, lineups
-        self.seed, self.numbers = seed, numbers
-        self._games = games = GameArray([rules], len(numbers))
-        self._decisions: list[tuple[Ints, Ints]] = []
-        games.deal(games.rows, deal_key(seed, held_out=True), numbers, first_players)
-        #: [game]
-        self.first_players = games.players(games.rows)
-        live = games.rows
-        while True:
-            games.play_forced(live)
-            live = live[~games.are_over(live)]
-            if len(live) == 0:
-                break
-            movers = lineups[live, games.players(live)]
-            for index, agent in enumerate(agents):
-                if len(rows := live[movers == index]):
-                    self._move(agent, rows)
-        #: [game, seat]
-        self.penalties = games.penalties(games.rows)
+        self.rules, self._seeds, self.illegal = rules, seeds, illegal_policy(illegal)
+        self._given = [agent_factory(each) if is_named(each) else each for each in agents]
+        self.agents = [*map(load_agent, self._given, seeds)]
+        for agent in self.agents:
+            agent.check_rules(rules)
+        # By agent, rotation, and how many of the seats before it the agent has too.
+        self._instances: dict[tuple[int, ...], Agent] = {
+            (i, 0, 0): a for i, a in enumerate(self.agents)
+        }
+        #: [agent]: how often it was asked, and how often its choice was replaced.
+        self.asked, self.replaced = np.zeros((2, len(agents)), np.int64)
 
-    def _given(self, agent: Agent, rows: Ints) -> tuple[Bytes, Bytes]:
-        observations, masks = self._games.observe(rows, self._games.players(rows))
-        return self._games.state(rows) if agent.sees_hidden_cards else observations, masks
+    def play(
+        self, lineups: Ints, seed: int, deals: Ints, rounds: int = 1, record: Recorder | None = None
+    ) -> Ints:
+        """Total penalties [game, seat], for lineups and deals in the order of `rotations`."""
+        lineup, owners = self._seat(lineups)
+        games = GameArray([self.rules], len(deals), keeps_history=True)
+        totals, starters = np.zeros_like(lineups), None
+        for index in range(rounds):
+            numbers = deals * rounds + index
+            games.deal(games.rows, deal_key(seed, held_out=True), numbers, starters)
+            starters = next_starter(self.rules, games.players(games.rows))
+            lineup.play(games, games.rows)
+            totals += games.penalties(games.rows)
+            for row in range(len(deals)) if record or lineup.wants_moves else ():
+                if index + 1 < rounds:
+                    lineup.end_round(row, games.game(row))
+                if record:
+                    record(
+                        lineup.record(row, games.game(row)), numbers[row], row % self.rules.players
+                    )
+        np.add.at(self.asked, owners, lineup.asked)
+        np.add.at(self.replaced, owners, lineup.replaced)
+        return totals
 
-    def _move(self, agent: Agent, rows: Ints) -> None:
-        try:
-            actions = as_actions(agent.act_batch(*self._given(agent, rows)), len(rows)).copy()
-        except Exception as error:
-            row = next((row for row in rows if self._raises(agent, row)), rows[0])
-            raise self._blame(agent, row, f"raised {type(error).__name__}: {error}") from error
-        try:
-            self._games.check(rows, actions)
-        except IllegalActionError:
-            for row, action in zip(rows, actions, strict=True):
-                try:
-                    self.game(row).apply(action)
-                except IllegalActionError as error:
-                    raise self._blame(agent, row, f"played an illegal move: {error}") from None
-        self._games.apply(rows, actions)
-        self._decisions.append((rows, actions))
+    def illegal_rate(self, agents: slice) -> float:
+        return float(self.replaced[agents].sum() / max(self.asked[agents].sum(), 1))
 
-    def _raises(self, agent: Agent, row: int) -> bool:
-        try:
-            as_actions(agent.act_batch(*self._given(agent, np.array([row]))), 1)
-        except Exception:
-            return True
-        return False
+    def _seat(self, lineups: Ints) -> tuple[Lineup, Ints]:
+        """The lineup, and which of `agents` each of its instances is."""
+        players = self.rules.players
+        is_code = np.array([isinstance(each, Factory) and each.is_code for each in self._given])
+        rotation = np.arange(len(lineups))[:, None] % players
+        earlier = (
+            np.tril(lineups[:, :, None] == lineups[:, None], -1).sum(axis=2) if is_code.any() else 0
+        )
+        codes = lineups * players**2 + is_code[lineups] * (rotation * players + earlier)
+        used = np.flatnonzero(np.bincount(codes.ravel()))
+        keys = np.unravel_index(used, (len(self.agents), players, players))
+        agents = [self._instance(*key) for key in np.transpose(keys).tolist()]
+        return Lineup(agents, np.searchsorted(used, codes), self.illegal), keys[0]
 
-    def _blame(self, agent: Agent, row: int, what: str) -> AgentError:
-        record = self.record(row)
-        where = f"deal {self.numbers[row]}, move {len(record.game.actions) + 1}"
-        return AgentError(f"{agent.name} ({where}) {what}", record)
+    def _instance(self, index: int, *place: int) -> Agent:
+        if (index, *place) not in self._instances:
+            self._instances[index, *place] = load_agent(
+                self._given[index], derive(self._seeds[index], *place)
+            )
+        return self._instances[index, *place]
 
-    def game(self, row: int) -> Game:
-        """One of the games, with its history."""
-        number, first = self.numbers[row], self.first_players[row]
-        game = Game(self.rules, self.seed, number=number, first_player=first, held_out=True)
-        game.play_forced()
-        for rows, actions in self._decisions:
-            place = np.searchsorted(rows, row)
-            if place < len(rows) and rows[place] == row:
-                game.apply(actions[place])
-                game.play_forced()
-        return game
 
-    def record(self, row: int) -> Record:
-        return Record(self.game(row), tuple(self.agents[i].name for i in self.lineups[row]))
+def deals_per_batch(rules: Rules, *agents: Agent) -> int:
+    """Fewer for slow agents, so that progress shows and an interruption loses little."""
+    return (64 if any(agent.is_slow for agent in agents) else 2048) // rules.players
 
 
 def rotations(lineup: Sequence[int], deals: Ints) -> tuple[Ints, Ints]:

@@ -1,35 +1,17 @@
-"""A run's record of itself, and the learning curves drawn from it."""
+"""Learning curves, drawn from the records of runs."""
 
 import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elfer_env.errors import ElferError, require
+from elfer_env.errors import require
 from elfer_env.evaluation.stats import estimate
-from elfer_env.files import PathLike, read_stamped, write_atomically
+from elfer_env.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-CONFIG_FILE = "config.toml"
-RUN_FILE = "run.json"
-RUN_VERSION = 1
-
-
-def read_run(folder: PathLike) -> dict[str, Any]:
-    """A run folder's seed, versions, progress and curve."""
-    path = Path(folder, RUN_FILE)
-    run: dict[str, Any] = read_stamped(path, "run", RUN_VERSION, limit=20_000_000)
-    try:
-        needed = ("steps", "win_rate", "ci95_low", "ci95_high")
-        max(point[key] + 0 for point in run["curve"] for key in needed)
-        run["rules"]["players"], run["rules"]["variant"], run["eval_against"], run["finished"]
-    except (KeyError, TypeError, ValueError) as error:
-        raise ElferError(f"{path}: is damaged ({type(error).__name__}: {error})") from None
-    return run
 
 
 def new_figure(width: float, height: float) -> "Figure":
@@ -40,10 +22,14 @@ def new_figure(width: float, height: float) -> "Figure":
     return Figure((width, height), dpi=120, layout="constrained")
 
 
-def save_figure(figure: "Figure", path: PathLike) -> None:
+def as_png(figure: "Figure") -> bytes:
     picture = io.BytesIO()
     figure.savefig(picture, format="png")
-    write_atomically(path, picture.getvalue())
+    return picture.getvalue()
+
+
+def save_figure(figure: "Figure", path: PathLike) -> None:
+    write_atomically(path, as_png(figure))
 
 
 def literal(text: str) -> str:
@@ -51,7 +37,7 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]], path: PathLike) -> None:
+def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
     """One line for each group of runs, with a 95% band: over its seeds, or a lone run's games."""
     figure = new_figure(7, 4)
     axes, lines, titles = figure.subplots(), [], set()
@@ -75,4 +61,4 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]], path: PathLik
     axes.legend(lines, labels, loc="lower right")
     axes.set(xlabel="decisions (millions)", ylabel="win rate (%)")
     axes.grid(alpha=0.3)
-    save_figure(figure, path)
+    return figure

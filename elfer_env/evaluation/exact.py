@@ -11,7 +11,8 @@ import pyspiel
 from open_spiel.python import policy as spiel_policy
 from open_spiel.python.algorithms import cfr, exploitability
 
-from elfer_env.agents.base import Agent
+from elfer_env.agents.base import Agent, RecurrentAgent
+from elfer_env.agents.blame import blaming
 from elfer_env.agents.registry import AgentLike, load_for
 from elfer_env.core.arrays import Array, Observation
 from elfer_env.core.rules import Rules
@@ -35,10 +36,15 @@ def _chances(agent: Agent, seen: Observation) -> Array:
 
 def as_policy(agent: Agent, game: pyspiel.Game) -> Any:
     """An agent as an OpenSpiel `TabularPolicy`."""
+    if isinstance(agent, RecurrentAgent):
+        raise ElferError(
+            f"{agent.name} has a memory, and the exact figure asks about each position on its own"
+        )
     policy = spiel_policy.TabularPolicy(game)
     for index, state in enumerate(policy.states):
         seen = state.round.observe(state.current_player())
-        chances = _chances(agent, seen)
+        with blaming(agent.name):
+            chances = _chances(agent, seen)
         if not np.isclose(chances @ seen["action_mask"], 1):
             raise ElferError(f"{agent.name} plays illegal moves, so it has no exploitability")
         policy.action_probability_array[index] = chances

@@ -48,6 +48,9 @@ def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
                 lines.append(
                     [label + suffix, *size, *(Estimate(**c[key]).percent() for c in cells)]
                 )
+            if "illegal_rate" in cells[0]:
+                rates = (f"{100 * cell['illegal_rate']:.1f}" for cell in cells)
+                lines.append([f"{label}, illegal decisions", *size, *rates])
         tables[title] = lines
     return tables
 
@@ -60,6 +63,8 @@ def caption(report: Mapping[str, Any]) -> str:
     )
     if any(cell["games"] != report["protocol_games"] for cell in report["cells"]):
         text += f" † Not the protocol's {report['protocol_games']:,} games."
+    if "illegal_rate" in report["cells"][0]:
+        text += " Not the protocol's rule for illegal moves: they were substituted."
     return text
 
 

@@ -1,23 +1,23 @@
-"""One agent against copies of another, on every deal from every seat."""
+"""One agent against its opponents, on every deal from every seat."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import Agent
-from elfer_env.agents.registry import AgentLike, default_opponent, load_agent
+from elfer_env.agents.registry import AgentLike, default_opponent
 from elfer_env.core.arrays import Array
 from elfer_env.core.chance import derive
-from elfer_env.core.match import MAX_ROUNDS, next_starter
+from elfer_env.core.match import MAX_ROUNDS
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import ElferError, whole_number
-from elfer_env.evaluation.arena import Arena, rotations
+from elfer_env.errors import ElferError, warn, whole_number
+from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
 from elfer_env.evaluation.stats import Estimate, estimate, win_shares
 from elfer_env.files import PathLike, stamp, visible_files
-from elfer_env.version import ENV_VERSION, __version__
+from elfer_env.records import Record
+from elfer_env.version import __version__
 
 MAX_GAMES = 100_000_000
 EVALUATION_VERSION = 1
@@ -28,6 +28,7 @@ class Evaluation:
     """The result of `evaluate`. With `rounds` above 1, a game is a whole match."""
 
     agent: str
+    #: One name, or one for each other seat in the order of play, with commas between.
     against: str
     rules: Rules
     seed: int
@@ -35,8 +36,12 @@ class Evaluation:
     #: [deal, seat]: the agent's share of the win when it had that seat.
     wins: Array = field(repr=False, compare=False)
     mean_penalty: float
-    #: The names of those among the two that were handed every card.
+    #: The names of the agents that were handed every card.
     sees_hidden_cards: tuple[str, ...] = ()
+    illegal: str = "raise"
+    #: The share of the agent's decisions that were replaced, and the same for its opponents.
+    illegal_rate: float = 0.0
+    opponents_illegal_rate: float = 0.0
 
     @property
     def games(self) -> int:
@@ -69,69 +74,93 @@ class Evaluation:
             "ci95": list(self.ci95),
             "even_share": 1 / self.rules.players,
             "mean_penalty": self.mean_penalty,
-            "env_version": ENV_VERSION,
+            "illegal": self.illegal,
+            "illegal_rate": self.illegal_rate,
+            "opponents_illegal_rate": self.opponents_illegal_rate,
+            "env_version": self.rules.env_version,
             "package_version": __version__,
         }
 
 
-def deals_per_batch(rules: Rules, *agents: Agent) -> int:
-    """Fewer for search agents, so that progress shows and an interruption loses little."""
-    is_slow = any(hasattr(agent, "budget") for agent in agents)
-    return (64 if is_slow else 2048) // rules.players
-
-
 def evaluate(
     agent: AgentLike,
-    against: AgentLike = None,
+    against: AgentLike | Sequence[AgentLike] | None = None,
     rules: Rules | None = None,
     *,
     games: int = 10_000,
     seed: int = 0,
     rounds: int = 1,
+    illegal: str = "raise",
     record: PathLike | None = None,
     progress: Callable[[float], None] = lambda done: None,
     **rule_fields: Any,
 ) -> Evaluation:
-    """Play `agent` against copies of `against` on held-out deals.
+    """Play `agent` against its opponents on held-out deals.
 
     Args:
-        against: By default `blocker`, or `counter` in `ratefix`.
+        against: One agent for all other seats, or a list with one for each in the order of play.
+            By default `blocker`, or `counter` in `ratefix`.
         games: Rounded up to a multiple of the players, since each deal is played from each seat.
         rounds: Play matches of this many rounds, which the lowest total penalty wins.
+        illegal: `raise` stops at an illegal move; `substitute` plays a legal one and counts it.
         record: A folder to write every round's record into.
         progress: Called with the share that is done.
     """
-    rules = rules_from(rules, rule_fields)
+    against = (
+        default_opponent(rules_from(rules, rule_fields, evaluate)) if against is None else against
+    )
+    others: list[Any] = list(against) if isinstance(against, list | tuple) else [against]
+    if len(others) > 1 and rules is None and rule_fields.get("players") is None:
+        rule_fields["players"] = len(others) + 1
+    rules = rules_from(rules, rule_fields, evaluate)
+    if len(others) not in (1, rules.players - 1):
+        raise ElferError(f"name one opponent or {rules.players - 1}, not {len(others)}")
     seed, rounds = whole_number("seed", seed), whole_number("rounds", rounds, 1, MAX_ROUNDS)
     deals = -(-whole_number("games", games, 1, MAX_GAMES) // rules.players)
-    against = default_opponent(rules) if against is None else against
-    agents = [load_agent(each, derive(seed, i)) for i, each in enumerate((agent, against))]
-    for each in agents:
-        each.check_rules(rules)
-    if record is not None and Path(record).exists() and visible_files(Path(record)):
-        raise ElferError(f"{record} is not empty: name a new folder for the records")
-    wins, total_penalty = [], 0
-    size = deals_per_batch(rules, *agents)
+    arena = Arena(
+        rules, [agent, *others], [derive(seed, i) for i in range(len(others) + 1)], illegal
+    )
+    recorder = None if record is None else _Recorder(Path(record))
+    lineup = [0, *(1 + seat % len(others) for seat in range(rules.players - 1))]
+    wins, total_penalty, size = [], 0, deals_per_batch(rules, *arena.agents)
     for start in range(0, deals, size):
-        batch = np.arange(start, min(start + size, deals))
-        lineups, matches = rotations([0] + [1] * (rules.players - 1), batch)
-        totals, starters = np.zeros_like(lineups), None
-        for index in range(rounds):
-            arena = Arena(rules, agents, lineups, seed, matches * rounds + index, starters)
-            totals += arena.penalties
-            starters = next_starter(rules, arena.first_players)
-            if record is not None:
-                _write_records(arena, Path(record))
+        lineups, matches = rotations(lineup, np.arange(start, min(start + size, deals)))
+        totals = arena.play(lineups, seed, matches, rounds, recorder)
         wins.append(win_shares(totals)[lineups == 0].reshape(-1, rules.players))
         total_penalty += int(totals[lineups == 0].sum())
         progress(min(start + size, deals) / deals)
-    names = (agents[0].name, agents[1].name)
-    mean_penalty = total_penalty / (deals * rules.players)
-    peeking = tuple(each.name for each in agents if each.sees_hidden_cards)
-    return Evaluation(*names, rules, seed, rounds, np.concatenate(wins), mean_penalty, peeking)
+    if recorder and recorder.repeats:
+        warn(
+            f"{recorder.repeats:,} rounds repeated another of the same deal move for move, as when "
+            f"an agent plays itself. {record} has each once"
+        )
+    name, *names = (each.name for each in arena.agents)
+    return Evaluation(
+        name,
+        ", ".join(names),
+        rules,
+        seed,
+        rounds,
+        np.concatenate(wins),
+        total_penalty / (deals * rules.players),
+        tuple(each.name for each in arena.agents if each.sees_hidden_cards),
+        arena.illegal,
+        arena.illegal_rate(slice(1)),
+        arena.illegal_rate(slice(1, None)),
+    )
 
 
-def _write_records(arena: Arena, folder: Path) -> None:
-    for row, number in enumerate(arena.numbers):
-        seat = row % arena.rules.players
-        arena.record(row).save(folder / f"deal-{number:06}-seat-{seat}.json")
+class _Recorder:
+    def __init__(self, folder: Path) -> None:
+        if folder.exists() and visible_files(folder):
+            raise ElferError(f"{folder} is not empty: name a new folder for the records")
+        self.folder, self.repeats = folder, 0
+        self._of_this_deal: list[object] = []
+
+    def __call__(self, record: Record, deal: int, seat: int) -> None:
+        self._of_this_deal = self._of_this_deal if seat else []
+        if (played := (record.names, record.game.actions)) in self._of_this_deal:
+            self.repeats += 1
+        else:
+            self._of_this_deal.append(played)
+            record.save(self.folder / f"deal-{deal:06}-seat-{seat}.json")

@@ -6,41 +6,53 @@ import multiprocessing
 import os
 import signal
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
+import loky
 import threadpoolctl
 
-from elfer_env.errors import ElferError, quoted, require, whole_number
+from elfer_env.agents.fingerprint import is_users
+from elfer_env.errors import ElferError, quoted, require, warn, whole_number
+from elfer_env.version import __version__
 
 RETRIES = 5
+#: Seconds. On Windows a wait without a limit does not notice Ctrl-C.
+_PATIENCE = 0.25
 
 Job = Callable[[], Any]
 
 
+class Needs(NamedTuple):
+    """What a job takes up."""
+
+    threads: int = 1
+    gpus: int = 0
+
+
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, within its container's quota."""
+    return int(loky.cpu_count())
 
 
-def _run(job: Job | bytes) -> Any:
+def _run(job: Job) -> Any:
     with threadpoolctl.threadpool_limits(1, "blas"):  # the workers already fill the cores
-        return (cloudpickle.loads(job) if isinstance(job, bytes) else job)()
+        return job()
 
 
-def _follow_parent() -> None:
+def _follow_parent(lifeline: Any) -> None:
     """A worker leaves Ctrl-C and standard output to its parent, and does not outlive it."""
     sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
+        try:
+            lifeline.recv()  # nothing is ever sent, so this ends when the parent does
+        finally:
             os._exit(1)
 
     threading.Thread(target=wait, daemon=True).start()
@@ -48,7 +60,7 @@ def _follow_parent() -> None:
 
 @dataclass(frozen=True)
 class Workers:
-    """Where jobs run: on `count` local processes (by default one a core), or on a Ray cluster."""
+    """Where jobs run: on `count` local processes (by default all that fit), or on a Ray cluster."""
 
     count: int | None = None
     ray: str | None = None
@@ -58,52 +70,41 @@ class Workers:
             whole_number("workers", self.count, 1, 1024)
         if self.ray is not None:
             require("ray")
+            if self.count is not None:
+                warn("workers is ignored: a Ray cluster runs as many jobs as fit")
 
-    def run(self, jobs: Mapping[str, Job]) -> Iterator[tuple[str, Any]]:
+    def run(
+        self, jobs: Mapping[str, Job], needs: Mapping[str, Needs] | None = None
+    ) -> Iterator[tuple[str, Any]]:
         """Each job's name and result, as it finishes. A job whose worker dies is run again."""
-        count = min(self.count or cores(), len(jobs))
+        needs = needs or dict.fromkeys(jobs, Needs())
         if self.ray is not None and jobs:
-            return _on_ray(jobs, self.ray)
-        if count > 1:
+            return _on_ray(jobs, needs, self.ray)
+        threads = max((needs[name].threads for name in jobs), default=1)
+        if (count := min(self.count or cores() // threads, len(jobs))) > 1:
             return _on_processes(dict(jobs), count)
         return ((name, _run(job)) for name, job in jobs.items())
 
 
 def _on_processes(jobs: dict[str, Job], count: int) -> Iterator[tuple[str, Any]]:
-    # A pool for each worker, because one death breaks a pool and all the jobs running in it.
-    context = multiprocessing.get_context("spawn")
-    new_pool = partial(futures.ProcessPoolExecutor, 1, context, _follow_parent)
-    idle, waiting = [new_pool() for _ in range(count)], [(name, 0) for name in reversed(jobs)]
-    running: dict[futures.Future[Any], tuple[futures.ProcessPoolExecutor, str, int]] = {}
-    try:
-        while waiting or running:
-            while idle and waiting:
-                pool, (name, deaths) = idle.pop(), waiting.pop()
-                job = cloudpickle.dumps(jobs[name])
-                try:
-                    future = pool.submit(_run, job)
-                except futures.BrokenExecutor:  # it died while idle
-                    pool = new_pool()
-                    future = pool.submit(_run, job)
-                running[future] = pool, name, deaths
-            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
-                pool, name, deaths = running.pop(future)
-                idle.append(pool)
-                if not isinstance(future.exception(), futures.BrokenExecutor):
-                    yield name, future.result()
-                elif deaths < RETRIES:
-                    waiting.append((name, deaths + 1))
-                else:
-                    raise ElferError(
-                        f"the worker for {name} died {deaths + 1} times. Is it out of memory, or "
-                        'does your script lack an `if __name__ == "__main__":` guard?'
-                    )
-    finally:
-        for pool, _, _ in running.values():
-            for process in list(pool._processes.values()):  # public only from Python 3.14
-                process.kill()
-        for pool in [*idle, *(each[0] for each in running.values())]:
-            pool.shutdown(cancel_futures=True)
+    lifeline, _own_end = multiprocessing.Pipe(duplex=False)
+    deaths = 0
+    while jobs:
+        pool = loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(lifeline,))
+        try:
+            running = {pool.submit(_run, job): name for name, job in jobs.items()}
+            while running:
+                for future in futures.wait(running, _PATIENCE, futures.FIRST_COMPLETED).done:
+                    result, name, deaths = future.result(), running.pop(future), 0
+                    del jobs[name]
+                    yield name, result
+        except loky.process_executor.TerminatedWorkerError:
+            if (deaths := deaths + 1) > RETRIES:
+                raise ElferError(
+                    f"a worker died {deaths} times in a row. Is it out of memory?"
+                ) from None
+        finally:
+            pool.shutdown(kill_workers=True)
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -114,9 +115,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         name = getattr(value, "__module__", None) if callable(value) else None
         path = getattr(sys.modules.get(name or ""), "__file__", None) or ""
-        installed = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
-        is_own = path.endswith(".py") and not path.startswith(installed)
-        if name and is_own and name.partition(".")[0] != "elfer_env" and "-packages" not in path:
+        if name and path.endswith(".py") and is_users(name):
             self.own.add(name)
             cloudpickle.register_pickle_by_value(sys.modules[name])
         return super().reducer_override(value)
@@ -133,29 +132,48 @@ def _with_own_code(job: Job) -> bytes:
     return data.getvalue()
 
 
-def _on_ray(jobs: Mapping[str, Job], address: str) -> Iterator[tuple[str, Any]]:
+def _on_ray(
+    jobs: Mapping[str, Job], needs: Mapping[str, Needs], address: str
+) -> Iterator[tuple[str, Any]]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
+
+    def run_there(job: bytes, ours: str = __version__) -> Any:  # a local function travels as it is
+        from elfer_env import ElferError, __version__
+        from elfer_env.evaluation.jobs import _run
+
+        if __version__ != ours:
+            raise ElferError(f"a Ray node has elfer-env {__version__}, and this machine {ours}")
+        return _run(cloudpickle.loads(job))
 
     if connects := not ray.is_initialized():
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError) as error:
-            raise ElferError(
-                f"no Ray cluster at {quoted(address)}: {error}".splitlines()[0]
-            ) from None
+        except (ConnectionError, RuntimeError, ValueError) as error:  # another version among them
+            reason = " ".join(str(error).split())[:300]
+            raise ElferError(f"cannot use the Ray cluster at {quoted(address)}: {reason}") from None
+    running = {}
     try:
-        task = ray.remote(max_retries=RETRIES)(_run)
-        running = {task.remote(_with_own_code(job)): name for name, job in jobs.items()}
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        if any(needs[name].gpus for name in jobs) and not any(node.get("GPU") for node in nodes):
+            raise ElferError(f"the jobs need a GPU, and the Ray cluster at {address} has none")
+        # A job that asks for more than any node has would wait for ever.
+        most = max(1, *(node.get("CPU", 0) for node in nodes))
+        task = ray.remote(max_retries=RETRIES)(run_there)
+        for name, job in jobs.items():
+            sized = task.options(num_cpus=min(needs[name].threads, most), num_gpus=needs[name].gpus)
+            running[sized.remote(_with_own_code(job))] = name
         while running:
-            (done,), _ = ray.wait(list(running))
-            try:
-                result = ray.get(done)
-            except ray.exceptions.RayTaskError as error:
-                raise error.cause from None
-            except ray.exceptions.RayError as error:
-                raise ElferError(f"Ray lost {running[done]}: {type(error).__name__}") from None
-            yield running.pop(done), result
+            for done in ray.wait(list(running), timeout=_PATIENCE)[0]:
+                try:
+                    result = ray.get(done)
+                except ray.exceptions.RayTaskError as error:
+                    raise error.cause from None
+                except ray.exceptions.RayError as error:
+                    raise ElferError(f"Ray lost {running[done]}: {type(error).__name__}") from None
+                yield running.pop(done), result
     finally:
+        for unfinished in running:
+            ray.cancel(unfinished, force=True)
         if connects:
             ray.shutdown()

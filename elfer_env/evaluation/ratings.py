@@ -8,20 +8,20 @@ from elfer_env.evaluation.stats import Estimate
 _ELO = 400 / np.log(10)
 
 
-def _fit(tables: Array, games: Array, wins: Array) -> Array:
+def _fit(tables: Array, games: Array, wins: Array, prior: Array) -> Array:
     """Luce's model: a seat wins with its strength over the sum of the table's strengths.
 
-    `tables` [table, agent] counts seats. One drawn game against an average agent keeps the rating
-    of an agent that never wins finite.
+    `tables` [table, agent] counts seats. `prior` [2, agent] is a part of a win and of a loss
+    against an average agent, which keeps the rating of an agent that never wins finite.
     """
     ratings = np.zeros(len(wins))
     for _ in range(200):  # Newton's method
         strengths = np.exp(ratings)
         shares = tables * strengths / (tables @ strengths)[:, None]
-        drawn = strengths / (1 + strengths)
+        drawn = prior.sum(axis=0) * strengths / (1 + strengths)
         expected = games @ shares
-        curvature = np.diag(expected + drawn * (1 - drawn)) - (shares.T * games) @ shares
-        step = np.linalg.solve(curvature, wins + 0.5 - expected - drawn)
+        curvature = np.diag(expected + drawn / (1 + strengths)) - (shares.T * games) @ shares
+        step = np.linalg.solve(curvature, wins + prior[0] - expected - drawn)
         ratings += step / max(1, np.abs(step).max())
         if np.abs(step).max() < 1e-9:
             break
@@ -30,6 +30,8 @@ def _fit(tables: Array, games: Array, wins: Array) -> Array:
 
 def rate(lineups: Ints, wins: Array, deals: Ints, resamples: int = 400) -> list[Estimate]:
     """Each agent's rating about a mean of zero, with an interval bootstrapped over the deals.
+
+    The bootstrap is Bayesian, with Jeffreys' prior, so a clean sweep still has an interval.
 
     Args:
         lineups: [game, seat]: agent numbers.
@@ -42,14 +44,19 @@ def rate(lineups: Ints, wins: Array, deals: Ints, resamples: int = 400) -> list[
     wins_by_deal = np.zeros((count, agents))
     np.add.at(wins_by_deal, (deals[:, None], lineups), wins)
 
-    def fit(weights: Array) -> Array:
+    def fit(weights: Array, prior: Array) -> Array:
         games = np.bincount(table_of.ravel(), weights[deals], len(tables))
-        return _fit(tables, games, weights @ wins_by_deal)
+        return _fit(tables, games, weights @ wins_by_deal, prior)
 
     rng = np.random.default_rng(0)
-    draws = (
-        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(resamples)
-    )
-    margins = 1.96 * np.std([fit(draw) for draw in draws], axis=0, ddof=1)
-    pairs = zip(fit(np.ones(count)).tolist(), margins.tolist(), strict=True)
-    return [Estimate(rating, rating - margin, rating + margin) for rating, margin in pairs]
+    # The floor keeps the fit of a clean sweep from being singular.
+    priors = rng.gamma(0.5, size=(resamples, 2, agents)) + 1e-6
+    draws = [fit(rng.exponential(size=count), prior) for prior in priors]
+    low, high = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
+    ratings = fit(np.ones(count), np.full((2, agents), 0.5))
+    return [
+        Estimate(*each)
+        for each in np.transpose(
+            [ratings, np.minimum(low, ratings), np.maximum(high, ratings)]
+        ).tolist()
+    ]

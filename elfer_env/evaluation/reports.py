@@ -1,89 +1,38 @@
 """The benchmark protocol: fixed tables, opponents and deals, for agents or their training seeds."""
 
-import os
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.registry import AgentLike, Factory, agent_factory, load_agent
+from elfer_env.agents.registry import AgentLike, Factory, load_agent
 from elfer_env.core.rules import Rules, rules_from, variant_name
 from elfer_env.errors import ElferError, require, whole_number
-from elfer_env.evaluation.curves import CONFIG_FILE, RUN_FILE, plot_curves, read_run
+from elfer_env.evaluation.arena import illegal_policy
+from elfer_env.evaluation.curves import plot_curves, save_figure
+from elfer_env.evaluation.entries import Entry, find_entries
 from elfer_env.evaluation.exhibits import latex, markdown, plot_heat_map
 from elfer_env.evaluation.head_to_head import evaluate
-from elfer_env.evaluation.jobs import Job, Workers
-from elfer_env.evaluation.parts import gather, identity, planned
+from elfer_env.evaluation.jobs import Workers
+from elfer_env.evaluation.parts import Part, gathered
 from elfer_env.evaluation.stats import interquartile_mean, over_seeds, plain_mean
-from elfer_env.files import (
-    PathLike,
-    about,
-    parse_toml,
-    read_text,
-    stamp,
-    write_atomically,
-    write_json,
-)
-from elfer_env.version import ENV_VERSION, __version__
+from elfer_env.files import PathLike, stamp, write_atomically, write_json
+from elfer_env.version import __version__
 
 REPORT_VERSION = 1
 
 # Changing any of these makes a new protocol, beside this one.
 PROTOCOL = "elfer-benchmark-1"
+ENV_VERSION = "v0"
 SEED = 1111
 GAMES = 10_000
 ROW_OPPONENTS = ("random", "greedy", "blocker", "pretrained-v0")
 OPPONENTS = {"mini": ROW_OPPONENTS[:3], "ratefix": ("random", "counter")}
 
 
-@dataclass
-class _Entry:
-    """One row of the report: an agent, or the runs of one recipe."""
-
-    name: str
-    makers: list[Factory] = field(default_factory=list)
-    runs: list[dict[str, Any]] = field(default_factory=list)
-
-
-def _recipe(folder: Path) -> str:
-    with about(folder / CONFIG_FILE):
-        config = parse_toml(read_text(folder / CONFIG_FILE))
-    return repr(sorted((k, v) for k, v in config.items() if k not in ("seed", "out")))
-
-
-def _entries(agents: Sequence[AgentLike]) -> list[_Entry]:
-    """Run folders that differ in nothing but the seed make one entry. A sweep is searched."""
-    entries, recipes = [], dict[str, list[Path]]()
-    for agent in agents:
-        is_folder = isinstance(agent, str | os.PathLike) and os.path.isdir(agent)  # noqa: PTH112
-        patterns = [f"{'[!.]*/' * depth}{RUN_FILE}" for depth in range(3) if is_folder]
-        runs = sorted(path.parent for each in patterns for path in Path(agent).glob(each))
-        for folder in runs:
-            if not read_run(folder)["finished"]:
-                raise ElferError(f"{folder} is unfinished: resume it, or name its weights file")
-            seeds = recipes.setdefault(_recipe(folder), [])
-            if any(map(folder.samefile, seeds)):
-                raise ElferError(f"{folder} is in the report twice")
-            seeds.append(folder)
-        if not runs:
-            maker = agent_factory(agent)
-            entries.append(_Entry(maker(seed=0).name, [maker]))
-    for folders in recipes.values():
-        names = [folder.resolve().name for folder in folders]
-        if all(name.startswith("seed-") for name in names):
-            names = [folders[0].resolve().parent.name]
-        stems = {re.sub(r"[-_ ]*(seed)?[-_ ]*\d+$", "", name) or name for name in names}
-        name = names[0] if len(set(names)) == 1 else "+".join(sorted(stems))
-        name = str(folders[0]) if name in (entry.name for entry in entries) else name
-        entries.append(_Entry(name, [*map(agent_factory, folders)], [*map(read_run, folders)]))
-    return entries
-
-
-def _tables(entries: list[_Entry], players: Sequence[int], variant: str | None) -> list[Rules]:
+def _tables(entries: list[Entry], players: Sequence[int], variant: str | None) -> list[Rules]:
     """Those asked for; else each run's first table; else every table of `classic`."""
     if not players and not variant and all(entry.runs for entry in entries):
         trained = {rules_from(None, run["rules"]) for entry in entries for run in entry.runs}
@@ -99,9 +48,10 @@ def _tables(entries: list[_Entry], players: Sequence[int], variant: str | None) 
     return [Rules(count, name) for count in counts]
 
 
-def _play(maker: Factory, against: str, rules: Rules, games: int) -> dict[str, Any]:
-    result = evaluate(maker(seed=0), against, rules, games=games, seed=SEED)
-    return {"wins": result.wins.mean(axis=1).round(6).tolist(), "penalty": result.mean_penalty}
+def _play(maker: Factory, against: str, rules: Rules, games: int, illegal: str) -> dict[str, Any]:
+    result = evaluate(maker, against, rules, games=games, seed=SEED, illegal=illegal)
+    scores = {"wins": result.wins.mean(axis=1).round(6).tolist(), "penalty": result.mean_penalty}
+    return scores | ({"illegal_rate": result.illegal_rate} if illegal == "substitute" else {})
 
 
 def report(
@@ -112,6 +62,7 @@ def report(
     variant: str | None = None,
     games: int = GAMES,
     search_games: int | None = None,
+    illegal: str = "raise",
     resume: bool = False,
     workers: int | None = None,
     ray: str | None = None,
@@ -124,61 +75,68 @@ def report(
         players: Only the protocol's tables for these numbers of players.
         games: For each cell. Any other number than the protocol's is marked in the report.
         search_games: The same for search agents, which are a thousand times slower.
+        illegal: As in `evaluate`. A report with `substitute` is marked.
     """
     require("matplotlib")
     whole_number("the number of agents", len(agents), 1, 1000)
-    sizes = {False: games, True: search_games or games}
-    entries, pool, folder = _entries(agents), Workers(workers, ray), Path(out)
-    if len({entry.name for entry in entries}) < len(entries):
-        raise ElferError("an agent is in the report twice")
-    tables = _tables(entries, players, variant)
-    jobs: dict[str, Job] = {}
+    sizes = {False: games, True: games if search_games is None else search_games}
+    entries, pool, folder = find_entries(agents), Workers(workers, ray), Path(out)
+    tables, illegal = _tables(entries, players, variant), illegal_policy(illegal)
+    makers: list[Factory] = []
+    parts: dict[str, Part] = {}
     cells: list[tuple[dict[str, Any], list[str]]] = []
     for index, entry in enumerate(entries):
-        agent = entry.makers[0](seed=0)
-        count = whole_number("games", sizes[hasattr(agent, "budget")], 1, 1_000_000)
+        agent = entry.makers[0](0)
+        count = whole_number("games", sizes[bool(agent.is_slow)], 1, 1_000_000)
         for rules in tables:
             agent.check_rules(rules)
             for against in OPPONENTS.get(rules.variant, ROW_OPPONENTS):
                 load_agent(against).check_rules(rules)
-                stem = f"{index}-{rules.variant}-{rules.players}-{against}"
-                seeds = {f"{stem}-{k}": maker for k, maker in enumerate(entry.makers)}
-                jobs |= {
-                    name: partial(_play, m, against, rules, count) for name, m in seeds.items()
+                seeds = {
+                    f"{index}-{rules.variant}-{rules.players}-{against}-{seed}": Part(
+                        partial(_play, maker, against, rules, count, illegal), [len(makers) + seed]
+                    )
+                    for seed, maker in enumerate(entry.makers)
                 }
+                parts |= seeds
                 cell = {"agent": entry.name, "variant": rules.variant, "players": rules.players}
-                cell |= {
-                    "against": against,
-                    "games": count,
-                    "sees_hidden_cards": agent.sees_hidden_cards,
-                }
-                cells.append((cell, list(seeds)))
-    members = [[identity(make(seed=0)) for make in entry.makers] for entry in entries]
-    plan = {"command": "report", "agents": members, "tables": [cell for cell, _ in cells]}
-    with planned(folder, plan, resume):
-        parts = gather(folder, jobs, pool, progress)
+                cell |= {"against": against, "games": count}
+                cells.append((cell | {"sees_hidden_cards": agent.sees_hidden_cards}, list(seeds)))
+        makers += entry.makers
+    plan = {
+        "command": "report",
+        "agents": [[make(0).name for make in entry.makers] for entry in entries],
+        "tables": [cell for cell, _ in cells],
+        "env_version": ENV_VERSION,
+        **({"illegal": illegal} if illegal != "raise" else {}),
+    }
+    with gathered(
+        folder, plan, makers, parts, resume=resume, workers=pool, progress=progress
+    ) as done:
         results = {
             **stamp("report", REPORT_VERSION),
             "protocol": PROTOCOL,
             "protocol_games": GAMES,
             "env_version": ENV_VERSION,
             "package_version": __version__,
-            "cells": [cell | _scores([parts[name] for name in names]) for cell, names in cells],
+            "cells": [cell | _scores([done[name] for name in names]) for cell, names in cells],
         }
         write_json(folder / "report.json", results)
         write_atomically(folder / "report.md", markdown(results))
         write_atomically(folder / "report.tex", latex(results))
         plot_heat_map(results, folder / "cross-play.png")
         if curves := {entry.name: entry.runs for entry in entries if entry.runs}:
-            plot_curves(curves, folder / "curves.png")
+            save_figure(plot_curves(curves), folder / "curves.png")
     return results
 
 
 def _scores(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     wins = np.array([seed["wins"] for seed in seeds])
+    illegal = [seed["illegal_rate"] for seed in seeds if "illegal_rate" in seed]
     return {
         "win_rates": wins.mean(axis=1).round(6).tolist(),
         "mean": over_seeds(wins, plain_mean)._asdict(),
         "iqm": over_seeds(wins, interquartile_mean)._asdict(),
         "mean_penalty": float(np.mean([seed["penalty"] for seed in seeds])),
+        **({"illegal_rate": float(np.mean(illegal))} if illegal else {}),
     }

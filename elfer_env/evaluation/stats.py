@@ -20,19 +20,31 @@ class Estimate(NamedTuple):
     def ci95(self) -> tuple[float, float]:
         return self.low, self.high
 
+    def shown(self, scale: float = 1, digits: int = 0) -> str:
+        """With ± where that is true of both ends as rounded, and else with the ends."""
+        mean, low, high = (scale * each for each in self)
+        if abs((high - mean) - (mean - low)) < 10**-digits:
+            return f"{mean:.{digits}f} ± {(high - low) / 2:.{digits}f}"
+        return f"{mean:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
+
     def percent(self) -> str:
-        return f"{100 * self.mean:.1f} ± {50 * (self.high - self.low):.1f}"
+        return self.shown(100, 1)
 
 
-def estimate(per_deal: Array, lowest: float = 0.0, highest: float = 1.0) -> Estimate:
-    """Student's interval for independent values that lie between `lowest` and `highest`."""
-    count, mean = len(per_deal), float(per_deal.mean())
+def estimate(
+    per_deal: Array, lowest: float = 0.0, highest: float = 1.0, comparisons: int = 1
+) -> Estimate:
+    """Student's interval for independent values that lie between `lowest` and `highest`.
+
+    The intervals of that many `comparisons` all hold together 95 times in 100 (Bonferroni).
+    """
+    count, mean, tail = len(per_deal), float(per_deal.mean()), 0.025 / comparisons
     if count < 2:
         return Estimate(mean, lowest, highest)
-    margin = float(special.stdtrit(count - 1, 0.975) * np.std(per_deal, ddof=1) / count**0.5)
+    margin = float(special.stdtrit(count - 1, 1 - tail) * np.std(per_deal, ddof=1) / count**0.5)
     if np.ptp(per_deal) < 1e-12:
         # No spread was seen, yet a share of deals this large could differ and have been missed.
-        missed = 1 - 0.025 ** (1 / count)
+        missed = 1 - tail ** (1 / count)
         return Estimate(mean, mean - missed * (mean - lowest), mean + missed * (highest - mean))
     return Estimate(mean, max(mean - margin, lowest), min(mean + margin, highest))
 
@@ -46,9 +58,9 @@ def win_shares(penalties: Array) -> Array:
 
 def interquartile_mean(values: Array) -> Array:
     """Over the last axis, without its lowest and highest quarter (rounded down)."""
-    count = values.shape[-1]
-    middle: Array = np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)
-    return middle
+    from scipy import stats  # late: it takes half a second
+
+    return np.asarray(stats.trim_mean(values, 0.25, axis=-1))
 
 
 def plain_mean(values: Array) -> Array:
@@ -59,17 +71,19 @@ def plain_mean(values: Array) -> Array:
 def over_seeds(wins: Array, statistic: Callable[[Array], Array], resamples: int = 2000) -> Estimate:
     """A statistic of the training seeds' win rates, from wins [seed, deal] on the same deals.
 
-    The standard error is bootstrapped over the seeds, plus the deals' luck that all seeds share.
-    It is scaled by Student's t, because a percentile interval from five seeds is far too narrow.
+    To the variance over the seeds (for the IQM, bootstrapped) comes the luck of the shared deals.
+    Each part has its own Student's t (Banerjee, 1961). Degrees of freedom that are worked out from
+    the variances give too narrow an interval whenever two or three seeds happen to agree.
     """
     seeds, deals = wins.shape
-    if seeds == 1 or deals == 1:
+    if seeds == 1 or deals == 1 or np.ptp(wins, axis=0).max() == 0:
         return estimate(wins.mean(axis=0))
     rates = wins.mean(axis=1)
-    drawn = rates[np.random.default_rng(0).integers(seeds, size=(resamples, seeds))]
-    of_seeds = statistic(drawn).var() * seeds / (seeds - 1)
+    of_seeds = rates.var(ddof=1) / seeds
+    if statistic is not plain_mean and seeds >= 4:  # with fewer, no quarter is cut off
+        drawn = rates[np.random.default_rng(0).integers(seeds, size=(resamples, seeds))]
+        of_seeds = statistic(drawn).var() * seeds / (seeds - 1)
     shared = max(np.cov(wins)[~np.eye(seeds, dtype=bool)].mean(), 0) / deals
-    variance, value = of_seeds + shared, float(statistic(rates))
-    freedom = (seeds - 1) * (variance / max(of_seeds, 1e-18)) ** 2  # Satterthwaite
-    margin = float(special.stdtrit(max(freedom, 1), 0.975) * variance**0.5)
+    margin = float(special.stdtrit([seeds - 1, deals - 1], 0.975) ** 2 @ [of_seeds, shared]) ** 0.5
+    value = float(statistic(rates))
     return Estimate(value, max(value - margin, 0), min(value + margin, 1))

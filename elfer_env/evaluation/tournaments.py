@@ -14,14 +14,13 @@ from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.chance import derive
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, whole_number
-from elfer_env.evaluation.arena import Arena, rotations
-from elfer_env.evaluation.head_to_head import deals_per_batch
-from elfer_env.evaluation.jobs import Job, Workers
-from elfer_env.evaluation.parts import gather, identity, planned
+from elfer_env.evaluation.arena import Arena, deals_per_batch, illegal_policy, rotations
+from elfer_env.evaluation.jobs import Workers
+from elfer_env.evaluation.parts import Part, gathered
 from elfer_env.evaluation.ratings import rate
 from elfer_env.evaluation.stats import estimate, win_shares
-from elfer_env.files import PathLike, stamp, write_csv, write_json
-from elfer_env.version import ENV_VERSION, __version__
+from elfer_env.files import PathLike, as_csv, stamp, write_atomically, write_json
+from elfer_env.version import __version__
 
 TOURNAMENT_VERSION = 1
 MAX_AGENTS = 64
@@ -35,6 +34,7 @@ class _Table:
     name: str
     lineups: Ints
     deals: Ints
+    parts: list[str] = field(default_factory=list)
     penalties: Array = field(init=False)
 
     def wins_of(self, agent: int) -> Array:
@@ -64,11 +64,18 @@ def _tables(agents: int, players: int, deals: int, seed: int) -> dict[Any, _Tabl
 
 
 def _play(
-    rules: Rules, makers: dict[int, Factory], lineups: Ints, deals: Ints, seed: int, part: str
-) -> list[list[int]]:
-    agents = [make(seed=derive(seed, part, index)) for index, make in makers.items()]
-    arena = Arena(rules, agents, np.searchsorted(list(makers), lineups), seed, deals)
-    return arena.penalties.tolist()  # type: ignore[no-any-return]
+    rules: Rules,
+    makers: dict[int, Factory],
+    lineups: Ints,
+    deals: Ints,
+    seed: int,
+    part: str,
+    illegal: str,
+) -> dict[str, Any]:
+    arena = Arena(rules, [*makers.values()], [derive(seed, part, i) for i in makers], illegal)
+    penalties = arena.play(np.searchsorted(list(makers), lineups), seed, deals)
+    decisions = np.transpose([list(makers), arena.asked, arena.replaced])
+    return {"penalties": penalties.tolist(), "agent_asked_replaced": decisions.tolist()}
 
 
 def tournament(
@@ -78,6 +85,7 @@ def tournament(
     *,
     games: int = 2000,
     seed: int = 0,
+    illegal: str = "raise",
     resume: bool = False,
     workers: int | None = None,
     ray: str | None = None,
@@ -88,11 +96,17 @@ def tournament(
 
     Args:
         games: For each pairing, and for the mixed tables.
+        illegal: As in `evaluate`.
         resume: Keep the finished work in `out`.
         workers: Local processes; by default one a core. The results do not depend on it.
         ray: The address of a Ray cluster to run on instead.
     """
-    rules, folder, pool = rules_from(rules, rule_fields), Path(out), Workers(workers, ray)
+    rules, folder, pool = (
+        rules_from(rules, rule_fields, tournament),
+        Path(out),
+        Workers(workers, ray),
+    )
+    illegal = illegal_policy(illegal)
     count = whole_number("the number of agents", len(agents), 2, MAX_AGENTS)
     games = whole_number("games", games, 1, MAX_TOTAL_GAMES // (count * count))
     seed, makers = whole_number("seed", seed), [agent_factory(agent) for agent in agents]
@@ -103,27 +117,41 @@ def tournament(
         if names.count(agent.name) > 1:
             raise ElferError(f"{agent.name} is in the tournament twice")
     tables = _tables(count, rules.players, -(-games // rules.players), seed)
-    jobs: dict[str, dict[str, Job]] = {table.name: {} for table in tables.values()}
+    parts: dict[str, Part] = {}
     for table in tables.values():
         seated = {index: makers[index] for index in np.unique(table.lineups).tolist()}
         size = rules.players * deals_per_batch(rules, *(loaded[index] for index in seated))
         for start in range(0, len(table.deals), size):
             part, rows = f"{table.name}-{start}", slice(start, start + size)
-            arguments = (rules, seated, table.lineups[rows], table.deals[rows], seed, part)
-            jobs[table.name][part] = partial(_play, *arguments)
-    settings = {"rules": vars(rules), "games": games, "seed": seed}
-    plan = {"command": "tournament", "agents": list(map(identity, loaded)), **settings}
-    with planned(folder, plan, resume):
-        parts = gather(folder, {k: v for j in jobs.values() for k, v in j.items()}, pool, progress)
+            arguments = (rules, seated, table.lineups[rows], table.deals[rows], seed, part, illegal)
+            parts[part] = Part(partial(_play, *arguments), seated)
+            table.parts.append(part)
+    settings = {
+        "env_version": rules.env_version,
+        "rules": vars(rules),
+        "games": games,
+        "seed": seed,
+    }
+    settings |= {"illegal": illegal} if illegal != "raise" else {}
+    plan = {"command": "tournament", "agents": names, **settings}
+    with gathered(
+        folder, plan, makers, parts, resume=resume, workers=pool, progress=progress
+    ) as done:
         for table in tables.values():
-            table.penalties = np.concatenate([parts[part] for part in jobs[table.name]])
+            table.penalties = np.concatenate([done[part]["penalties"] for part in table.parts])
+        decisions = np.zeros((count, 2), np.int64)
+        for agent, *counts in (
+            row for part in done.values() for row in part.get("agent_asked_replaced", ())
+        ):
+            decisions[agent] += counts
+        rates = (decisions[:, 1] / decisions[:, 0].clip(1)).tolist()
         results = {
             **stamp("tournament", TOURNAMENT_VERSION),
-            "env_version": ENV_VERSION,
             "package_version": __version__,
             "agents": names,
             "sees_hidden_cards": [agent.name for agent in loaded if agent.sees_hidden_cards],
             **settings,
+            "illegal_rate": dict(zip(names, rates, strict=True)),
             **_summary(names, tables, rules.players),
         }
         _write_games(folder / "games.csv", names, list(tables.values()))
@@ -150,6 +178,7 @@ def _summary(names: list[str], tables: dict[Any, _Table], players: int) -> dict[
     )
     mixed = {names[one]: tables["mixed"].wins_of(one) for one in everyone if "mixed" in tables}
     mixed = {name: wins[~np.isnan(wins)] for name, wins in mixed.items()}
+    pairs = [*itertools.combinations(sorted(everyone, key=lambda i: -ratings[i].mean), 2)]
     return {
         "cross_play": {
             names[one]: {
@@ -165,9 +194,9 @@ def _summary(names: list[str], tables: dict[Any, _Table], players: int) -> dict[
             {
                 "agent": names[a],
                 "minus": names[b],
-                **estimate(overall[a] - overall[b], -1)._asdict(),
+                **estimate(overall[a] - overall[b], -1, comparisons=len(pairs))._asdict(),
             }
-            for a, b in itertools.combinations(sorted(everyone, key=lambda i: -ratings[i].mean), 2)
+            for a, b in pairs
         ],
     }
 
@@ -186,4 +215,4 @@ def _write_games(path: Path, names: list[str], tables: list[_Table]) -> None:
             strict=True,
         )
     )
-    write_csv(path, ["table", "deal", *columns], rows)
+    write_atomically(path, as_csv(["table", "deal", *columns], rows))

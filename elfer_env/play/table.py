@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-from elfer_env.agents.base import PEEKS, Agent
+import numpy as np
+
+from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent
+from elfer_env.agents.blame import AgentError
+from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.registry import AgentLike, load_agent
-from elfer_env.core.arrays import Observation
 from elfer_env.core.chance import derive
 from elfer_env.core.game import Game
 from elfer_env.core.match import Match
@@ -16,10 +19,34 @@ from elfer_env.render.view import View, view_of
 YOU = "you"
 
 
-def given_to(agent: Agent, game: Game) -> Observation:
-    """What the agent decides on, as the current player."""
-    seen = game.observe(game.current_player)
-    return {**seen, "observation": game.state()} if agent.sees_hidden_cards else seen
+class Chair:
+    """An agent at one seat of a match, where it may be asked at any time, or seldom.
+
+    One with a memory is first taken through the seat's decisions that it has missed: so it can
+    advise, comment on a record, or go on with a saved match.
+    """
+
+    def __init__(self, agent: Agent, seat: int, players: int) -> None:
+        self.agent, self._seat = agent, seat
+        self._lineup = Lineup([agent], np.where(np.arange(players) == seat, 0, OPEN)[None])
+        self._asked, self._answer = (0, -1), 0  # at which round and move
+
+    def choice(self, rounds: Sequence[Game]) -> int:
+        """Its move in the last of the match's rounds so far."""
+        if not isinstance(self.agent, RecurrentAgent):
+            return self._lineup.ask(rounds[-1])
+        for number in range(self._asked[0], len(rounds)):
+            for move, game in enumerate(rounds[number].positions()):
+                if (
+                    (number, move) > self._asked
+                    and game.current_player == self._seat
+                    and not game.is_over
+                ):
+                    self._answer, self._asked = self._lineup.ask(game), (number, move)
+            if number < len(rounds) - 1:
+                self._lineup.end_round(0, rounds[number])
+                self._asked = number + 1, -1
+        return self._answer
 
 
 def best_shipped(rules: Rules) -> str:
@@ -31,7 +58,11 @@ class Table:
     """The person has `seat`. `opponents` is one agent for all other seats, or one for each."""
 
     def __init__(
-        self, match: Match, opponents: Sequence[AgentLike], seat: int = 0, adviser: AgentLike = None
+        self,
+        match: Match,
+        opponents: Sequence[AgentLike],
+        seat: int = 0,
+        adviser: AgentLike | None = None,
     ) -> None:
         rules = match.rules
         self.match, self.seat = match, whole_number("seat", seat, 0, rules.players - 1)
@@ -40,17 +71,18 @@ class Table:
         if len(named) not in (1, len(others)):
             raise ElferError(f"name one opponent or {len(others)}, not {len(named)}")
         pairs = zip([*others, seat], [*(named * len(others))[: len(others)], adviser], strict=True)
-        self._agents = {
+        agents = {
             at: load_agent(agent or best_shipped(rules), derive(match.seed, "seat", at))
             for at, agent in pairs
         }
-        for agent in self._agents.values():
-            agent.check_rules(rules)
-        if self._agents[seat].sees_hidden_cards:
+        for each in agents.values():
+            each.check_rules(rules)
+        if agents[self.seat].sees_hidden_cards:
             raise ElferError("hints cannot come from an agent that sees every hand")
+        self._chairs = {at: Chair(agent, at, rules.players) for at, agent in agents.items()}
         self.names = tuple(
             YOU if at == seat else agent.name + PEEKS * agent.sees_hidden_cards
-            for at, agent in sorted(self._agents.items())
+            for at, agent in sorted(agents.items())
         )
 
     @property
@@ -82,14 +114,15 @@ class Table:
 
     def play_opponent(self) -> None:
         """One move of the opponent whose turn it is."""
-        agent, action = self._agents[self.game.current_player], self.game.forced_action
+        chair = self._chairs[self.game.current_player]
         try:
-            self.game.apply(agent.act(given_to(agent, self.game)) if action is None else action)
-        except Exception as error:
+            self.game.apply(chair.choice(self.match.games))
+        except AgentError as error:
             # Only the kind: an illegal move's reason would tell of the agent's hand.
-            raise ElferError(f"{agent.name} failed to move ({type(error).__name__})") from error
+            kind = type(error.__cause__).__name__
+            raise ElferError(f"{chair.agent.name} failed to move ({kind})") from error
 
     def hint(self) -> int:
         if not self.is_my_turn:
             raise ElferError("it is not your turn")
-        return int(self._agents[self.seat].act(self.game.observe(self.seat)))
+        return self._chairs[self.seat].choice(self.match.games)

@@ -7,19 +7,22 @@ from pathlib import Path
 from rich.table import Table as Grid
 from rich.text import Text
 
-from elfer_env.core.cards import DRAW, END_TURN, action_name, split_names
+from elfer_env.core.cards import END_TURN, split_names
 from elfer_env.core.history import Guess
+from elfer_env.core.ratefix.family import RATEFIX
+from elfer_env.core.rows.family import ROWS
 from elfer_env.errors import ElferError, plain_name
 from elfer_env.play.table import Table
 from elfer_env.records import Record
 from elfer_env.render.text import as_text, console
 from elfer_env.render.view import View, printable, view_of
 
-_HELP = (
-    "Type cards (r11, red 11, rot 11; several at once), end or draw. Enter alone ends the turn or "
-    "draws. Also: hint, help, quit. A + marks the cards that fit."
-)
-_RATEFIX_HELP = "Guess the total of the cards in the middle. Also: hint, help, quit."
+_HELP = {
+    ROWS: "Type cards (r11, red 11, rot 11; several at once), end or draw. Enter alone ends the "
+    "turn or draws. Also: hint, help, quit. A + marks the cards that fit.",
+    RATEFIX: "Guess the total of the cards in the middle. Also: hint, help, quit.",
+}
+_SHORT = {"END_TURN": "end", "DRAW": "draw"}
 
 
 def _ask(prompt: str) -> str:
@@ -39,7 +42,8 @@ class Terminal:
 
     def __init__(self, table: Table, record: Path) -> None:
         self.table, self.record, self.out = table, record, console()
-        self.help = _HELP if table.match.rules.is_row_game else _RATEFIX_HELP
+        self.family = table.match.rules.family
+        self.help = _HELP[self.family]
         self._told = len(table.game.actions)
 
     def run(self) -> None:
@@ -77,8 +81,7 @@ class Terminal:
 
     def _tell(self, view: View) -> None:
         """What happened since the table was last shown. Guesses are told when their trick ends."""
-        rules, moves = view.rules, view.moves
-        shown = len(moves) if rules.is_row_game else len(moves) - len(moves) % rules.players
+        moves, shown = view.moves, self.family.shown(len(view.moves), view.rules.players)
         for index in range(self._told, shown):
             move = moves[index]
             has_laid = index > 0 and moves[index - 1].player == move.player
@@ -89,14 +92,10 @@ class Terminal:
         self._told = shown
 
     def _take_moves(self) -> bool:
-        rules, legal = self.table.match.rules, self.table.game.legal_actions()
-        choices = (
-            " ".join(map(self._name, legal)) if rules.is_row_game else f"{legal[0]} to {legal[-1]}"
-        )
+        legal = [*map(self._name, self.table.game.legal_actions())]
+        choices = f"{legal[0]} to {legal[-1]}" if legal[0].isdecimal() else " ".join(legal)
         while not _is_quit(line := _ask(f"your move ({choices})> ")):
-            names = split_names(line)
-            if not names and rules.is_row_game and legal[-1] in (END_TURN, DRAW):
-                names = [action_name(legal[-1])]
+            names = split_names(line) or [name for name in legal if name in _SHORT.values()]
             try:
                 if plain_name(line) in ("hint", "h", "tipp"):
                     self.out.print(f"Hint: {self._name(self.table.hint())}")
@@ -111,14 +110,12 @@ class Terminal:
         return False
 
     def _name(self, action: int) -> str:
-        if not self.table.match.rules.is_row_game:
-            return str(action)
-        return {END_TURN: "end", DRAW: "draw"}.get(action) or action_name(action)
+        name = self.family.action_name(action)
+        return _SHORT.get(name, name)
 
     def _show_score_sheet(self, view: View) -> None:
         match = self.table.match
-        title = "Penalties" if match.rules.is_row_game else "Cards not taken"
-        sheet = Grid("round", *view.names, title=title)
+        sheet = Grid("round", *view.names, title=self.family.penalty.capitalize())
         for number, penalties in enumerate(match.score_sheet, 1):
             sheet.add_row(f"{number} of {match.rounds}", *map(str, penalties))
         sheet.add_row("total", *map(str, match.totals), style="bold")

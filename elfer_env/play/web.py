@@ -210,7 +210,9 @@ class _Server:
         name = asked.agent or next(iter(able), None)
         return {
             "frames": [_as_json(view, game.rules.players) for view in views],
-            "opinions": opinions(self.agent(name, 0), game, asked.seat) if name else [],
+            "opinions": opinions(self.agent(name, 0), record.games[: asked.round], asked.seat)
+            if name
+            else [],
             "agent": name,
             "agents": able,
             "round": asked.round or rounds,

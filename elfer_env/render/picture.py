@@ -45,9 +45,8 @@ def as_picture(view: View) -> Image.Image:
     height = hands_top + rules.players * _STEP[1] + 34
     image = Image.new("RGB", (_WIDTH, height), _FELT)
     pen = ImageDraw.Draw(image)
-    rest = f"pile: {view.pile_size}" if rules.is_row_game else f"tricks left: {view.hand_sizes[0]}"
     pen.text((_MARGIN, 24), str(rules), _PAPER, _font(18), "lm")
-    pen.text((_WIDTH - _MARGIN - 4, 24), rest, _PAPER, _font(18), "rm")
+    pen.text((_WIDTH - _MARGIN - 4, 24), view.remaining, _PAPER, _font(18), "rm")
     left = (_WIDTH - len(rules.setup.numbers) * _STEP[0]) // 2
     for card in rules.deck:
         x = left + (number_of(card) - rules.setup.numbers[0]) * _STEP[0]

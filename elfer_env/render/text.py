@@ -53,10 +53,7 @@ def _seat(view: View, seat: int) -> list[Text]:
 
 def as_text(view: View) -> Text:
     """Rows with the low numbers on the left, then the seats. A `+` marks what fits."""
-    rest = (
-        f"pile {view.pile_size}" if view.rules.is_row_game else f"{view.hand_sizes[0]} tricks left"
-    )
-    lines = [Text(f"{view.rules} | {rest} | {view.status}", "bold"), *_rows(view)]
+    lines = [Text(f"{view.rules} | {view.remaining} | {view.status}", "bold"), *_rows(view)]
     for seat in range(view.rules.players):
         lines += _seat(view, seat)
     return Text("\n").join(lines)

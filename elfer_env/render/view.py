@@ -7,7 +7,6 @@ import numpy as np
 
 from elfer_env.core.game import Game
 from elfer_env.core.history import Guess, Move
-from elfer_env.core.rounds import observation_layout
 from elfer_env.core.rules import Rules
 
 
@@ -37,6 +36,10 @@ class View:
         if not self.winners:
             return f"to move: {self.names[self.turn]}"
         return f"won by {' and '.join(self.names[seat] for seat in self.winners)}"
+
+    @property
+    def remaining(self) -> str:
+        return self.rules.family.remaining(self.hand_sizes[0], self.pile_size)
 
     def score(self, seat: int) -> str:
         """What stands beside a seat's name."""
@@ -69,8 +72,8 @@ def printable(text: str) -> str:
 def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> View:
     rules, hands, players = game.rules, game.hands, range(game.rules.players)
     moves = game.history if seat is None else game.history_for(seat).moves
-    public = observation_layout(rules).split(game.observe(0)["observation"])
-    shown = players if seat is None else [seat] if rules.is_row_game else []
+    public = rules.family.observation.split(game.observe(0)["observation"])
+    shown = players if seat is None else [seat] * rules.family.sees_own_hand
     labels = [printable(name)[:40] for name in names] or [f"player {each}" for each in players]
     return View(
         rules=rules,
@@ -83,7 +86,7 @@ def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> V
         pile_size=len(game.pile),
         turn=game.current_player,
         moves=moves,
-        won=() if rules.is_row_game else tuple(public["won"][: rules.players].tolist()),
+        won=tuple(map(int, public.get("won", ())))[: rules.players],
         winners=game.winners,
         penalties=game.penalties if game.is_over else (),
     )

@@ -1,6 +1,6 @@
 """One learner's seat in many games: the engine of both vector envs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,37 +8,42 @@ import numpy as np
 from elfer_env.agents.registry import AgentLike
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.chance import checked_seed, deal_key
-from elfer_env.core.game_array import GameArray, as_actions
-from elfer_env.core.refusals import IllegalPolicy
-from elfer_env.core.rounds import REWARDS, observation_layout
+from elfer_env.core.game_array import MAX_GAMES, GameArray
+from elfer_env.core.illegal import IllegalPolicy, as_actions
+from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.envs.session import action_space
-from elfer_env.errors import ElferError, IllegalActionError, choice
-from elfer_env.solo.seating import LEARNER, Seating
+from elfer_env.envs.session import SetByReset, action_space
+from elfer_env.errors import ElferError, choice, whole_number
+from elfer_env.solo.seating import Opponents, Seating
 
 
-class Ended(NamedTuple):
-    """The episodes that a step ended, each as the learner last saw it."""
+class Outcome(NamedTuple):
+    """What a step did for the learner. Each array is [game], and zero where nothing happened."""
 
-    games: Ints
-    observations: Bytes
     rewards: Floats
+    done: Array
     penalties: Ints
     forfeited: Array
+    substituted: Array
 
 
 class SoloBatch:
-    """Every game stands at a decision of the learner. The options are those of `ElferGymEnv`.
+    """Games that stand at a decision of the learner, or at their end.
 
-    Its slots take the same deals as those of a `BatchEnv`, on whose store and kernels it runs.
+    The options are those of `ElferGymEnv`, and the slots take the same deals as a `BatchEnv`'s.
     """
+
+    #: [game, action], as of the last `observe`.
+    masks = _key = SetByReset()
 
     def __init__(
         self,
+        owner: Callable[..., Any],
         num_envs: int,
+        /,
         rules: Rules | None = None,
         *,
-        opponents: AgentLike | Sequence[AgentLike] = None,
+        opponents: Opponents = None,
         opponent_pool: Sequence[AgentLike] | None = None,
         seat: int | None = None,
         reward: str = "win",
@@ -49,76 +54,61 @@ class SoloBatch:
     ) -> None:
         if render_mode is not None:
             raise ElferError("a vector env does not render: use gymnasium.make for one game")
-        self.rules = rules_from(rules, rule_fields)
-        self._games = GameArray([self.rules], num_envs)
-        self._seating = Seating(self.rules, opponents, opponent_pool, seat)
-        self._reward, self._illegal = choice("reward", reward, REWARDS), IllegalPolicy(illegal)
-        self._skip_forced = skip_forced
-        self._seed: int | None = None
-        self.num_envs = len(self._games.rows)
-        self.observation_space = observation_layout(self.rules).space()
-        self.action_space = action_space(self.rules)
-        self.seats = np.zeros(self.num_envs, np.int64)
-        self._lineups = np.zeros((self.num_envs, self.rules.players), np.int64)
-
-    def reset(self, seed: int | None) -> Bytes:
-        """Start a seed's first games, or without one deal the next."""
-        if seed is not None or self._seed is None:
-            self._seed = checked_seed(seed)
-            self._seating.seed(self._seed)
-            self._numbers = self._games.rows - self.num_envs
-        self._deal_next(self._games.rows)
-        return self._observe()
-
-    def step(self, actions: Any) -> tuple[Bytes, Floats, Array, Ended]:
-        """Observations, rewards and done flags [game]. A finished game is dealt again at once."""
-        if self._seed is None:
-            raise ElferError("call reset() first")
-        games, actions = self._games, as_actions(actions, self.num_envs)
-        try:
-            games.check(games.rows, actions)
-        except IllegalActionError as error:
-            self._illegal.handle(error)
-        games.apply(games.rows, actions)
-        self._play_to_learner(games.rows)
-        done = games.are_over(games.rows)
-        rows, seats = games.rows[done], self.seats[done]
-        own = np.arange(len(rows)), seats
-        ended = Ended(
-            rows,
-            games.observe(rows, seats)[0],
-            games.rewards(rows, self._reward)[own],
-            games.penalties(rows)[own],
-            games.states["forfeited"][rows] == seats,
+        self.rules = rules_from(rules, rule_fields, SoloBatch, owner)
+        self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES)
+        self._reward, self.illegal = choice("reward", reward, REWARDS), IllegalPolicy(illegal)
+        self._seating = Seating(
+            self.rules, self.num_envs, opponents, opponent_pool, seat, self.illegal
         )
-        rewards = np.zeros(self.num_envs, np.float32)
-        rewards[rows] = ended.rewards
-        self._deal_next(rows)
-        return self._observe(), rewards, done, ended
+        self._games = GameArray([self.rules], num_envs, self._seating.lineup.wants_moves)
+        self._skip_forced = skip_forced
+        self.rows, self.seats = self._games.rows, self._seating.seats
+        self.observation_space = self.rules.family.observation.space()
+        self.action_space = action_space(self.rules)
 
-    def _observe(self) -> Bytes:
-        observations, self.masks = self._games.observe(self._games.rows, self.seats)
+    def reset(self, seed: int | None) -> None:
+        """Start a seed's first games, or without one deal the next."""
+        if seed is not None or not hasattr(self, "_key"):
+            seed = checked_seed(seed)
+            self._seating.seed(seed)
+            self._key = deal_key(seed)
+            self._games.rewind()
+        self.deal(self.rows)
+
+    def deal(self, rows: Ints) -> None:
+        """The next game in each of these rows."""
+        while len(rows):  # again for the rounds that end before the learner has a decision
+            self._games.deal(rows, self._key)
+            self._seating.seat(rows, self._games.numbers(rows))
+            self._play_to_learner(rows)
+            rows = rows[self._games.players(rows) < 0]
+
+    def step(self, actions: Any) -> Outcome:
+        """Play one action [game]. Those for games that are over are ignored."""
+        games, count = self._games, len(self.masks)
+        rows = self.rows[games.players(self.rows) >= 0]
+        actions = as_actions(actions, count)[rows]
+        out = Outcome(*(np.zeros(count, kind) for kind in (np.float32, bool, np.int64, bool, bool)))
+        out.substituted[rows] = games.admit(rows, actions, self.illegal)
+        games.apply(rows, actions)
+        self._play_to_learner(rows)
+        if len(rows := rows[games.players(rows) < 0]):
+            own = np.arange(len(rows)), self.seats[rows]
+            out.done[rows], out.rewards[rows] = True, games.rewards(rows, self._reward)[own]
+            out.penalties[rows] = games.penalties(rows)[own]
+            out.forfeited[rows] = games.states["forfeited"][rows] == self.seats[rows]
+        return out
+
+    def observe(self) -> Bytes:
+        observations, self.masks = self._games.observe(self.rows, self.seats)
         return observations
 
-    def _deal_next(self, rows: Ints) -> None:
-        assert self._seed is not None
-        while len(rows):  # again for the rounds that end before the learner has a decision
-            self._numbers[rows] += self.num_envs
-            self._games.deal(rows, deal_key(self._seed), self._numbers[rows])
-            self._lineups[rows] = self._seating.lineups(self._seed, self._numbers[rows])
-            self.seats[rows] = (self._lineups[rows] == LEARNER).argmax(axis=1)
-            self._play_to_learner(rows)
-            rows = rows[self._games.are_over(rows)]
+    def deal_after(self, done: Array) -> list[tuple[int, Bytes]]:
+        """Deal again where `done` is set. Returns those rows, each with its last observation."""
+        rows = self.rows[done]
+        last = self._games.observe(rows, self.seats[rows])[0]
+        self.deal(rows)
+        return list(zip(rows.tolist(), last, strict=True))
 
     def _play_to_learner(self, rows: Ints) -> None:
-        games = self._games
-        while len(rows):
-            games.play_forced(rows, None if self._skip_forced else self.seats[rows])
-            rows = rows[~games.are_over(rows) & (games.players(rows) != self.seats[rows])]
-            movers = self._lineups[rows, games.players(rows)]
-            for index, agent in enumerate(self._seating.agents):
-                if len(own := rows[movers == index]):
-                    chosen = agent.act_batch(*games.observe(own, games.players(own)))
-                    actions = as_actions(chosen, len(own))
-                    games.check(own, actions)
-                    games.apply(own, actions)
+        self._seating.lineup.play(self._games, rows, None if self._skip_forced else self.seats)

@@ -9,11 +9,10 @@ import numpy as np
 from elfer_env.agents.registry import AgentLike
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.game import Game
-from elfer_env.core.rounds import observation_layout
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Session, action_space
 from elfer_env.errors import ElferError
-from elfer_env.solo.seating import LEARNER, Seating
+from elfer_env.solo.seating import Opponents, Seating
 
 
 class ElferGymEnv(gymnasium.Env[Bytes, Any]):
@@ -25,7 +24,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             the order of play after the learner. By default `blocker`, or `counter` in `ratefix`.
         opponent_pool: A list from which each other seat is drawn, each episode.
         seat: The learner's; by default drawn each episode.
-        illegal: `forfeit`, since Gymnasium's tools sample without masks, or `raise`.
+        illegal: `forfeit`, since Gymnasium's tools sample without masks; `raise`; or `substitute`.
         skip_forced: Play the learner's move when it is the only legal one.
         render_mode: `ansi`, `human` or `rgb_array`; it shows what the learner sees.
     """
@@ -36,7 +35,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         self,
         rules: Rules | None = None,
         *,
-        opponents: AgentLike | Sequence[AgentLike] = None,
+        opponents: Opponents = None,
         opponent_pool: Sequence[AgentLike] | None = None,
         seat: int | None = None,
         reward: str = "win",
@@ -45,11 +44,15 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         render_mode: str | None = None,
         **rule_fields: Any,
     ) -> None:
-        self._session = Session(rules, rule_fields, reward, illegal, render_mode)
+        self._session = Session(
+            rules_from(rules, rule_fields, ElferGymEnv), reward, illegal, render_mode
+        )
         self.rules, self.render_mode = self._session.rules, self._session.render_mode
         self.skip_forced = skip_forced
-        self._seating = Seating(self.rules, opponents, opponent_pool, seat)
-        self.observation_space = observation_layout(self.rules).space()
+        self._seating = Seating(
+            self.rules, 1, opponents, opponent_pool, seat, self._session.illegal
+        )
+        self.observation_space = self.rules.family.observation.space()
         self.action_space = action_space(self.rules)
         #: The learner's seat in this episode.
         self.seat = 0
@@ -62,15 +65,16 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Bytes, dict[str, Any]]:
-        session = self._session
+        session, is_first = self._session, self._session.seed is None
         session.deal(seed, options)
+        assert session.seed is not None
         if seed is not None:
             super().reset(seed=session.seed)
+        if seed is not None or is_first:
             self._seating.seed(session.seed)
         while True:
-            lineups = self._seating.lineups(session.seed, np.array([session.number]))
-            self._lineup = lineups[0].tolist()
-            self.seat = self._lineup.index(LEARNER)
+            self._seating.seat(np.array([0]), np.array([session.number]))
+            self.seat = int(self._seating.seats[0])
             self._play_to_learner()
             if not self.game.is_over:
                 return self._shown()
@@ -97,11 +101,11 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def _play_to_learner(self) -> None:
         game = self.game
         while not game.is_over:
-            player, forced = game.current_player, game.forced_action
-            if player == self.seat and (forced is None or not self.skip_forced):
+            if game.current_player == self.seat and (
+                not self.skip_forced or game.forced_action is None
+            ):
                 return
-            agent = self._seating.agents[self._lineup[player]]
-            game.apply(agent.act(game.observe(player)) if forced is None else forced)
+            game.apply(self._seating.lineup.ask(game))
 
     def _shown(self) -> tuple[Bytes, dict[str, Any]]:
         if self.render_mode == "human":

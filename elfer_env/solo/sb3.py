@@ -4,8 +4,11 @@ from elfer_env.errors import require
 
 require("stable_baselines3")
 
+import inspect
+import time
 from typing import Any
 
+import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
@@ -18,41 +21,58 @@ class ElferVecEnv(VecEnv):
     """`num_envs` games with the options of `ElferGymEnv`. MaskablePPO finds its masks."""
 
     def __init__(self, num_envs: int, *, seed: int | None = None, **options: Any) -> None:
-        self._batch = batch = SoloBatch(num_envs, **options)
+        self._batch = batch = SoloBatch(ElferVecEnv, num_envs, **options)
         self.rules, self.render_mode = batch.rules, None
         super().__init__(batch.num_envs, batch.observation_space, batch.action_space)
-        self._seeds[0] = seed
+        self._seeds[0], self._started = seed, time.time()
 
     def reset(self) -> Array:
-        observations = self._batch.reset(self._seeds[0])
+        self._batch.reset(self._seeds[0])
         self._reset_seeds()
-        return observations
+        self._lengths = np.zeros(self.num_envs, np.int64)
+        return self._batch.observe()
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
-        observations, rewards, done, ended = self._batch.step(self._actions)
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for game, observation, _, penalty, forfeited in zip(*ended, strict=True):
-            infos[game] = {
+        out = self._batch.step(self._actions)
+        tells = self._batch.illegal.substitutes
+        infos: list[dict[str, Any]] = [
+            {"substituted": each} if tells else {} for each in out.substituted.tolist()
+        ]
+        self._lengths += 1
+        for game, observation in self._batch.deal_after(out.done):
+            episode = {"r": float(out.rewards[game]), "l": int(self._lengths[game])}
+            infos[game] |= {
                 "terminal_observation": observation,
                 "TimeLimit.truncated": False,
-                "penalty": int(penalty),
-                "forfeited": bool(forfeited),
+                "episode": episode | {"t": round(time.time() - self._started, 6)},  # as Monitor's
+                "penalty": int(out.penalties[game]),
+                "forfeited": bool(out.forfeited[game]),
             }
-        return observations, rewards, done, infos
+            self._lengths[game] = 0
+        return self._batch.observe(), out.rewards, out.done, infos
 
     def action_masks(self) -> Array:
-        return self._batch.masks.astype(bool)
+        masks: Array = self._batch.masks.astype(bool)
+        return masks
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if attr_name in {*inspect.signature(SoloBatch).parameters, *vars(self.rules), "seed"}:
+            raise ElferError(f"{attr_name} is fixed when an ElferVecEnv is made: make another")
         if indices is not None:
             raise ElferError("the games of an ElferVecEnv share their attributes")
         setattr(self, attr_name, value)
+
+    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
+        if any(options or ()):
+            raise ElferError(
+                "an ElferVecEnv takes no reset options: use gymnasium.make for one game"
+            )
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any

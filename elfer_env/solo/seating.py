@@ -1,17 +1,21 @@
 """Where the learner sits, and which opponent has each other seat."""
 
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from elfer_env.agents.registry import AgentLike, default_opponent, load_for
+from elfer_env.agents.base import reseed
+from elfer_env.agents.lineup import OPEN, Lineup
+from elfer_env.agents.registry import AgentLike, default_opponent, is_named, load_for
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.chance import below, derive, seed_game
+from elfer_env.core.illegal import IllegalPolicy
 from elfer_env.core.jit import jit
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, whole_number
+from elfer_env.errors import ElferError, warn, whole_number
 
-LEARNER = -1
+Opponents: TypeAlias = AgentLike | Sequence[AgentLike] | None
 
 
 @jit
@@ -28,14 +32,17 @@ class Seating:
     def __init__(
         self,
         rules: Rules,
-        opponents: AgentLike | Sequence[AgentLike],
+        games: int,
+        opponents: Opponents,
         pool: Sequence[AgentLike] | None,
         seat: int | None,
+        illegal: IllegalPolicy,
     ) -> None:
         others = rules.players - 1
         self._rules = rules
         self._is_pool = pool is not None or not isinstance(opponents, list | tuple)
         self._seat = seat if seat is None else whole_number("seat", seat, 0, others)
+        named: Any
         if pool is None:
             named = [opponents or default_opponent(rules)] if self._is_pool else opponents
             if not self._is_pool and len(named) != others:
@@ -47,19 +54,33 @@ class Seating:
             raise ElferError("give either opponents or opponent_pool, not both")
         elif not isinstance(named := pool, list | tuple) or not pool:
             raise ElferError("opponent_pool must be a list of at least one agent")
-        self.agents = [load_for(rules, each, None) for each in named]
+        agents, seated = (
+            [load_for(rules, each, None) for each in named],
+            np.full((games, rules.players), OPEN),
+        )
+        self.lineup = Lineup(agents, seated, "substitute" if illegal.substitutes else "raise")
+        self._are_ours, self._warned = [*map(is_named, named)], False
+        #: [game]: the learner's.
+        self.seats = np.zeros(games, np.int64)
 
     def seed(self, seed: int) -> None:
-        for index, agent in enumerate(self.agents):
-            agent.seed(derive(seed, "opponent", index))
+        self._key = derive(seed, "seats")
+        for index, agent in enumerate(self.lineup.agents):
+            own = derive(seed, "opponent", index)
+            reseed(agent, own) if self._are_ours[index] else self.lineup.seed(index, own)
 
-    def lineups(self, seed: int, numbers: Ints) -> Ints:
-        """[game, seat]: an index into `agents`, or LEARNER."""
+    def seat(self, rows: Ints, numbers: Ints) -> None:
+        """Seat everyone anew in these rows, for the games with these numbers."""
         players = self._rules.players
         lots = np.empty((len(numbers), players), np.int64)
-        _draw_lots(np.empty(1, np.uint64), derive(seed, "seats"), numbers, len(self.agents), lots)
-        seats = lots[:, :1].copy() if self._seat is None else np.full((len(numbers), 1), self._seat)
-        lots[:, 0] = LEARNER
+        _draw_lots(np.empty(1, np.uint64), self._key, numbers, len(self.lineup.agents), lots)
+        self.seats[rows] = lots[:, 0] if self._seat is None else self._seat
+        lots[:, 0] = OPEN
         if not self._is_pool:
             lots[:, 1:] = np.arange(players - 1)
-        return np.take_along_axis(lots, (np.arange(players) - seats) % players, axis=1)
+        places = (np.arange(players) - self.seats[rows, None]) % players
+        self.lineup.seated[rows] = np.take_along_axis(lots, places, axis=1)
+        self.lineup.forget(rows)
+        if not self._warned and any(self.lineup.replaced):
+            self._warned = True
+            warn("an opponent's illegal move was substituted. This is logged only once.")

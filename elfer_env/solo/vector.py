@@ -1,62 +1,108 @@
 """The native Gymnasium vector environment."""
 
+import functools
+import time
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from elfer_env.core.arrays import Array, Bytes
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, choice
 from elfer_env.solo.batch import SoloBatch
+
+_MODES = {"same_step": AutoresetMode.SAME_STEP, "next_step": AutoresetMode.NEXT_STEP}
 
 
 class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
     """`num_envs` games with the options of `ElferGymEnv`.
 
-    A finished game is dealt again in the same step, so every mask has a legal action.
+    By default a finished game is dealt again in the same step, so every mask has a legal action.
+    With `autoreset_mode=AutoresetMode.NEXT_STEP`, which Gymnasium's observation wrappers need, the
+    next step deals it and ignores its action.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
 
-    def __init__(self, num_envs: int = 1, **options: Any) -> None:
-        self._batch = batch = SoloBatch(num_envs, **options)
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        autoreset_mode: AutoresetMode | str = "same_step",
+        **options: Any,
+    ) -> None:
+        names = {key: name for name, mode in _MODES.items() for key in (mode, mode.value)}
+        self.autoreset_mode = _MODES[
+            choice("autoreset_mode", names.get(autoreset_mode, autoreset_mode), _MODES)
+        ]
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self._batch = batch = SoloBatch(ElferVectorEnv, num_envs, **options)
         self.rules, self.num_envs = batch.rules, batch.num_envs
         self.single_observation_space = batch.observation_space
         self.single_action_space = batch.action_space
         self.observation_space = batch_space(batch.observation_space, self.num_envs)
         self.action_space = batch_space(batch.action_space, self.num_envs)
+        _mend_episode_statistics()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Bytes, dict[str, Any]]:
         if options:
             raise ElferError("a vector env takes no reset options: use gymnasium.make for one game")
-        return self._batch.reset(seed), self._info()
+        self._batch.reset(seed)
+        super().reset(seed=seed if seed is None else int(seed))
+        self._waiting = np.zeros(self.num_envs, bool)
+        return self._batch.observe(), self._info(np.zeros(self.num_envs, bool))
 
     def step(self, actions: Any) -> tuple[Bytes, Array, Array, Array, dict[str, Any]]:
-        observations, rewards, done, ended = self._batch.step(actions)
-        info = self._info()
-        if len(ended.games):
+        out, ends = self._batch.step(actions), {}
+        if out.done.any():
+            ends = _marked(out.done, penalty=out.penalties, forfeited=out.forfeited)
+        if self.autoreset_mode == AutoresetMode.NEXT_STEP:
+            self._batch.deal_after(self._waiting)
+            self._waiting = out.done.copy()
+        elif ends:
             final = np.full(self.num_envs, None, object)
-            for game, observation in zip(ended.games, ended.observations, strict=True):
+            for game, observation in self._batch.deal_after(out.done):
                 final[game] = observation
-            penalty, forfeited = np.zeros(self.num_envs, np.int64), np.zeros_like(done)
-            penalty[done], forfeited[done] = ended.penalties, ended.forfeited
-            final_info = _marked(done, penalty=penalty, forfeited=forfeited)
-            info |= _marked(done, final_obs=final, final_info=final_info)
-        return observations, rewards, done, np.zeros_like(done), info
+            ends = _marked(out.done, final_obs=final, final_info=ends)
+        observations, cut = self._batch.observe(), np.zeros_like(out.done)
+        return observations, out.rewards, out.done, cut, self._info(out.substituted) | ends
 
     def action_masks(self) -> Array:
-        return self._batch.masks.astype(bool)
+        masks: Array = self._batch.masks.astype(bool)
+        return masks
 
-    def _info(self) -> dict[str, Any]:
-        everywhere = np.ones(self.num_envs, bool)
-        return _marked(
-            everywhere, action_mask=self._batch.masks.copy(), seat=self._batch.seats.copy()
-        )
+    def _info(self, substituted: Array) -> dict[str, Any]:
+        values = {"action_mask": self._batch.masks.copy(), "seat": self._batch.seats.copy()}
+        if self._batch.illegal.substitutes:
+            values["substituted"] = substituted
+        return _marked(np.ones(self.num_envs, bool), **values)
 
 
 def _marked(present: Array, **values: Any) -> dict[str, Any]:
     """Gymnasium pairs each key of an info with `_key`, which flags the envs that have it."""
     return values | {f"_{key}": present.copy() for key in values}
+
+
+@functools.cache
+def _mend_episode_statistics() -> None:
+    """Before Gymnasium 1.4, `RecordEpisodeStatistics` drops each step after a same-step reset.
+
+    RLlib pins such a version, so the wrapper is mended, for this env alone.
+    """
+    if tuple(map(int, gymnasium.__version__.split(".")[:2])) >= (1, 4):
+        return
+    from gymnasium.wrappers.vector import RecordEpisodeStatistics
+
+    def step(self: Any, actions: Any, step: Any = RecordEpisodeStatistics.step) -> Any:
+        env = self.unwrapped
+        if isinstance(env, ElferVectorEnv) and env.autoreset_mode == AutoresetMode.SAME_STEP:
+            self.episode_returns[self.prev_dones] = self.episode_lengths[self.prev_dones] = 0
+            self.episode_start_times[self.prev_dones] = time.perf_counter()
+            self.prev_dones = np.zeros_like(self.prev_dones)
+        return step(self, actions)
+
+    RecordEpisodeStatistics.step = step  # type: ignore[method-assign]

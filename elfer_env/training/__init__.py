@@ -1,9 +1,9 @@
 """PPO training. `train` needs the `train` extra; configs load without it."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from elfer_env.errors import require
+from elfer_env.lazy import on_first_use
 from elfer_env.training.config import TrainConfig, load_config
 
 if TYPE_CHECKING:
@@ -13,16 +13,16 @@ if TYPE_CHECKING:
     from elfer_env.training.sb3_policy import HalfRowPolicy
     from elfer_env.training.sweeps import sweep
 
-_WITH_TORCH = {
-    "train": "launch",
-    "TorchAgent": "networks",
-    "HalfRowNetwork": "networks",
-    "HalfRowPolicy": "sb3_policy",
-    "load_weights": "networks",
-    "save_weights": "networks",
-    "exploit": "best_response",
-    "sweep": "sweeps",
-}
+_find = on_first_use(
+    __name__,
+    {
+        "best_response": "exploit",
+        "launch": "train",
+        "networks": "HalfRowNetwork TorchAgent load_weights save_weights",
+        "sb3_policy": "HalfRowPolicy",
+        "sweeps": "sweep",
+    },
+)
 
 __all__ = [
     "HalfRowNetwork",
@@ -40,9 +40,8 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _WITH_TORCH:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        require("torch")
-        if _WITH_TORCH[name] != "networks":
-            require("tensorboard", "matplotlib", *["sb3_contrib"] * (name == "HalfRowPolicy"))
-        return getattr(importlib.import_module(f"{__name__}.{_WITH_TORCH[name]}"), name)
+        if name in __all__:
+            require("torch")
+        if name in ("exploit", "sweep", "train"):
+            require("tensorboard", "matplotlib")
+        return _find(name)

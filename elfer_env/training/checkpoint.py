@@ -37,18 +37,20 @@ def _within(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
-def pack(learner: Learner, progress: Progress) -> bytes:
+def pack(learner: Learner, progress: Progress, env_version: str) -> bytes:
     arrays = {f"modules.{name}": array for name, array in arrays_of(learner.modules).items()}
     for name, parameter in learner.modules.named_parameters():
         for key, value in learner.optimizer.state.get(parameter, {}).items():
             arrays[f"adam.{name}.{key}"] = value.cpu().numpy()
     for index, snapshot in enumerate(learner.snapshots):
         arrays |= {f"snapshots.{index}.{name}": array for name, array in snapshot.items()}
-    return tensors.pack("checkpoint", CHECKPOINT_VERSION, progress.model_dump(), arrays)
+    return tensors.pack(
+        "checkpoint", CHECKPOINT_VERSION, env_version, progress.model_dump(), arrays
+    )
 
 
 def restore(learner: Learner, data: bytes) -> Progress:
-    header, arrays = tensors.unpack("checkpoint", CHECKPOINT_VERSION, data)
+    _, header, arrays = tensors.unpack("checkpoint", CHECKPOINT_VERSION, data)
     progress = Progress.parse(header)
     set_arrays(learner.modules, _within("modules.", arrays))
     names = {parameter: name for name, parameter in learner.modules.named_parameters()}

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Self
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
+from elfer_env.agents.kinds import KINDS
+from elfer_env.agents.registry import imported
 from elfer_env.agents.weights import Architecture
 from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules
@@ -36,8 +38,14 @@ def _default_threads() -> int:
     return 1 if "WORLD_SIZE" in os.environ else min(cores(), 4)
 
 
+def _default_network(given: Mapping[str, Any]) -> str:
+    return next(
+        name for name, kind in KINDS.items() if {*given.get("variant", ())} <= {*kind.VARIANTS}
+    )
+
+
 class TrainConfig(Settings):
-    """The settings of both trainers."""
+    """The settings of every trainer."""
 
     algo: str
     """selfplay (the default) or sb3."""
@@ -69,11 +77,7 @@ class TrainConfig(Settings):
     """The torch device, such as cuda."""
     threads: Count = Field(default_factory=_default_threads, ge=1, le=256)
     """Torch threads; by default the cores, up to 4."""
-    network: Annotated[str, one_of("network", ("half_rows", "mlp"))] = Field(
-        default_factory=lambda given: (
-            "mlp" if "ratefix" in given.get("variant", ()) else "half_rows"
-        )
-    )
+    network: Annotated[str, one_of("network", KINDS)] = Field(default_factory=_default_network)
     """half_rows shares weights over the rows' open ends; mlp (for ratefix) is a plain one."""
     width: Count = Field(32, ge=1, le=4096)
     """Units in a hidden layer."""
@@ -114,7 +118,9 @@ class TrainConfig(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.tables()
+        for rules in self.tables():
+            if rules.variant not in KINDS[self.network].VARIANTS:
+                raise ElferError(f"a {self.network} network cannot play {rules.variant}: use mlp")
         if not (self.out or "").isprintable():
             raise ElferError(f"out is {quoted(self.out)}: write a path in TOML with / or in '...'")
         if self.minibatch_size > self.batch_size:
@@ -133,7 +139,7 @@ class TrainConfig(Settings):
 
     def architecture(self) -> Architecture:
         rules = self.tables()[0]
-        players = None if rules.is_row_game else rules.players
+        players = None if rules.actions == Rules().actions else rules.players
         return Architecture(
             network=self.network, width=self.width, history=self.history, ratefix_players=players
         )
@@ -204,14 +210,26 @@ class SB3Config(TrainConfig):
     def _check_one_table(self) -> Self:
         if len(self.tables()) > 1:
             raise ElferError("sb3 trains on one set of rules; lists are for self-play")
-        if self.variant == ["ratefix"] and self.network != "mlp":
-            raise ElferError("ratefix has no rows, so its network must be mlp")
+        if self.num_envs * self._steps_each() % self.minibatch_size == 1:
+            raise ElferError(
+                "the batch leaves a minibatch of one decision, whose advantage MaskablePPO turns "
+                "into NaN: change minibatch_size or batch_size"
+            )
         return self
+
+    def _steps_each(self) -> int:
+        return max(self.batch_size // self.num_envs, 2)
 
     def opponent_names(self) -> list[str]:
         return self.opponents
 
 
+#: A trainer is a class with a `Config`, `__init__(config, run, make_network)` and `train()`.
+TRAINERS = {
+    "selfplay": "elfer_env.training.selfplay:SelfPlay",
+    "sb3": "elfer_env.training.sb3:MaskedPPO",
+}
+#: The settings that are known without importing torch, and so are flags too.
 ALGOS: dict[str, type[TrainConfig]] = {"selfplay": SelfPlayConfig, "sb3": SB3Config}
 
 
@@ -235,12 +253,13 @@ def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[s
 
 
 def make_config(table: Mapping[str, Any]) -> TrainConfig:
-    algo = choice("algo", table.get("algo", "selfplay"), ALGOS)
-    for key in set(table) - set(ALGOS[algo].model_fields):
+    algo = choice("algo", table.get("algo", "selfplay"), TRAINERS)
+    kind: type[TrainConfig] = ALGOS.get(algo) or imported(TRAINERS[algo]).Config
+    for key in set(table) - set(kind.model_fields):
         if owners := [name for name, each in ALGOS.items() if key in each.model_fields]:
             raise ElferError(f"{key} is a setting of algo {owners[0]}, not of {algo}")
     budget = {} if {"minutes", "steps"} & set(table) else {"minutes": DEFAULT_MINUTES}
-    return ALGOS[algo].parse({**table, **budget, "algo": algo})
+    return kind.parse({**table, **budget, "algo": algo})
 
 
 def load_config(path: PathLike | None = None, **overrides: Any) -> TrainConfig:

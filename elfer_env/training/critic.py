@@ -7,10 +7,11 @@ import numpy as np
 from torch import nn
 
 from elfer_env.core.arrays import Bytes, Floats, Ints
-from elfer_env.core.cardset import is_empty, pop, read_plane
-from elfer_env.core.half_rows import DOWN, UP, grows, length
-from elfer_env.core.jit import jit, jit_allocating
-from elfer_env.core.observation import (
+from elfer_env.core.bits.cardset import is_empty, pop, read_plane
+from elfer_env.core.jit import jit
+from elfer_env.core.layout import columns
+from elfer_env.core.rows.half_rows import DOWN, UP, grows, length
+from elfer_env.core.rows.observation import (
     DECK,
     FITS,
     HAND_SIZES,
@@ -23,15 +24,18 @@ from elfer_env.core.observation import (
     TABLE,
     VARIANT,
 )
-from elfer_env.core.rules import MAX_PLAYERS
+from elfer_env.core.state import MAX_PLAYERS
 
-# Columns for each seat. _WAITS_FOR has one for every seat.
-_SIZE, _FITTING, _FREE, _HARMLESS, _NEEDED, _LONGEST, _FROM_PILE, _DEEPEST = range(8)
-_BLOCKED, _STOPS, _WAITS_FOR = 8, 9, 10
-_SEAT = _WAITS_FOR + MAX_PLAYERS
-_REST = MAX_PLAYERS * _SEAT
-_OPPONENTS = 6
-CRITIC_FEATURES = _REST + 18 + _OPPONENTS
+_VARIANTS, _OPPONENTS = 7, 6  # any more share the last column
+
+SEAT = columns(
+    cards=1, fitting=1, free=1, harmless=1, needed=1, longest=1, from_pile=1, deepest=1, blocked=1,
+    stops=1, waits_for=MAX_PLAYERS,
+)  # fmt: skip
+WHOLE = columns(
+    seats=MAX_PLAYERS * SEAT.size, has_laid=1, pile=1, no_pile=1, play_on=1, next_fit=1,
+    fits_in_pile=1, players=MAX_PLAYERS - 1, variant=_VARIANTS, opponent=_OPPONENTS,
+)  # fmt: skip
 
 
 @jit
@@ -44,7 +48,7 @@ def _describe_half_row(state: Bytes, card: int, direction: int, count: int, out:
         if seat < 0 or present >> seat & 1:
             continue
         present |= 1 << seat
-        own, needed, run, waits_for = seat * _SEAT, 0, 0, 0
+        own, needed, run, waits_for = seat * SEAT.size, 0, 0, 0
         for depth in range(farthest + 1):
             at = card + depth * direction
             holder = state[HOLDER + at] - 1
@@ -53,28 +57,33 @@ def _describe_half_row(state: Bytes, card: int, direction: int, count: int, out:
                 continue
             needed += 1
             if holder < 0:
-                out[own + _FROM_PILE] += 1 / 5
-                out[own + _DEEPEST] = max(out[own + _DEEPEST], state[PILE_PLACE + at] / 10)
+                out[own + SEAT.from_pile] += 1 / 5
+                out[own + SEAT.deepest] = max(out[own + SEAT.deepest], state[PILE_PLACE + at] / 10)
             elif not waits_for >> holder & 1:
                 waits_for |= 1 << holder
-                out[own + _WAITS_FOR + holder] += 1 / 3
-                out[holder * _SEAT + _STOPS] += 1 / 8
-        out[own + _NEEDED] += needed / 12
-        out[own + _LONGEST] = max(out[own + _LONGEST], needed / 5)
-        out[own + _FREE] += run / 4
-        out[own + _HARMLESS] += (run if run == count else max(run - 1, 0)) / 2
+                out[own + SEAT.waits_for + holder] += 1 / 3
+                out[holder * SEAT.size + SEAT.stops] += 1 / 8
+        out[own + SEAT.needed] += needed / 12
+        out[own + SEAT.longest] = max(out[own + SEAT.longest], needed / 5)
+        out[own + SEAT.free] += run / 4
+        out[own + SEAT.harmless] += (run if run == count else max(run - 1, 0)) / 2
     if first >= 0:
-        out[first * _SEAT + _FITTING] += 1 / 2
-        out[first * _SEAT + _BLOCKED] += foreign_beyond / 10
+        out[first * SEAT.size + SEAT.fitting] += 1 / 2
+        out[first * SEAT.size + SEAT.blocked] += foreign_beyond / 10
     else:  # a draw stops at the first card that fits
-        out[_REST + 4] = max(out[_REST + 4], 1 / max(state[PILE_PLACE + card], 1))
-        out[_REST + 5] += 1 / 4
+        out[WHOLE.next_fit] = max(out[WHOLE.next_fit], 1 / max(state[PILE_PLACE + card], 1))
+        out[WHOLE.fits_in_pile] += 1 / 4
 
 
-@jit_allocating
 def critic_features(states: Bytes, opponents: Ints) -> Floats:
-    """[game, CRITIC_FEATURES] from full states and the league member that each game is against."""
-    features = np.zeros((len(states), CRITIC_FEATURES), np.float32)
+    """[game, WHOLE.size] from full states and the league member that each game is against."""
+    features = np.zeros((len(states), WHOLE.size), np.float32)
+    _describe(states, opponents, features)
+    return features
+
+
+@jit
+def _describe(states: Bytes, opponents: Ints, features: Floats) -> None:
     for game in range(len(states)):
         state, out = states[game], features[game]
         fits, table = read_plane(state, FITS), read_plane(state, TABLE)
@@ -85,17 +94,16 @@ def critic_features(states: Bytes, opponents: Ints) -> Floats:
                 if grows(card, direction, table):
                     _describe_half_row(state, card, direction, length(card, direction, unlaid), out)
         for seat in range(state[PLAYERS]):
-            out[seat * _SEAT + _SIZE] = state[HAND_SIZES + seat] / 10
+            out[seat * SEAT.size + SEAT.cards] = state[HAND_SIZES + seat] / 10
             # A seat does not wait for itself, so that column says whether it waits for nobody.
-            out[seat * _SEAT + _WAITS_FOR + seat] = out[seat * _SEAT + _NEEDED] == 0
-        out[_REST + 0] = state[HAS_LAID]
-        out[_REST + 1] = state[PILE_SIZE] / 20
-        out[_REST + 2] = state[PILE_SIZE] == 0
-        out[_REST + 3] = state[PLAY_ON]
-        out[_REST + 6 + state[PLAYERS] - 2] = 1
-        out[_REST + 11 + min(state[VARIANT], 6)] = 1
-        out[_REST + 18 + min(opponents[game], _OPPONENTS - 1)] = 1
-    return features
+            out[seat * SEAT.size + SEAT.waits_for + seat] = out[seat * SEAT.size + SEAT.needed] == 0
+        out[WHOLE.has_laid] = state[HAS_LAID]
+        out[WHOLE.pile] = state[PILE_SIZE] / 20
+        out[WHOLE.no_pile] = state[PILE_SIZE] == 0
+        out[WHOLE.play_on] = state[PLAY_ON]
+        out[WHOLE.players + state[PLAYERS] - 2] = 1
+        out[WHOLE.variant + min(state[VARIANT], _VARIANTS - 1)] = 1
+        out[WHOLE.opponent + min(opponents[game], _OPPONENTS - 1)] = 1
 
 
 def build_critic(width: int = 64) -> nn.Module:
@@ -107,7 +115,7 @@ def build_critic(width: int = 64) -> nn.Module:
     for parameter in last.parameters():
         nn.init.zeros_(parameter)
     hidden = (
-        nn.Linear(CRITIC_FEATURES, width),
+        nn.Linear(WHOLE.size, width),
         nn.ReLU(True),
         nn.Linear(width, width),
         nn.ReLU(True),

@@ -1,18 +1,17 @@
 """Who the learner plays against: itself, its past, and fixed agents."""
 
 import copy
+from collections.abc import Mapping
 
 import numpy as np
 from torch import nn
 
-from elfer_env.agents.base import Agent
-from elfer_env.agents.registry import load_agent
+from elfer_env.agents.lineup import OPEN, Lineup
+from elfer_env.agents.registry import Factory
 from elfer_env.core.arrays import Array
 from elfer_env.core.chance import derive
 from elfer_env.training.config import SNAPSHOTS, SelfPlayConfig
 from elfer_env.training.networks import TorchAgent, arrays_of, set_arrays
-
-LEARNER = 0
 
 
 class League:
@@ -21,26 +20,31 @@ class League:
     No seat has an edge, because the cards or the lot pick the starter.
     """
 
-    def __init__(self, config: SelfPlayConfig, network: nn.Module, seed: int) -> None:
+    def __init__(
+        self, config: SelfPlayConfig, agents: Mapping[str, Factory], network: nn.Module, seed: int
+    ) -> None:
         self.config = config
         self.snapshots: list[dict[str, Array]] = []
         self._rng = np.random.default_rng(derive(seed, "league"))
         self._past = TorchAgent(copy.deepcopy(network), derive(seed, SNAPSHOTS), temperature=1)
-        #: By member number, from 1.
-        self.members: dict[int, Agent] = {}
-        #: [game]: a member's number, or LEARNER for pure self-play.
-        self.opponents = np.full(config.num_envs, LEARNER)
-        edges = np.round(np.cumsum([0, *config.league.values()]) * config.num_envs).astype(int)
-        for number, name in enumerate(config.league, 1):
-            self.members[number] = self._member(name, derive(seed, "member", number))
-            self.opponents[edges[number - 1] : edges[number]] = number
-
-    def _member(self, name: str, seed: int) -> Agent:
-        return self._past if name.lower() == SNAPSHOTS else load_agent(name, seed)
+        members = [
+            self._past
+            if name.lower() == SNAPSHOTS
+            else agents[name](derive(seed, "member", number))
+            for number, name in enumerate(config.league, 1)
+        ]
+        edges = np.round(np.cumsum([*config.league.values()]) * config.num_envs)
+        #: [game]: a member's number, from 1, or 0 for pure self-play.
+        self.opponents = (np.searchsorted(edges, np.arange(config.num_envs), "right") + 1) % (
+            len(members) + 1
+        )
+        seated = np.full((config.num_envs, max(rules.players for rules in config.tables())), OPEN)
+        seated[:, 1:] = np.where(self.opponents, self.opponents - 1, OPEN)[:, None]
+        self.lineup = Lineup(members, seated)
 
     def before_update(self, network: nn.Module, update: int) -> None:
         """Take a snapshot if one is due, and seat one from the pool."""
-        if self._past not in self.members.values():
+        if self._past not in self.lineup.agents:
             return
         if update % self.config.snapshot_every == 0 or not self.snapshots:
             if len(self.snapshots) >= self.config.snapshots:  # at random, so that old ones linger

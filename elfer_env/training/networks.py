@@ -1,67 +1,95 @@
-"""The torch networks. `agents.weights` mirrors their forward passes in NumPy.
+"""Networks in torch.
 
 A network takes observations [game, size] as int8 and returns unmasked logits [game, action] and
 values [game]. Any module that does so can be trained.
 """
 
-from collections.abc import Mapping
-from typing import Any, cast
+import contextlib
+import itertools
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elfer_env.agents.features import encode
 from elfer_env.agents.network import PolicyAgent
 from elfer_env.agents.tensors import check_shapes
-from elfer_env.agents.weights import POOL_SCALE, Architecture, Weights
-from elfer_env.core.arrays import Array, Bytes, Floats
-from elfer_env.core.cards import ACTIONS, END_TURN
-from elfer_env.core.observation import OBSERVATION
+from elfer_env.agents.weights import CUSTOM, Architecture, Weights
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.rules import VARIANTS
 from elfer_env.errors import ElferError
 from elfer_env.files import PathLike, about
 
 
-class _Layers(nn.ModuleDict):
-    def __init__(self, architecture: Architecture, outputs: tuple[str, ...]) -> None:
-        shapes = architecture.layers().items()
-        layers = {name: nn.Linear(inputs, units) for name, (units, inputs) in shapes}
+class Network(nn.ModuleDict):
+    """A network of any kind in `agents.kinds`."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        sizes = architecture.layers().items()
+        layers = {name: nn.Linear(inputs, units) for name, (units, inputs) in sizes}
         super().__init__(layers)
         self.architecture = architecture
-        for name, layer in layers.items():  # small outputs: the first policy is near uniform
-            nn.init.orthogonal_(layer.weight, 0.01 if name in outputs else 1.0)
+        for name, layer in layers.items():
+            nn.init.orthogonal_(layer.weight, 0.01 if name in architecture.kind.OUTPUTS else 1.0)
             nn.init.zeros_(layer.bias)
 
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        if isinstance(observations, torch.fx.Proxy) or _is_traced():
+            self.__prepare_scriptable__()
+        seen = self.architecture.rules.family.observation.checked(as_array(observations))
+        return self.architecture.kind.forward(_Layers(self), seen, self.architecture)
 
-class HalfRowNetwork(_Layers):
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise ElferError(
+            f"{type(self).__name__} works out its features outside torch, so a trace or an export "
+            "would give one input's answer for ever. Use save_weights: its file plays without torch"
+        )
+
+
+def _is_traced() -> bool:
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined,no-untyped-call]
+        return True
+    tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")  # slow to import
+    return not torch.compiler.is_compiling() and bool(tracer and tracer.get_proxy_mode())
+
+
+class HalfRowNetwork(Network):  # SB3 zips and pickled modules name it here
     """Embeds each half-row, pools them into a view of the table, then scores each playable one."""
 
     def __init__(self, architecture: Architecture | None = None) -> None:
-        super().__init__(architecture or Architecture(), outputs=("score", "end_and_value"))
+        super().__init__(architecture or Architecture())
 
-    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        count, device = len(observations), observations.device
-        if observations.shape[1:] != (OBSERVATION.size,):
-            raise ElferError(
-                f"expected observations [game, {OBSERVATION.size}], not {list(observations.shape)}"
-            )
-        seen = encode(
-            observations.to("cpu", torch.int8).contiguous().numpy(), self.architecture.history
-        )
-        rows, games, tables, choices, slots = (torch.from_numpy(x).to(device) for x in seen)
-        rows = self["embed"](rows).relu_()
-        starts = torch.searchsorted(games, torch.arange(count, device=device))
-        pooled = _SumRuns.apply(rows, games, starts) * POOL_SCALE  # type: ignore[no-untyped-call]
-        table = self["gather"](torch.cat([pooled, tables], dim=1)).relu_()
-        table = table + self["think"](table).relu_()
-        advice = self["advise"](table).index_select(0, games[choices])
-        weighed = (self["weigh"](rows.index_select(0, choices)) + advice).relu_()
-        end, values = self["end_and_value"](table).unbind(1)
-        slots = torch.cat([slots, torch.arange(count, device=device) * ACTIONS + END_TURN])
-        scores = torch.cat([self["score"](weighed)[:, 0], end])
-        logits = scores.new_zeros(count * ACTIONS).index_add_(0, slots, scores)
-        return logits.view(count, ACTIONS), values
+
+class _Layers:
+    def __init__(self, network: Network) -> None:
+        self._network, self._like = network, next(network.parameters())
+
+    def array(self, values: Array) -> Tensor:
+        return torch.from_numpy(values).to(self._like)
+
+    def linear(self, layer: str, inputs: Tensor) -> Any:
+        return self._network[layer](inputs)
+
+    def relu(self, inputs: Tensor) -> Tensor:
+        return inputs.relu_()
+
+    def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return torch.cat([*parts], axis)
+
+    def take(self, rows: Tensor, indices: Ints) -> Tensor:
+        return rows.index_select(0, self._indices(indices))
+
+    def sum_by(self, groups: Ints, rows: Tensor, count: int, ascending: bool = False) -> Any:
+        if ascending:
+            starts = self._indices(np.searchsorted(groups, np.arange(count)))
+            return _SumRuns.apply(rows, self._indices(groups), starts)  # type: ignore[no-untyped-call]
+        sums = rows.new_zeros(count, rows.shape[1])
+        return sums.squeeze(1).index_add(0, self._indices(groups), rows.squeeze(1)).view_as(sums)
+
+    def _indices(self, indices: Ints) -> Tensor:
+        return torch.from_numpy(indices).to(self._like.device)
 
 
 class _SumRuns(torch.autograd.Function):
@@ -78,29 +106,17 @@ class _SumRuns(torch.autograd.Function):
         return gradient.contiguous().index_select(0, context.games), None, None
 
 
-class MLP(_Layers):
-    """Two hidden layers on the plain observation, for the policy and again for the value."""
-
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__(architecture, outputs=("policy_3", "value_3"))
-        self.scale = nn.Buffer(torch.from_numpy(architecture.input_scale()), persistent=False)
-
-    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        scaled = observations * self.scale
-        return self._tower("policy", scaled), self._tower("value", scaled)[:, 0]
-
-    def _tower(self, name: str, inputs: Tensor) -> Tensor:
-        hidden = self[f"{name}_2"](self[f"{name}_1"](inputs).relu_()).relu_()
-        outputs: Tensor = self[f"{name}_3"](hidden)
-        return outputs
-
-
 def build_network(architecture: Architecture) -> nn.Module:
-    return MLP(architecture) if architecture.network == "mlp" else HalfRowNetwork(architecture)
+    return Network(architecture)
+
+
+def as_array(tensor: Tensor) -> Array:
+    is_odd = tensor.is_floating_point() and tensor.itemsize < 4  # NumPy has no bfloat16
+    return (tensor.float() if is_odd else tensor).numpy(force=True)
 
 
 def arrays_of(module: nn.Module) -> dict[str, Array]:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+    return {name: as_array(tensor).copy() for name, tensor in module.state_dict().items()}
 
 
 def set_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
@@ -108,15 +124,15 @@ def set_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
     module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
 
 
-def weights_of(network: nn.Module, about: dict[str, Any]) -> Weights:
-    is_ours = type(network) in (HalfRowNetwork, MLP)  # a subclass may compute something else
-    architecture = network.architecture if is_ours else Architecture(network="custom")
-    return Weights(cast(Architecture, architecture), arrays_of(network), about)
+def architecture_of(network: nn.Module) -> Architecture:
+    # A subclass may compute something else.
+    is_ours = isinstance(network, Network) and type(network) in (Network, HalfRowNetwork)
+    return network.architecture if is_ours else Architecture(network=CUSTOM)  # type: ignore[return-value]
 
 
 def save_weights(network: nn.Module, path: PathLike) -> None:
     """Write a weights file. `load_agent` takes it if the network is one of ours."""
-    weights_of(network, {}).save(path)
+    Weights(architecture_of(network), arrays_of(network), {}).save(path)
 
 
 def load_weights(network: nn.Module, path: PathLike) -> nn.Module:
@@ -127,8 +143,23 @@ def load_weights(network: nn.Module, path: PathLike) -> nn.Module:
     return network
 
 
+@contextlib.contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """No dropout and no batch statistics inside. Each module then gets its own mode back."""
+    modes = {module: module.training for module in network.modules()}
+    if any(modes.values()):
+        network.eval()
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        for module, was_training in modes.items():  # parents first, since they set their children
+            if module.training != was_training:
+                module.train(was_training)
+
+
 class TorchAgent(PolicyAgent):
-    """Plays a torch network."""
+    """Plays a torch network in its evaluation mode, and leaves it as it was."""
 
     name = "torch"
     variants = tuple(VARIANTS)
@@ -138,9 +169,15 @@ class TorchAgent(PolicyAgent):
     ) -> None:
         super().__init__(seed, temperature)
         self.network = network
-        self._device = next(network.parameters()).device
+
+    def _content(self) -> Any:
+        return self.temperature, self.network
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        with torch.inference_mode():
-            logits, values = self.network(torch.from_numpy(observations).to(self._device))
-        return np.ascontiguousarray(logits.cpu().numpy(), np.float32), values.cpu().numpy()
+        seen = torch.from_numpy(observations)
+        like = next(itertools.chain(self.network.parameters(), self.network.buffers()), seen)
+        with evaluating(self.network):
+            logits, values = self.network(seen.to(like.device))
+        return np.ascontiguousarray(as_array(logits), np.float32), as_array(values).astype(
+            np.float32
+        ).ravel()

@@ -17,6 +17,12 @@ def count() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
+def own_device(device: str) -> str:
+    """Plain `cuda` means the card of this rank's own number on its machine."""
+    local = os.environ.get("LOCAL_RANK")
+    return f"cuda:{local}" if device == "cuda" and local else device
+
+
 @contextlib.contextmanager
 def joined() -> Iterator[None]:
     """Join the other ranks, unless the caller's script already has."""

@@ -1,31 +1,26 @@
-"""What both trainers share: the budget, the learning curve, and the run folder's files."""
+"""What every trainer shares: the budget, the learning curve, and what goes into the run folder."""
 
 import math
 import platform
 import time
 from collections.abc import Callable, Mapping
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-from torch import nn
-from torch.utils.tensorboard import SummaryWriter
-
-from elfer_env.agents.registry import default_opponent, load_agent
-from elfer_env.agents.tensors import MAX_TENSOR_BYTES
-from elfer_env.agents.weights import WEIGHTS_FILE
+from elfer_env.agents.fingerprint import fingerprint
+from elfer_env.agents.weights import CUSTOM, Weights
 from elfer_env.core.chance import derive
-from elfer_env.errors import ElferError
-from elfer_env.evaluation.curves import CONFIG_FILE, RUN_FILE, RUN_VERSION, plot_curves, read_run
+from elfer_env.errors import ElferError, warn
+from elfer_env.evaluation.curves import as_png, plot_curves
 from elfer_env.evaluation.head_to_head import evaluate
-from elfer_env.files import about, read_bytes, stamp, write_atomically, write_csv, write_json
+from elfer_env.evaluation.parts import UNNOTED, check_identities
+from elfer_env.files import MAX_STORED_BYTES, about, as_csv, as_json, read_bytes, stamp
+from elfer_env.runs import RUN_VERSION, RunFolder
 from elfer_env.training import checkpoint, ranks
 from elfer_env.training.checkpoint import Learner, Progress
-from elfer_env.training.config import TrainConfig
-from elfer_env.training.networks import TorchAgent, weights_of
-from elfer_env.version import ENV_VERSION, __version__
-
-CHECKPOINT_FILE = "checkpoint.safetensors"
+from elfer_env.training.networks import TorchAgent, architecture_of, arrays_of
+from elfer_env.training.recipe import Recipe
+from elfer_env.version import __version__
 
 #: Gets the share of the budget that is spent, and a line of status.
 Reporter = Callable[[float, str], None]
@@ -36,17 +31,20 @@ class DivergedError(ElferError):
 
 
 class Run:
-    """A trainer calls `begin`, then `after_update` until `is_done`. Only rank 0 touches files."""
+    """A trainer calls `restore` and `begin`, then `after_update` until `is_done`.
 
-    def __init__(self, config: TrainConfig, folder: Path, report: Reporter) -> None:
-        self.config, self.folder, self._report = config, folder, report
-        self.progress = Progress()
-        self._leads = ranks.rank() == 0
+    Only rank 0 touches files.
+    """
+
+    def __init__(self, recipe: Recipe, folder: RunFolder, report: Reporter) -> None:
+        self.config, self.agents, self.folder = recipe.config, recipe.agents, folder
+        self.device, self.progress = ranks.own_device(self.config.device), Progress()
+        self._leads, self._report = ranks.rank() == 0, report
+        self._rules, self._against = self.config.tables()[0], next(iter(self.agents))
+        self._identities = recipe.identities
         self._curve: list[dict[str, Any]] = []
-        self._board: SummaryWriter | None = None
-        rules = config.tables()[0]
-        self._against = config.eval_against or default_opponent(rules)
-        load_agent(self._against).check_rules(rules)
+        if not folder.has(folder.CONFIG):  # at once, so that a resume knows what was asked
+            self._save_config()
 
     @property
     def spent(self) -> float:
@@ -68,30 +66,36 @@ class Run:
 
     def restore(self, learner: Learner) -> None:
         """Go on from the checkpoint if there is one. Every rank gets rank 0's learner."""
-        self._learner, path = learner, self.folder / CHECKPOINT_FILE
+        folder, path = self.folder, self.folder.path / self.folder.CHECKPOINT
+        self._learner, self._network = learner, learner.modules["network"]
+        if architecture_of(self._network).network == CUSTOM:
+            self._identities["the network"] = fingerprint(
+                [type(self._network), repr(self._network)]
+            )
+        before = folder.record() if self._leads and folder.has(folder.RUN) else {}
+        if before.get("updates"):
+            self._check_unchanged(before)
         with about(path):
-            if self._leads and path.exists():
-                self.progress = checkpoint.restore(learner, read_bytes(path, MAX_TENSOR_BYTES))
-            elif self._leads and self._has_trained():
+            if self._leads and folder.has(folder.CHECKPOINT):
+                self.progress = checkpoint.restore(learner, read_bytes(path, MAX_STORED_BYTES))
+            elif before.get("updates"):
                 raise ElferError("is missing, so the run cannot resume; --init takes its weights")
             if ranks.count() > 1:
-                shared = ranks.from_first(checkpoint.pack(learner, self.progress))
-                self.progress = checkpoint.restore(learner, shared)
+                self.progress = checkpoint.restore(learner, ranks.from_first(self._checkpoint()))
         if self._leads and self.progress.updates:
-            curve = read_run(self.folder)["curve"]
-            self._curve = [point for point in curve if point["steps"] <= self.progress.steps]
+            self._curve = [p for p in folder.record()["curve"] if p["steps"] <= self.progress.steps]
 
-    def _has_trained(self) -> bool:
-        return (self.folder / RUN_FILE).exists() and bool(read_run(self.folder).get("updates"))
+    def _check_unchanged(self, before: Mapping[str, Any]) -> None:
+        if "identities" in before:
+            check_identities(self.folder.path, before["identities"], self._identities)
+        elif self._identities:
+            warn(UNNOTED.format(self.folder.path, " or ".join(self._identities)))
 
-    def begin(self, network: nn.Module) -> None:
-        """Start the clock. `network` is what gets evaluated and stored."""
-        self._network = network
+    def begin(self) -> None:
+        """Start the clock."""
         if self._leads:
-            write_atomically(
-                self.folder / CONFIG_FILE, self.config.model_copy(update={"out": None}).to_toml()
-            )
-            self._board = SummaryWriter(self.folder / "tensorboard", purge_step=self.progress.steps)
+            self._save_config()
+            self.folder.log(self.progress.steps + bool(self._curve), {})
             if not self._curve:
                 self._measure({})
             self._save()
@@ -116,7 +120,7 @@ class Run:
         if not self._leads:
             return
         speed = all_steps / max(seconds, 1e-9)
-        self._log({**metrics, "decisions_per_second": speed})
+        self.folder.log(self.progress.steps, {**metrics, "decisions_per_second": speed})
         if int(self.spent * self.config.eval_points) > int(before * self.config.eval_points):
             self._measure(metrics)
         if self.is_done or now - self._saved >= self.config.checkpoint_seconds:
@@ -126,60 +130,74 @@ class Run:
 
     def diverged(self) -> DivergedError:
         return DivergedError(
-            f"the loss turned NaN in update {self.progress.updates + 1}. {self.folder} keeps the "
-            "last good checkpoint: resume with a lower learning_rate"
+            f"the loss turned NaN in update {self.progress.updates + 1}. {self.folder.path} "
+            "keeps the last good checkpoint: resume with a lower learning_rate"
         )
 
     def finish(self) -> None:
         if self._leads:
-            plot_curves({self.config.algo: [read_run(self.folder)]}, self.folder / "curve.png")
-
-    def close(self) -> None:
-        if self._board is not None:
-            self._board.close()
-
-    def _log(self, values: Mapping[str, float]) -> None:
-        assert self._board is not None
-        for name, value in values.items():
-            self._board.add_scalar(name, value, self.progress.steps)
+            figure = plot_curves({self.config.algo: [self._record()]})
+            self.folder.write(self.folder.CURVE, as_png(figure))
 
     def _measure(self, metrics: Mapping[str, float]) -> None:
         # A seed that nobody types, so that the curve never shows the deals of a final evaluation.
-        seed, rules = derive(self.config.seed, "curve"), self.config.tables()[0]
-        result = evaluate(
-            TorchAgent(self._network), self._against, rules, games=self.config.eval_games, seed=seed
+        seed, agents = (
+            derive(self.config.seed, "curve"),
+            (TorchAgent(self._network), self.agents[self._against]),
         )
+        result = evaluate(*agents, self._rules, games=self.config.eval_games, seed=seed)
         scores = {"win_rate": result.win_rate, "mean_penalty": result.mean_penalty}
         interval = {"ci95_low": result.ci95[0], "ci95_high": result.ci95[1]}
         self._curve.append({**self.progress.model_dump(), **scores, **interval, **metrics})
-        self._log({f"eval/{name}": value for name, value in scores.items()})
+        self.folder.log(
+            self.progress.steps, {f"eval/{name}": value for name, value in scores.items()}
+        )
 
-    def _save(self) -> None:
-        """The checkpoint goes last: whatever it says was done is in the other files."""
-        summary = {
+    def _save_config(self) -> None:
+        if self._leads:
+            self.folder.write(
+                self.folder.CONFIG, self.config.model_copy(update={"out": None}).to_toml()
+            )
+
+    def _summary(self) -> dict[str, Any]:
+        return {
             "seed": self.config.seed,
             "reward": self.config.reward,
             **self.progress.model_dump(),
         }
-        weights_of(self._network, summary).save(self.folder / WEIGHTS_FILE)
+
+    def _record(self) -> dict[str, Any]:
         libraries = ["torch", "numpy", "numba", *["sb3-contrib"] * (self.config.algo == "sb3")]
         versions = {"elfer-env": __version__, "python": platform.python_version()}
-        record = {
+        return {
             **stamp("run", RUN_VERSION),
             "algo": self.config.algo,
-            **summary,
+            **self._summary(),
             "finished": self.is_done,
             "ranks": ranks.count(),
-            "env_version": ENV_VERSION,
+            "env_version": self._rules.env_version,
             "versions": versions | {name: metadata.version(name) for name in libraries},
-            "rules": vars(self.config.tables()[0]),
+            "rules": vars(self._rules),
             "eval_against": self._against,
+            "identities": self._identities,
             "curve": self._curve,
         }
-        write_json(self.folder / RUN_FILE, record)
-        header = list(self._curve[-1])
+
+    def _checkpoint(self) -> bytes:
+        return checkpoint.pack(self._learner, self.progress, self._rules.env_version)
+
+    def _save(self) -> None:
+        """The checkpoint goes last: whatever it says was done is in the other files."""
+        folder, network, packed = self.folder, self._network, self._checkpoint()
+        if len(packed) > MAX_STORED_BYTES:
+            raise ElferError("the checkpoint is past the limit of 2 GB: lower width or snapshots")
+        weights = Weights(
+            architecture_of(network), arrays_of(network), self._summary(), self._rules.env_version
+        )
+        folder.write(folder.WEIGHTS, weights.to_bytes())
+        folder.write(folder.RUN, as_json(self._record()))
+        header = list({name: None for point in self._curve for name in point})
         rows = ([point.get(name, "") for name in header] for point in self._curve)
-        write_csv(self.folder / "metrics.csv", header, rows)
-        packed = checkpoint.pack(self._learner, self.progress)
-        write_atomically(self.folder / CHECKPOINT_FILE, packed)
+        folder.write(folder.METRICS, as_csv(header, rows))
+        folder.write(folder.CHECKPOINT, packed)
         self._saved = time.monotonic()

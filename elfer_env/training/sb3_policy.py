@@ -1,5 +1,10 @@
 """The half-row network as a policy for MaskablePPO."""
 
+from elfer_env.errors import require, warn
+
+require("sb3_contrib")
+
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,17 +15,25 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from elfer_env.agents.weights import Architecture
-from elfer_env.core.cards import ACTIONS
 from elfer_env.training.networks import HalfRowNetwork
 
 
-class _LogitsAndValue(BaseFeaturesExtractor):
-    def __init__(self, observation_space: spaces.Box, architecture: Architecture | None) -> None:
-        super().__init__(observation_space, ACTIONS + 1)
-        self.network = HalfRowNetwork(architecture)
+class _LogitsAndValue(BaseFeaturesExtractor):  # saved policies name it here
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        architecture: Architecture | None,
+        make_network: Callable[[], nn.Module] | None = None,
+    ) -> None:
+        super().__init__(observation_space, (architecture or Architecture()).rules.actions + 1)
+        self.network = make_network() if make_network else HalfRowNetwork(architecture)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return torch.column_stack(self.network(observations))
+        # SB3 has made floats of them. Our networks check for themselves that nothing else changed.
+        is_ours = isinstance(self.network, HalfRowNetwork)
+        return torch.column_stack(
+            self.network(observations if is_ours else observations.to(torch.int8))
+        )
 
 
 class _Columns(nn.Module):
@@ -43,18 +56,20 @@ class HalfRowPolicy(MaskableActorCriticPolicy):
         architecture: Architecture | None = None,
         **options: Any,
     ) -> None:
-        options |= {
-            "net_arch": [],
-            "ortho_init": False,
-            "features_extractor_class": _LogitsAndValue,
-            "features_extractor_kwargs": {"architecture": architecture},
-        }
+        # A saved policy hands back the options that are set here.
+        extractor = {"architecture": None} | (options.pop("features_extractor_kwargs", None) or {})
+        extractor |= {"architecture": architecture} if architecture else {}
+        fixed = {"net_arch": [], "ortho_init": False, "features_extractor_class": _LogitsAndValue}
+        for key, value in (fixed | {"activation_fn": nn.Tanh}).items():
+            if options.get(key, value) not in (value, None):
+                warn(f"HalfRowPolicy ignores {key}: its size is set by architecture")
+        options |= fixed | {"features_extractor_kwargs": extractor}
         super().__init__(observation_space, action_space, lr_schedule, **options)
 
     def _build(self, lr_schedule: Schedule) -> None:
         """The network does all the work, so the heads only pick their columns."""
         self._build_mlp_extractor()
-        self.action_net = _Columns(slice(ACTIONS))
-        self.value_net: Any = _Columns(slice(ACTIONS, None))
+        self.action_net = _Columns(slice(-1))
+        self.value_net: Any = _Columns(slice(-1, None))
         settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **settings)

@@ -1,6 +1,7 @@
 """Masked PPO with self-play and a league."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,13 +9,14 @@ from torch import Tensor, nn
 
 from elfer_env.agents.network import sample
 from elfer_env.core.arrays import Array, Ints
-from elfer_env.core.chance import derive, generator
-from elfer_env.envs.batch import BatchEnv
+from elfer_env.core.chance import deal_key, derive, generator
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.state import NO_ACTION
 from elfer_env.training import ranks
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SelfPlayConfig
 from elfer_env.training.critic import build_critic, critic_features
-from elfer_env.training.league import LEARNER, League
+from elfer_env.training.league import League
 from elfer_env.training.networks import TorchAgent
 from elfer_env.training.run import Run
 from elfer_env.training.trajectories import Trajectories
@@ -23,35 +25,34 @@ from elfer_env.training.trajectories import Trajectories
 class SelfPlay:
     """Collect a batch of the learner's decisions, update on it, and repeat."""
 
-    def __init__(self, config: SelfPlayConfig, run: Run, network: nn.Module) -> None:
-        self.config, self.run, self.network = config, run, network
+    Config = SelfPlayConfig
+
+    def __init__(
+        self, config: SelfPlayConfig, run: Run, make_network: Callable[[], nn.Module]
+    ) -> None:
+        self.config, self.run, self.network = config, run, make_network()
         self.critic = build_critic() if config.critic == "state" else None
-        modules = nn.ModuleDict(
-            {"network": network} | ({"critic": self.critic} if self.critic else {})
+        self.modules = nn.ModuleDict(
+            {"network": self.network} | ({"critic": self.critic} if self.critic else {})
         )
-        self.parameters = list(modules.to(config.device).parameters())
+        self.parameters = list(self.modules.to(run.device).parameters())
         self.optimizer = torch.optim.Adam(self.parameters, eps=1e-5, fused=True)
-        learner = Learner(modules, self.optimizer)
+        learner = Learner(self.modules, self.optimizer)
         run.restore(learner)
 
         # Each rank has deals of its own, and so has each resumption.
         seed = derive(config.seed, "selfplay", ranks.rank(), run.progress.updates)
         self.action_rng, self.order_rng = generator(seed, "actions"), np.random.default_rng(seed)
-        self.league = League(config, network, seed)
-        self.league.snapshots = learner.snapshots
-        self.policy = TorchAgent(network)
-        # skip_forced: a move without a choice never reaches a network.
-        self.env = BatchEnv(
-            config.tables(), config.num_envs, seed, reward=config.reward, skip_forced=True
-        )
-        self.step = self.env.reset()
-        self.trajectories = Trajectories(
-            config.num_envs, self.step.rewards.shape[1], config.batch_size
-        )
+        self.league = League(config, run.agents, self.network, seed)
+        self.league.snapshots, self.lineup = learner.snapshots, self.league.lineup
+        self.policy, self.key = TorchAgent(self.network), deal_key(seed)
+        self.games = GameArray(config.tables(), config.num_envs, self.lineup.wants_moves)
+        self.trajectories = Trajectories(config.num_envs, self.games.seats, config.batch_size)
+        self.deal(self.games.rows)
 
     def train(self) -> None:
         batch = None if self.run.is_done else self.collect()  # compiles before the clock starts
-        self.run.begin(self.network)
+        self.run.begin()
         while not self.run.is_done:
             batch = batch or self.collect()
             self.run.after_update(len(batch["action"]), self.update(batch))
@@ -59,27 +60,32 @@ class SelfPlay:
 
     def collect(self) -> dict[str, Array]:
         """Play until `batch_size` of the learner's decisions have a known consequence."""
+        self.modules.eval()
         self.league.before_update(self.network, self.run.progress.updates)
-        actions = np.empty(self.config.num_envs, np.int64)
+        games, rows = self.games, self.games.rows
         while self.trajectories.closed < self.config.batch_size:
-            step = self.step
-            movers = np.where(step.player == 0, LEARNER, self.league.opponents)
-            for number, agent in self.league.members.items():
-                if len(games := np.flatnonzero(movers == number)):
-                    actions[games] = agent.act_batch(
-                        step.observation[games], step.action_mask[games]
-                    )
-            if len(games := np.flatnonzero(movers == LEARNER)):
-                actions[games] = self.decide(games)
-            self.step = step = self.env.step(actions)
-            ended = np.flatnonzero(step.done)
-            self.trajectories.end(ended, step.rewards[ended])
+            seats = games.players(rows)
+            actions = self.lineup.choose(games, rows, seats)
+            if len(own := rows[actions == NO_ACTION]):
+                actions[own] = self.decide(own, seats[own])
+            games.apply(rows, actions)
+            games.play_forced(rows)  # a move without a choice never reaches a network
+            ended = rows[games.players(rows) < 0]
+            self.trajectories.end(ended, games.rewards(ended, self.config.reward))
+            self.deal(ended)
         return self.trajectories.take(self.config.gamma, self.config.gae_lambda)
 
-    def decide(self, games: Ints) -> Ints:
-        """Sample the learner's actions in `games`, and remember them."""
-        observation, mask = self.step.observation[games], self.step.action_mask[games]
-        logits, value = self.policy.forward(observation)
+    def deal(self, rows: Ints) -> None:
+        self.lineup.forget(rows)
+        while len(rows):  # again where nobody had a choice
+            self.games.deal(rows, self.key)
+            self.games.play_forced(rows)
+            rows = rows[self.games.players(rows) < 0]
+
+    def decide(self, rows: Ints, seats: Ints) -> Ints:
+        """Sample the learner's actions in these games, and remember them."""
+        observation, mask = self.games.observe(rows, seats)
+        logits, value = self.policy._checked_forward(observation, mask)
         action, log_prob = sample(self.action_rng, logits, mask, 1.0)
         columns: dict[str, Array] = {
             "observation": observation,
@@ -88,14 +94,15 @@ class SelfPlay:
             "log_prob": log_prob,
         }
         if self.critic:
-            columns["state"] = critic_features(self.env.state(games), self.league.opponents[games])
+            columns["state"] = critic_features(self.games.state(rows), self.league.opponents[rows])
             with torch.inference_mode():
                 value = value + self.critic(self.tensor(columns["state"])).cpu().numpy()
-        self.trajectories.add(games, self.step.player[games], value=value, **columns)
+        self.trajectories.add(rows, seats, value=value, **columns)
         return action
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         """PPO's gradient steps on one batch. Returns the means of what `loss` reports."""
+        self.modules.train()
         self.optimizer.param_groups[0]["lr"] = self.run.learning_rate()
         advantage = batch["advantage"]
         batch["advantage"] = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
@@ -108,7 +115,7 @@ class SelfPlay:
                 self.optimizer.zero_grad()
                 loss.backward()
                 ranks.average_gradients(self.parameters)
-                nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm, foreach=True)
+                nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm)
                 self.optimizer.step()
                 for name, value in report.items():
                     reports[name].append(value.item())
@@ -116,6 +123,7 @@ class SelfPlay:
 
     def loss(self, batch: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         logits, values = self.network(batch["observation"])
+        values = values.view(len(logits))
         # A modest floor: the exponential of a huge negative number is slow on a CPU.
         log_probs = logits.masked_fill(batch["mask"] == 0, -1e4).log_softmax(1)
         log_ratio = log_probs.gather(1, batch["action"][:, None])[:, 0] - batch["log_prob"]
@@ -139,4 +147,4 @@ class SelfPlay:
         }
 
     def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.config.device)
+        return torch.from_numpy(array).to(self.run.device)

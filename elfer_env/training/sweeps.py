@@ -1,11 +1,8 @@
 """A grid of training runs from one TOML file."""
 
-import contextlib
 import itertools
 import math
 import re
-import shutil
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,13 +10,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from elfer_env.agents import registry
-from elfer_env.errors import ElferError
-from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.parts import planned
-from elfer_env.files import PathLike, about, plain_keys, write_atomically
+from elfer_env.agents.fingerprint import fingerprint
+from elfer_env.errors import ElferError, warn
+from elfer_env.evaluation.jobs import Needs, Workers
+from elfer_env.evaluation.parts import UNNOTED, planned
+from elfer_env.files import PathLike, about, plain_keys
+from elfer_env.runs import RunInMemory
 from elfer_env.settings import Count, OneOrMore, Settings
 from elfer_env.training.config import TrainConfig, make_config, overridden, read_table
+from elfer_env.training.recipe import Loader, Recipe
 
 MAX_RUNS = 10_000
 
@@ -39,6 +38,8 @@ def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:
     """Every case at every point of the grid with every seed, by the run's folder."""
     table = overridden(read_table(path), overrides)
     with about(path):
+        if table.pop("out", None):
+            warn(f"{path}: out is ignored, since a sweep's folder is given with --out")
         if "seed" in table:  # as in a run's own config; `seeds` says more
             table.setdefault("seeds", table.pop("seed"))
         axes = _Axes.parse({key: table.pop(key) for key in _Axes.model_fields if key in table})
@@ -61,18 +62,11 @@ def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:
     return runs
 
 
-def _train(config: TrainConfig, agents: dict[str, registry.Factory]) -> dict[str, bytes]:
-    """Train in a folder of the worker's own, and return its files."""
-    from elfer_env.training.launch import train
+def _train(recipe: Recipe, name: str) -> RunInMemory:
+    from elfer_env.training.launch import fit
 
-    registry.PROVIDED.update(agents)
-    try:
-        with tempfile.TemporaryDirectory(prefix="elfer-") as scratch:
-            folder = train(config, out=scratch)
-            paths = (path for path in folder.rglob("[!.]*") if path.is_file())
-            return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-    finally:
-        registry.PROVIDED.clear()
+    fit(recipe, run := RunInMemory(name))
+    return run
 
 
 def sweep(
@@ -89,20 +83,29 @@ def sweep(
 
     A run appears whole or not at all. `resume` keeps those that are there.
     """
-    runs, folder, pool = expand(config, **overrides), Path(out), Workers(workers, ray)
-    names = {name for run in runs.values() for name in run.agent_names()}
-    agents = {name: registry.agent_factory(name) for name in names}
-    plan = {"command": "sweep", "settings": [[name, run.to_table()] for name, run in runs.items()]}
-    with planned(folder, plan, resume):
-        jobs = {
-            k: partial(_train, run, agents) for k, run in runs.items() if not (folder / k).exists()
+    folder, pool, loader = Path(out), Workers(workers, ray), Loader()
+    runs = {name: loader.recipe(each) for name, each in expand(config, **overrides).items()}
+    starts = {str(run.config.init): run.start for run in runs.values() if run.start}
+    identities = {k: v for run in runs.values() for k, v in run.identities.items()}
+    identities |= {f"init {k}": fingerprint(sorted(v.tensors.items())) for k, v in starts.items()}
+    plan = {
+        "command": "sweep",
+        "settings": [[name, run.config.to_table()] for name, run in runs.items()],
+        "env_version": next(iter(runs.values())).config.tables()[0].env_version,
+    }
+
+    def migrate(stored: object) -> None:
+        if identities:
+            warn(UNNOTED.format(folder, " or ".join(identities)))
+
+    with planned(folder, plan, identities, resume, migrate):
+        left = {name: run for name, run in runs.items() if not (folder / name).exists()}
+        jobs = {name: partial(_train, run, name) for name, run in left.items()}
+        needs = {
+            k: Needs(run.config.threads, int("cuda" in run.config.device))
+            for k, run in left.items()
         }
-        for done, (name, files) in enumerate(pool.run(jobs), len(runs) - len(jobs) + 1):
-            staging = (folder / name).with_name(".partial")
-            with contextlib.suppress(FileNotFoundError):
-                shutil.rmtree(staging)
-            for relative, data in files.items():
-                write_atomically(staging / relative, data)
-            staging.rename(folder / name)
+        for done, (name, trained) in enumerate(pool.run(jobs, needs), len(runs) - len(left) + 1):
+            trained.save(folder / name)
             progress(done / len(runs))
     return [folder / name for name in runs]

@@ -7,24 +7,27 @@ each decision points at the same seat's next one, and the last gets that seat's 
 import numpy as np
 
 from elfer_env.core.arrays import Array, Floats, Ints
-from elfer_env.core.jit import jit_allocating
+from elfer_env.core.jit import jit
 
 #: In place of a next decision: the round ended, or it is still to come.
 ENDED, OPEN = -1, -2
 
 
-@jit_allocating
+@jit
 def _advantages(
-    values: Floats, rewards: Floats, following: Ints, gamma: float, gae_lambda: float
-) -> Floats:
-    advantages = np.zeros_like(values)
+    values: Floats,
+    rewards: Floats,
+    following: Ints,
+    gamma: float,
+    gae_lambda: float,
+    advantages: Floats,
+) -> None:
     for i in range(len(values) - 1, -1, -1):
         after = following[i]
         if after == ENDED:
             advantages[i] = rewards[i] - values[i]
         elif after != OPEN:
             advantages[i] = gamma * (values[after] + gae_lambda * advantages[after]) - values[i]
-    return advantages
 
 
 class Trajectories:
@@ -65,7 +68,8 @@ class Trajectories:
     def take(self, gamma: float, gae_lambda: float) -> dict[str, Array]:
         """The closed decisions, with `advantage` and `target`. Open ones stay for next time."""
         values, following = self._columns["value"][: self._count], self._following[: self._count]
-        advantages = _advantages(values, self._rewards, following, gamma, gae_lambda)
+        advantages = np.zeros_like(values)
+        _advantages(values, self._rewards, following, gamma, gae_lambda, advantages)
         closed = np.flatnonzero(following != OPEN)
         batch = {name: column[closed] for name, column in self._columns.items()}
         batch |= {"advantage": advantages[closed], "target": (advantages + values)[closed]}

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elfer_env import Agent, BatchEnv, ElferError, Game, Rules, evaluate, load_agent
+from elfer_env import Agent, BatchEnv, ElferError, Game, Rules, evaluate, load_agent, resample
+from elfer_env.agents.base import as_batch
 
 from helpers import (
     ROOT,
@@ -65,15 +66,23 @@ def test_agents_draw_from_generators_of_their_own(name):
 @pytest.mark.parametrize("rules", ROW_TABLES, ids=str)
 @pytest.mark.parametrize("name", ["montecarlo:16", "ismcts:40"])
 def test_a_search_agents_seeded_choice_does_not_depend_on_unseen_cards(name, rules):
-    rng = random.Random(0)
+    rng, differed = random.Random(0), 0
     choices = [
         g.clone() for s in range(8) for g in playing(Game(rules, s)) if len(g.legal_actions()) > 1
     ]
     for game in rng.sample(choices, 3):
         seat = game.current_player
-        twin = with_other_hidden_cards(game, seat, rng, swaps=5)
-        one, other = (load_agent(name, 5).act(each.observe(seat)) for each in (game, twin))
-        assert one == other in game.legal_actions()
+        twin = with_other_hidden_cards(game, seat, rng, swaps=15)
+        views = [each.observe(seat) for each in (game, twin)]
+        # The share of won rollouts shows any difference in the worlds, and a choice seldom does.
+        one, other = (
+            (load_agent(name, 5).act(seen), *load_agent(name, 5).win_chances(*as_batch(seen)))
+            for seen in views
+        )
+        assert one == other
+        assert one[0] in game.legal_actions()
+        differed += (twin.hands, twin.pile) != (game.hands, game.pile)
+    assert differed
 
 
 @pytest.mark.parametrize("name", ["montecarlo:64", "ismcts:200", "clairvoyant:8"])
@@ -207,3 +216,45 @@ def test_an_instance_is_named_after_its_class_and_seeded_by_the_evaluation():
 def test_an_option_that_an_agent_lacks_is_refused(agent):
     with pytest.raises(ElferError, match="temperature"):
         load_agent(agent, temperature=1)
+
+
+def test_the_twin_games_do_tell_an_agent_that_peeks():
+    game = next(g for g in playing(Game(Rules(2), 0)) if len(g.legal_actions()) > 1)
+    twin = with_other_hidden_cards(game, seat := game.current_player, random.Random(0))
+    mask = game.observe(seat)["action_mask"][None]
+    one, other = (
+        load_agent("clairvoyant", 5).win_chances(g.state()[None], mask) for g in (game, twin)
+    )
+    assert one != other
+
+
+@pytest.mark.parametrize("name", ["random", "pretrained", "ismcts"])
+def test_every_agent_has_a_seeded_generator(name):
+    assert load_agent(name, 1).rng.random() == Agent(1).rng.random() != Agent(2).rng.random()
+
+
+@pytest.mark.parametrize("name", ["blocker", "pretrained", "montecarlo:2"])
+def test_observations_of_any_type_play_alike_and_changed_ones_are_refused(name):
+    seen, masks = BatchEnv(Rules(2), 8, 0, skip_forced=True).reset()[:2]
+    expected = load_agent(name, 0).act_batch(seen, masks).tolist()
+    for kind in (np.float16, np.float64, np.uint8, np.int64):
+        assert (
+            load_agent(name, 0).act_batch(seen.astype(kind), masks.astype(kind)).tolist()
+            == expected
+        )
+    spread = (seen - seen.mean(axis=0)) / (seen.std(axis=0) + 1e-8)
+    for changed in (
+        seen / 2,
+        seen * 2,
+        seen + 256.0,
+        seen > 0,
+        spread,
+        spread.astype(np.int8),
+        seen * np.nan,
+    ):
+        with pytest.raises(ElferError, match="not scaled or normalised"):
+            load_agent(name).act_batch(changed, masks)
+    with pytest.raises(ElferError, match="a mask must hold"):
+        load_agent(name).act_batch(seen, np.where(masks, 0, -np.inf))
+    with pytest.raises(ElferError, match="not scaled or normalised"):
+        resample(seen[0] / 2)

@@ -1,10 +1,14 @@
 import ast
+import gc
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
 import pytest
+
+from elfer_env import BatchEnv, Rules, load_agent
 
 from helpers import ROOT
 
@@ -64,7 +68,7 @@ def test_compiled_code_uses_only_what_its_cache_folder_is_named_after():
     checked = 0
     for path in (ROOT / "elfer_env").rglob("*.py"):
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
-        own = ("elfer_env.core", f"elfer_env.{path.parent.name}")
+        own = ("elfer_env.core", f"elfer_env.{path.relative_to(ROOT).parts[1]}")
         foreign = {
             alias.asname or alias.name
             for node in nodes
@@ -78,3 +82,63 @@ def test_compiled_code_uses_only_what_its_cache_folder_is_named_after():
                 checked += 1
                 assert not foreign & {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}, path
     assert checked > 50
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_is_compiled_again(run, tmp_path):
+    assert run(1, cache := tmp_path / "cache") == ["1", "0"]
+    for pattern, share in (("*.nbc", 0.5), ("*.nbi", 0)):
+        for path in cache.rglob(pattern):
+            os.truncate(path, int(path.stat().st_size * share))
+        assert run(1, cache) == ["1", "0"]
+    assert run(1, cache) == ["1", "1"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "value", "status"),
+    [
+        ("NUMBA_DISABLE_JIT", "1", 2),
+        ("NUMBA_NUM_THREADS", "0", 2),
+        ("NUMBA_CACHE_LOCATOR_CLASSES", "None", 0),
+    ],
+)
+def test_numbas_own_variables_are_harmless_or_named(name, value, status):
+    command = [sys.executable, "-m", "elfer_env", "eval", "random", "--games", "4"]
+    done = subprocess.run(command, env=os.environ | {name: value}, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    assert not status or [name in line for line in done.stderr.splitlines()] == [True]
+
+
+def test_compiled_code_hands_python_no_arrays_in_a_tuple():
+    """With Ctrl-C pending, Numba crashes while it packs them."""
+    checked = 0
+    for path in (ROOT / "elfer_env").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if {ast.unparse(each) for each in getattr(node, "decorator_list", [])} & {
+                "jit",
+                "jit_allocating",
+            }:
+                checked += 1
+                plain = ("None", "int", "bool", "float", "tuple[int, int]", "Verdict", "CardSet")
+                assert ast.unparse(node.returns) in plain, (path, node.name)
+    assert checked > 40
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer signal")
+@pytest.mark.parametrize("name", ["pretrained", "ismcts:20"])
+def test_ctrl_c_in_compiled_code_is_a_keyboard_interrupt(name):
+    agent, step = load_agent(name), BatchEnv(Rules(), 512, 0, skip_forced=True).reset()
+    agent.act_batch(step.observation[:1], step.action_mask[:1])
+    gc.collect()
+    gc.disable()  # a finaliser would swallow the interrupt
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in range(1, 100):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay * 5e-5)
+                for _ in range(500):
+                    agent.act_batch(step.observation, step.action_mask)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+        gc.enable()

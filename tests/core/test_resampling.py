@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import random
 from collections import Counter
@@ -88,3 +89,18 @@ def test_damaged_observations_are_refused_or_still_make_a_sound_game():
     assert refused > 200
     with pytest.raises(ElferError, match="not an observation of a row game"):
         resample(Game(Rules(2, "ratefix")).observe(0))
+
+
+@pytest.mark.parametrize("variant", ["classic", "free_start", "junior"])
+def test_every_damaged_observation_that_is_accepted_can_be_played_to_its_end(variant):
+    rules, accepted = Rules(4, variant), 0
+    for moves in (0, 1, 2):
+        seen = played(rules, 0, moves).observe(0)["observation"]
+        for place in [*range(80, 240), 1048]:  # the table, what fits, and has_laid
+            damaged = seen.copy()
+            damaged[place] ^= 1
+            with contextlib.suppress(ElferError):
+                (world,) = resample(damaged, seed=0)
+                assert len([*itertools.islice(playing(world), rules.most_moves)]) < rules.most_moves
+                accepted += 1
+    assert accepted

@@ -2,6 +2,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import vector
 
 from elfer_env import Agent, ElferError, Game, IllegalActionError, Rules
 
@@ -32,8 +34,8 @@ def test_check_env(rules):
 @pytest.mark.parametrize("skip_forced", [False, True])
 def test_single_and_vector_env_play_the_same_games_and_pay_the_learner(rules, skip_forced):
     options = {"rules": rules, "skip_forced": skip_forced, "reward": "points"}
-    single, vector = gymnasium.make(ID, **options), gymnasium.make_vec(ID, 1, **options)
-    (seen, info), (many, infos) = single.reset(seed=6), vector.reset(seed=6)
+    single, many_envs = gymnasium.make(ID, **options), gymnasium.make_vec(ID, 1, **options)
+    (seen, info), (many, infos) = single.reset(seed=6), many_envs.reset(seed=6)
     episodes = 0
     while episodes < 3:
         assert np.array_equal(many[0], seen)
@@ -41,7 +43,7 @@ def test_single_and_vector_env_play_the_same_games_and_pay_the_learner(rules, sk
         assert info["action_mask"].sum() > skip_forced
         action = np.flatnonzero(info["action_mask"])[-1]
         seen, reward, done, _, info = single.step(action)
-        many, rewards, dones, _, infos = vector.step([action])
+        many, rewards, dones, _, infos = many_envs.step([action])
         assert (rewards[0], dones[0]) == (pytest.approx(reward), done)
         assert reward == single.unwrapped.game.rewards("points")[info["seat"]]
         if done:
@@ -101,9 +103,9 @@ def test_illegal_actions_forfeit_by_default():
     env.reset(seed=0)
     _, reward, done, truncated, info = env.step(70)
     assert (reward, done, truncated, info["forfeited"]) == (-1, True, False, True)
-    vector = gymnasium.make_vec(ID, 2, players=2)
-    vector.reset(seed=0)
-    assert vector.step([70, 70])[4]["final_info"]["forfeited"].all()
+    lenient = gymnasium.make_vec(ID, 2, players=2)
+    lenient.reset(seed=0)
+    assert lenient.step([70, 70])[4]["final_info"]["forfeited"].all()
     strict = gymnasium.make_vec(ID, 2, players=2, illegal="raise")
     strict.reset(seed=0)
     with pytest.raises(IllegalActionError, match="B11"):
@@ -124,3 +126,66 @@ def test_illegal_actions_forfeit_by_default():
 def test_bad_options(options, cause):
     with pytest.raises(ElferError, match=cause):
         gymnasium.make(ID, **options)
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_an_unknown_option_is_a_type_error_that_lists_them_all(make):
+    with pytest.raises(TypeError, match=r"did you mean 'opponents'.*players.*skip_forced"):
+        make(ID, oponents="random")
+
+
+@pytest.mark.parametrize("variant", ["mini", "ratefix"])
+def test_next_step_autoreset_is_gymnasiums_own(variant):
+    options = {"variant": variant, "reward": "points"}
+    ours = gymnasium.make_vec(ID, 1, autoreset_mode=AutoresetMode.NEXT_STEP, **options)
+    theirs = gymnasium.make_vec(ID, 1, "sync", **options)
+    info, ended = ours.reset(seed=4)[1], 0
+    theirs.reset(seed=4)
+    for _ in range(45):
+        actions = info["action_mask"].argmax(axis=1)
+        *step, info = ours.step(actions)
+        *expected, wanted = theirs.step(actions)
+        assert all(map(np.allclose, step, expected))
+        assert np.array_equal(info["action_mask"], wanted["action_mask"])
+        if step[2][0]:
+            assert info["penalty"] == wanted["penalty"]
+            ended += 1
+    assert ended >= 4
+
+
+@pytest.mark.parametrize("wrap", [vector.NormalizeObservation, vector.FlattenObservation])
+def test_the_observation_wrappers_take_next_step_autoreset(wrap):
+    env = wrap(gymnasium.make_vec(ID, 2, autoreset_mode="next_step"))
+    assert env.step(env.reset(seed=0)[1]["action_mask"].argmax(axis=1))[0].shape == (2, 1052)
+
+
+@pytest.mark.parametrize("mode", ["same_step", "next_step"])
+def test_episode_statistics_are_right_on_every_gymnasium(mode):
+    env = gymnasium.make_vec(ID, 8, variant="mini", skip_forced=True, autoreset_mode=mode)
+    env = vector.RecordEpisodeStatistics(env)
+    info, lengths, checked = env.reset(seed=0)[1], np.zeros(8, int), 0
+    for _ in range(40):
+        lengths += info["action_mask"].any(axis=1)
+        _, rewards, done, _, info = env.step(info["action_mask"].argmax(axis=1))
+        for game in np.flatnonzero(done):
+            assert (info["episode"]["l"][game], info["episode"]["r"][game]) == (
+                lengths[game],
+                rewards[game],
+            )
+            lengths[game], checked = 0, checked + 1
+    assert checked > 50
+
+
+@pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
+def test_a_vector_env_samples_only_legal_guesses(mode):
+    env = gymnasium.make_vec(ID, 8, mode, variant="ratefix", players=6)
+    env.action_space.seed(0)
+    assert min(env.action_space.sample().min() for _ in range(200)) == 6
+
+
+def test_the_vector_env_seeds_np_random():
+    envs = [gymnasium.make_vec(ID, 2) for _ in "ab"]
+    for env in envs:
+        env.reset(seed=np.int64(3))
+    assert envs[0].np_random_seed == 3
+    assert envs[0].np_random.random() == envs[1].np_random.random()

@@ -1,10 +1,20 @@
+import itertools
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from elfer_env import Agent, Game, Record, Rules, evaluate, load_agent
 from elfer_env.evaluation import AgentError
 from elfer_env.evaluation.ratings import rate
-from elfer_env.evaluation.stats import estimate, interquartile_mean, over_seeds, plain_mean
+from elfer_env.evaluation.stats import (
+    Estimate,
+    estimate,
+    interquartile_mean,
+    over_seeds,
+    plain_mean,
+)
 
 
 def test_an_agent_has_exactly_its_even_share_against_its_twin_even_in_rounds_without_a_choice():
@@ -50,6 +60,7 @@ class Faulty(Agent):
         (lambda: 1 / 0, "raised ZeroDivisionError"),
         (lambda: 10, "illegal move: R11"),
         (lambda: 1.5, "whole number"),
+        (sys.exit, "raised SystemExit"),
     ],
 )
 def test_a_faulty_agent_is_reported_with_the_record_of_that_game(fault, cause):
@@ -65,19 +76,44 @@ def test_intervals_cover_the_truth_on_real_games():
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
-@pytest.mark.parametrize("statistic", [plain_mean, interquartile_mean])
-def test_intervals_over_five_seeds_cover_the_truth(statistic):
+@pytest.mark.parametrize("spread", [0.01, 0.04])
+@pytest.mark.parametrize(
+    ("seeds", "statistic"),
+    [(2, plain_mean), (3, plain_mean), (5, plain_mean), (5, interquartile_mean)],
+)
+def test_intervals_over_seeds_cover_the_truth(seeds, statistic, spread):
     rng, covered = np.random.default_rng(0), []
-    for _ in range(1500):
-        wins = (
-            0.6
-            + rng.normal(0, 0.02, (5, 1))
-            + rng.normal(0, 0.2, 400)
-            + rng.normal(0, 0.2, (5, 400))
-        )
-        result = over_seeds(wins, statistic, resamples=300)
+    for _ in range(3000 if statistic is plain_mean else 500):
+        luck = rng.normal(0, 0.05, 100) + rng.normal(0, 0.05, (seeds, 100))
+        result = over_seeds(0.6 + rng.normal(0, spread, (seeds, 1)) + luck, statistic, 300)
         covered.append(result.low <= 0.6 <= result.high)
-    assert 0.93 <= np.mean(covered) <= 0.97
+    assert 0.94 <= np.mean(covered) <= 0.99
+
+
+def test_only_a_symmetric_interval_is_shown_as_one():
+    assert Estimate(0.849, 0.23, 1).percent() == "84.9 [23.0, 100.0]"
+    assert Estimate(0.5, 0.4, 0.6).percent() == "50.0 ± 10.0"
+
+
+def test_a_clean_sweep_has_a_wide_interval_that_narrows_with_more_games():
+    def winners_rating(games):
+        return rate(np.tile([0, 1], (games, 1)), np.tile([1, 0], (games, 1)), np.arange(games))[0]
+
+    few, many = winners_rating(5), winners_rating(500)
+    assert few.low < few.mean < few.high - 100
+    assert few.high > many.low > few.low
+
+
+def test_the_differences_of_equal_agents_all_hold_zero_in_19_of_20_tournaments():
+    rng, pairs = np.random.default_rng(0), [*itertools.combinations(range(6), 2)]
+    held = [
+        all(
+            (each := estimate(wins[a] - wins[b], -1, comparisons=len(pairs))).low < 0 < each.high
+            for a, b in pairs
+        )
+        for wins in rng.random((400, 6, 50))
+    ]
+    assert np.mean(held) >= 0.94
 
 
 def test_an_interval_is_never_a_point():
@@ -92,3 +128,26 @@ def test_ratings_recover_the_strengths_that_made_the_games():
     ratings = rate(lineups, noisy == noisy.max(axis=1, keepdims=True), np.arange(6000), 100)
     for rating, true in zip(ratings, truth, strict=True):
         assert rating.low < true < rating.high < rating.low + 30
+
+
+def test_one_opponent_for_each_seat(tmp_path, elfer):
+    result = evaluate("random", ["blocker", "greedy"], games=3, record=tmp_path / "r")
+    assert (result.rules.players, result.against) == (3, "blocker, greedy")
+    assert Record.load(tmp_path / "r/deal-000000-seat-2.json").names == (
+        "blocker",
+        "greedy",
+        "random",
+    )
+    shown = elfer.json(
+        "eval", "random", "--against", "blocker", "--against", "greedy", "--games", 3
+    )
+    assert shown == result.to_dict()
+    assert "name one opponent or 3" in elfer.fails(
+        "eval", "random", *["--against", "greedy"] * 2, "--players", 4
+    )
+
+
+def test_an_agent_against_itself_is_recorded_once_and_says_so(elfer):
+    status, _, notes = elfer.run("eval", "blocker", "--players", 3, "--games", 6, "--record", "r")
+    assert (status, len(list(Path("r").iterdir()))) == (0, 2)
+    assert "4 rounds repeated another" in notes[0]

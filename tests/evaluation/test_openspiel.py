@@ -1,12 +1,13 @@
+import copy
+import pickle
 import random
 from collections import defaultdict
 
 import pyspiel
 import pytest
-from open_spiel.python.algorithms import cfr
 
 from elfer_env import Agent, ElferError, Rules
-from elfer_env.evaluation.exact import exact_exploitability
+from elfer_env.evaluation.exact import cfr_exploitability, exact_exploitability
 from elfer_env.openspiel import load_game
 
 from helpers import ROW_TABLES
@@ -58,12 +59,7 @@ def test_information_states_have_perfect_recall_and_no_more():
 def test_exact_exploitability_and_cfr_run_on_mini(elfer):
     result = elfer.json("exploit", "blocker", "--variant", "mini")
     assert (result["exploitability"], result["lower_bound"]) == (pytest.approx(1 / 105), False)
-    solver = cfr.CFRPlusSolver(load_game(MINI))
-    solver.evaluate_and_update_policy()
-    chances = solver.current_policy().action_probability_array
-    assert (
-        (chances.max(axis=1) == 1) & (solver.current_policy().legal_actions_mask.sum(axis=1) > 1)
-    ).any()
+    assert 0 < cfr_exploitability(2) < 0.06  # the uniform policy that it starts from has 0.133
 
 
 def test_an_agent_that_plays_illegal_moves_has_no_exploitability():
@@ -73,3 +69,30 @@ def test_an_agent_that_plays_illegal_moves_has_no_exploitability():
 
     with pytest.raises(ElferError, match="Cheat plays illegal moves"):
         exact_exploitability(Cheat())
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_games_and_states_survive_being_copied(duplicate):
+    game = duplicate(load_game(Rules(2, drop_blue=False)))
+    state = game.new_initial_state()
+    while len(state.history()) < 90:
+        state.apply_action(state.legal_actions()[0])
+    twin = duplicate(state)
+    assert game.rules == twin.get_game().rules == Rules(2, drop_blue=False)
+    assert twin.information_state_string(0) == state.information_state_string(0)
+    assert twin.child(twin.legal_actions()[0]).history()[:-1] == state.history()
+
+
+def test_chance_refuses_an_outcome_that_it_does_not_offer():
+    rng, refused = random.Random(0), set()
+    for rules in (MINI, Rules(2, "junior")) * 5:
+        state = load_game(rules).new_initial_state()
+        while not state.is_terminal():
+            if state.is_chance_node():
+                before = state.history()
+                with pytest.raises(ElferError, match="chance cannot choose"):
+                    state.apply_action(min(set(range(80)) - set(state.legal_actions())))
+                assert state.history() == before
+                refused.add("draw" if state.round else "deal")
+            state.apply_action(rng.choice(state.legal_actions()))
+    assert refused == {"draw", "deal"}

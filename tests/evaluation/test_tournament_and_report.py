@@ -3,7 +3,9 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from elfer_env import Agent, ElferError, Record, evaluate, load_agent
 from elfer_env.evaluation import report, reports, tournament
@@ -106,3 +108,15 @@ def test_a_report_is_the_protocol(elfer):
         encoding="utf-8"
     )
     assert (folder / "cross-play.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_tournaments_differences_are_adjusted_for_their_number(tmp_path):
+    results = tournament(AGENTS, tmp_path, players=2, games=400, workers=1)
+    wins = np.array([float(game["win_0"]) for game in rows(tmp_path)]).reshape(3, 200, 2)
+    first = (wins[..., 0] + 1 - wins[..., 1]) / 2  # 0-vs-1, 0-vs-2, 1-vs-2
+    gap = ((2 - first[1] - first[2]) - (first[0] + first[1])) / 3  # blocker minus random
+    (stated,) = (
+        d for d in results["differences"] if (d["agent"], d["minus"]) == ("blocker", "random")
+    )
+    expected = stats.t.interval(1 - 0.05 / 3, 199, gap.mean(), stats.sem(gap))
+    assert (stated["low"], stated["high"]) == pytest.approx(expected)

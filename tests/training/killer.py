@@ -44,7 +44,7 @@ def outcome(out):
 
 
 def main(work):
-    tempfile.tempdir = str(Path.cwd())  # what a killed sweep leaves behind goes with the test
+    tempfile.tempdir = tempfile.mkdtemp(dir=Path.cwd())
     lines = [f"{key} = {value}" for key, value in SMALL.items()]
     Path("sweep.toml").write_text("\n".join([*lines, "steps = 256", "seeds = [0, 1]"]))
     work(Path("warm"))
@@ -67,7 +67,8 @@ def main(work):
             outs.append(Path(f"out-{len(outs)}"))
     work(outs[-1])
     same = all(outcome(out) == outcome(Path("undisturbed")) for out in outs)
-    print(json.dumps({"kills": kills, "lost": lost, "same_as_undisturbed": same}))
+    left = [path.name for path in Path(tempfile.tempdir).glob("*") if "torch" not in path.name]
+    print(json.dumps({"kills": kills, "lost": lost, "left": left, "same_as_undisturbed": same}))
 
 
 if __name__ == "__main__":

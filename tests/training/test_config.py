@@ -2,6 +2,8 @@ import codecs
 from pathlib import Path
 
 import pytest
+from hypothesis import assume, example, given
+from hypothesis import strategies as st
 
 from elfer_env import ElferError
 from elfer_env.training import load_config
@@ -58,6 +60,8 @@ def test_configs_as_people_save_them(data, tmp_path):
         ("players =", "not valid TOML.*line 1|not valid TOML.*end of document"),
         ("a = " + "[" * 5000, "nested deeper"),
         ("a." * 5000 + "b = 1", "nested deeper"),
+        ("[" + "a." * 20_000 + "a]", "nested deeper"),
+        ("[[" + "a." * 8 + "a]]\n" + '"b".' * 8 + "b = 1", "nested deeper"),
     ],
     ids=lambda value: value[:16],
 )
@@ -96,3 +100,17 @@ def test_a_stored_config_has_the_tables_that_were_trained(variant, tmp_path):
     config = load_config(variant=variant)
     (tmp_path / "config.toml").write_text(config.to_toml())
     assert load_config(tmp_path / "config.toml").tables() == config.tables()
+
+
+@given(
+    st.text(st.characters(categories=["L", "N", "S"]), min_size=1, max_size=12),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]),
+)
+@example("Ærø €5", "utf-8")
+@example("½ °", "cp1252")
+def test_any_name_survives_any_encoding(tmp_path_factory, name, encoding):
+    path = tmp_path_factory.getbasetemp() / "encoded.toml"
+    name = name.encode(encoding, "replace").decode(encoding)
+    assume(name.isprintable())
+    path.write_bytes(f"out = '{name}'".encode(encoding))
+    assert load_config(path).out == name

@@ -32,7 +32,12 @@ def test_killed_at_20_random_moments_it_resumes_and_loses_nothing(command, tmp_p
         [sys.executable, script, command], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == {"kills": 20, "lost": [], "same_as_undisturbed": True}
+    assert json.loads(done.stdout) == {
+        "kills": 20,
+        "lost": [],
+        "left": [],
+        "same_as_undisturbed": True,
+    }
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -48,9 +53,9 @@ def test_a_full_disk_gets_one_line_and_the_work_resumes(command, elfer, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        for writes in (
-            (0, 1, 2, 3) if command == "tournament" else (0, 3, 11, 5 if command == "train" else 25)
-        ):
+        for writes in {"tournament": (0, 1, 2, 3), "train": (0, 3, 11, 5), "sweep": (0, 3, 8, 7)}[
+            command
+        ]:
             room = writes
             error = elfer.fails(*COMMANDS[command], "--out", "out", "--resume")
             assert error.endswith("No space left on device")

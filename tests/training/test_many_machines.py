@@ -48,16 +48,22 @@ def test_ray_gives_the_same_results_without_a_shared_disk_and_survives_a_killed_
     (driver / "mortal.py").write_text(
         textwrap.dedent(f"""
         import os
-        class Mortal:
-            def act_batch(self, observations, masks):
+        from elfer_env import RecurrentAgent
+        class Mortal(RecurrentAgent):
+            wants_moves = True
+            def step_batch(self, observations, masks, memories, moves):
                 if os.path.exists({str(tmp_path / "die")!r}):
                     os.remove({str(tmp_path / "die")!r})
                     os.kill(os.getpid(), 9)
-                return masks.argmax(axis=1)
+                counts = [(memory or 0) + len(told) for memory, told in zip(memories, moves)]
+                return [m.nonzero()[0][n % m.sum()] for m, n in zip(masks, counts)], counts
         """)
     )
     program = f"""
-        import os, pathlib, sys
+        import os, pathlib, pytest, sys
+        from unittest import mock
+        from elfer_env import ElferError
+        from elfer_env.evaluation.jobs import Needs, Workers
         from ray.cluster_utils import Cluster
         from elfer_env.evaluation import tournament
         from elfer_env.training import sweep
@@ -78,6 +84,20 @@ def test_ray_gives_the_same_results_without_a_shared_disk_and_survives_a_killed_
             os.chdir({str(driver)!r})
             pathlib.Path({str(tmp_path / "die")!r}).touch()
             assert tournament(agents, "remote", ray=cluster.address, **options) == local
+            def held():
+                return ray.get_runtime_context().get_assigned_resources()
+            # Two threads do not fit the node's one core, and must not wait for ever.
+            pool, job = Workers(ray=cluster.address), dict(job=held)
+            assert dict(pool.run(job, dict(job=Needs(threads=2)))) == dict(job=dict(CPU=1))
+            with pytest.raises(ElferError, match="need a GPU"):
+                dict(pool.run(job, dict(job=Needs(gpus=1))))
+            with mock.patch("elfer_env.evaluation.jobs.__version__", "0.0"):
+                with pytest.raises(ElferError, match="this machine 0.0"):
+                    dict(pool.run(job))
+            ray.shutdown()
+            with mock.patch("ray.__version__", "1.0"):
+                with pytest.raises(ElferError, match="Version mismatch"):
+                    dict(pool.run(job))
             ray.shutdown()
             sweep("sweep.toml", "remote-sweep", ray=cluster.address)
         finally:
@@ -108,7 +128,7 @@ def test_two_ranks_play_different_deals_and_end_with_the_same_weights(tmp_path):
         original = SelfPlay.train
 
         def watched(self):
-            first = torch.from_numpy(self.step.observation)
+            first = torch.from_numpy(self.games.state(self.games.rows))
             original(self)
             save_file({{"first": first, **self.network.state_dict()}}, "end.safetensors")
 

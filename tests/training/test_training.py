@@ -1,6 +1,8 @@
 import json
 import math
+import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from elfer_env.solo import ElferGymEnv, ElferVectorEnv
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import HalfRowNetwork, load_config, load_weights, train
 
-from helpers import TINY, flags
+from helpers import STORED, TINY, flags
 
 both = pytest.mark.parametrize("algo", ["selfplay", "sb3"])
 
@@ -140,34 +142,96 @@ def test_resume_goes_on_with_optimiser_and_league(algo, tmp_path):
     assert all(np.array_equal(before[name], after[name]) for name in kept)
 
 
-def test_a_run_is_never_overwritten_unasked(elfer):
-    train(out="run", **TINY)
-    before = Path("run/weights.safetensors").read_bytes()
-    assert "run is not empty" in elfer.fails("train", "--out", "run", *flags(TINY))
-    assert "players was 2" in elfer.fails("train", "--out", "run", "--resume", "--players", 3)
-    with claimed(Path("run"), resume=True):
-        assert "in use by another process" in elfer.fails("train", "--out", "run", "--resume")
-    assert "unknown agent" in elfer.fails("train", "--out", "run", "--overwrite", "--league", "x=1")
-    for flag in ("--league=run=0.5", "--eval-against=run/weights.safetensors"):
-        assert "is in run" in elfer.fails("train", "--out", "run", "--overwrite", flag)
-    assert "no run to resume" in elfer.fails("train", "--out", "rnu", "--resume", "--minutes", 9)
-    Path("run/checkpoint.safetensors").unlink()
-    assert "is missing" in elfer.fails("train", "--out", "run", "--resume")
-    Path("run/notes.txt").touch()
-    assert "not part of a run" in elfer.fails("train", "--out", "run", "--overwrite")
-    assert Path("run/weights.safetensors").read_bytes() == before
-    Path("run/notes.txt").unlink()
-    train(out="run", overwrite=True, seed=1, **TINY)
-    assert run_of("run")["seed"] == 1
+@pytest.fixture
+def run(elfer):
+    """A finished run in `run`, whose weights the test must leave as they are."""
+    folder = Path(shutil.copytree(STORED / "run-1", "run"))
+    yield folder
+    assert (folder / "weights.safetensors").read_bytes() == (
+        STORED / "run-1/weights.safetensors"
+    ).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--out run", "run is not empty"),
+        ("--out run --resume --players 3", "players was 2"),
+        ("--out run --overwrite --league x=1", "unknown agent"),
+        ("--out run --overwrite --league=run=0.5", "is in run"),
+        ("--out run --overwrite --eval-against=run/weights.safetensors", "is in run"),
+        ("--out rnu --resume --minutes 9", "no run to resume"),
+        ("--out run --overwrite --algo sb3 --batch-size 1025 --num-envs 1", "minibatch of one"),
+    ],
+)
+def test_a_mistaken_command_leaves_the_run_alone(arguments, cause, run, elfer):
+    assert cause in elfer.fails("train", *arguments.split())
+
+
+def test_a_run_in_use_is_not_resumed(run, elfer):
+    with claimed(run, resume=True):
+        assert "in use by another process" in elfer.fails("train", "--out", run, "--resume")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("checkpoint.safetensors", "is missing"), ("config.toml", "is not empty")]
+)
+def test_half_a_run_does_not_start_again(name, cause, run, elfer):
+    (run / name).unlink()
+    assert cause in elfer.fails("train", "--out", run, "--resume", "--players", 2)
+
+
+def test_a_folder_with_other_files_is_not_overwritten(run, elfer):
+    (run / "notes.txt").touch()
+    assert "not part of a run" in elfer.fails("train", "--out", run, "--overwrite")
+
+
+def test_overwrite_replaces_a_run(tmp_path):
+    folder = shutil.copytree(STORED / "run-1", tmp_path / "run")
+    assert run_of(train(out=folder, overwrite=True, seed=1, **TINY))["seed"] == 1
+
+
+def test_a_run_that_was_stopped_at_once_resumes_as_asked_or_not_at_all(elfer):
+    def interrupted():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(out="run", seed=7, make_network=interrupted, **TINY)
+    train(out="run", resume=True)
+    assert load_config("run/config.toml") == load_config(seed=7, **TINY)
+    Path("early").mkdir()
+    Path("early/.lock").touch()
+    for command in (["train"], ["exploit", "greedy"]):
+        assert "no run to resume" in elfer.fails(*command, "--out", "early", "--resume")
+
+
+def test_too_little_memory_gets_one_line_and_leaves_no_half_run(elfer):
+    for greedy in (lambda: np.empty(2**50, np.int8), lambda: torch.empty(2**48)):
+        with mock.patch(
+            "elfer_env.training.launch.build_network", lambda _, greedy=greedy: greedy()
+        ):
+            assert "not enough memory" in elfer.fails("train", "--out", "run")
+
+
+def test_metrics_that_are_open_in_a_spreadsheet_do_not_end_the_run(tmp_path, monkeypatch, caplog):
+    def replace(source, target, real=Path.replace):
+        if target.name == "metrics.csv":
+            raise PermissionError(13, "Access is denied")
+        return real(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    assert run_of(train(out=tmp_path, **TINY))["finished"]
+    assert caplog.text.count("is open in another program") == 1
 
 
 @pytest.mark.parametrize("key", ["eval_against", "init"])
 @pytest.mark.parametrize("name", ["planted:Agent", "Trusted :model.zip"])
-def test_a_run_folder_never_makes_us_import_code(key, name, elfer):
-    train(out="run", **TINY)
+def test_a_run_folder_never_makes_us_import_code(key, name, run, elfer):
     Path("run/config.toml").write_text(f'{key} = "{name}"\n' + Path("run/config.toml").read_text())
     Path("planted.py").write_text("open('imported', 'w').close()")
-    assert "may not load unasked" in elfer.fails("train", "--out", "run", "--resume")
+    for folder in ("run", f"{name}/../run"):  # its name within another argument is no consent
+        Path(name).mkdir(exist_ok=True)
+        assert "may not load unasked" in elfer.fails("train", "--out", folder, "--resume")
     load_agent("run")
     assert not Path("imported").exists()
 
@@ -176,8 +240,8 @@ def test_a_run_folder_never_makes_us_import_code(key, name, elfer):
     "damage",
     [lambda data: data[:1000], lambda data: data.replace(b'\\"version\\": 1', b'\\"version\\": 7')],
 )
-def test_a_bad_checkpoint_is_refused_by_name_and_kept(damage, elfer):
-    path = train(out="run", **TINY) / "checkpoint.safetensors"
+def test_a_bad_checkpoint_is_refused_by_name_and_kept(damage, run, elfer):
+    path = run / "checkpoint.safetensors"
     path.write_bytes(data := damage(path.read_bytes()))
     assert "checkpoint.safetensors: is" in elfer.fails("train", "--out", "run", "--resume")
     assert path.read_bytes() == data

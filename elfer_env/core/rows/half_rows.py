@@ -1,7 +1,15 @@
 """Half-rows: the stretch of a colour that grows on from a fitting card, up or down."""
 
+from elfer_env.core.bits.cardset import (
+    CardSet,
+    has,
+    is_empty,
+    lowest,
+    neighbours,
+    only,
+    same_colours,
+)
 from elfer_env.core.cards import NUMBERS
-from elfer_env.core.cardset import CardSet, has, is_empty, lowest, neighbours, only, same_colours
 from elfer_env.core.jit import inlined, jit
 
 UP, DOWN = 1, -1

@@ -1,10 +1,7 @@
 """The rules of the row games. Nothing here checks its input: `Game` and the envs do."""
 
-import numpy as np
-
 from elfer_env.core.arrays import Array, State
-from elfer_env.core.cards import CARDS, DRAW, END_TURN, NUMBERS
-from elfer_env.core.cardset import (
+from elfer_env.core.bits.cardset import (
     CardSet,
     add,
     has,
@@ -22,17 +19,11 @@ from elfer_env.core.cardset import (
     store,
     write_plane,
 )
+from elfer_env.core.cards import CARDS, DRAW, END_TURN, NUMBERS
 from elfer_env.core.jit import inlined, jit
-from elfer_env.core.state import NOBODY
+from elfer_env.core.state import NO_ACTION, NOBODY, card_at
 
 LONGEST_WAIT = 127
-NO_ACTION = -1
-
-
-@inlined
-def card_at(game: State, place: int) -> int:
-    """A card of the shuffled deck, widened so that helpers compile for one type only."""
-    return np.int64(game.shuffled[place])  # type: ignore[return-value]
 
 
 @inlined
@@ -76,6 +67,13 @@ def forced_action(game: State) -> int:
     if is_empty(cards):
         return other_action(game)
     return lowest(cards) if size(cards) == 1 and not game.has_laid else NO_ACTION
+
+
+@inlined
+def substitute(game: State, action: int) -> int:
+    """What stands in for an illegal action: END_TURN if that is legal, else the lowest that is."""
+    other = other_action(game)
+    return lowest(playable(game)) if other == NO_ACTION else other
 
 
 @jit

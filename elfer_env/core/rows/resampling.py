@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elfer_env.core import engine
 from elfer_env.core.arrays import Array, Bytes, Ints, State
+from elfer_env.core.bits.cardset import add, is_empty, load, read_plane, same_colours, store
 from elfer_env.core.cards import CARDS
-from elfer_env.core.cardset import add, is_empty, load, read_plane, same_colours, store
 from elfer_env.core.chance import fraction, generator, shuffle
 from elfer_env.core.game import Game
-from elfer_env.core.jit import inlined, jit, jit_allocating
-from elfer_env.core.observation import (
+from elfer_env.core.jit import inlined, jit
+from elfer_env.core.layout import as_bytes
+from elfer_env.core.rows import engine
+from elfer_env.core.rows.family import ROWS
+from elfer_env.core.rows.observation import (
+    DECK,
     DRAWN,
     FITS,
     HAS_LAID,
@@ -25,14 +28,16 @@ from elfer_env.core.observation import (
     LAID_BY,
     OBSERVATION,
     PILE_SIZE,
+    PLAY_ON,
+    PLAYERS,
     STATE,
     TABLE,
     TURN,
+    VARIANT,
     WAITING,
-    rules_of,
-    seat_after,
 )
-from elfer_env.core.state import NOBODY, from_bytes, undealt
+from elfer_env.core.rules import ROW_GAMES, VARIANTS, Rules, undealt
+from elfer_env.core.state import NOBODY, seat_after
 from elfer_env.errors import ElferError, whole_number
 
 MAX_WORLDS = 1_000_000
@@ -67,18 +72,14 @@ def _count(strides: Ints, tally: int, holder: int) -> int:
     return int(tally % strides[holder + 1] // strides[holder])
 
 
-@jit_allocating
-def _plan(seat: int, room: Ints, unseen: Ints, allowed: Array) -> Plan:
-    is_free = allowed.sum(axis=1) == len(room)
-    allowed = allowed[~is_free]
-    strides = np.ones(len(room) + 1, np.int64)
-    for holder in range(len(room)):
-        strides[holder + 1] = strides[holder] * (1 + min(room[holder], allowed[:, holder].sum()))
-    chances, reached = np.zeros(strides[-1]), np.empty(strides[-1], np.int64)
+@jit
+def _tally(
+    room: Ints, unseen: int, allowed: Array, strides: Ints, chances: Array, reached: Ints
+) -> tuple[int, int]:
+    """Fill `chances`, and list the tallies card by card. Returns where the last card's are."""
     chances[0], reached[0], start, end = 1.0, 0, 0, 1
     for card in range(len(allowed)):
-        layer = reached[start:end]
-        start = end
+        layer, start = reached[start:end], end
         for tally in layer:
             for holder in range(len(room)):
                 places = room[holder] - _count(strides, tally, holder)
@@ -86,10 +87,17 @@ def _plan(seat: int, room: Ints, unseen: Ints, allowed: Array) -> Plan:
                     after = tally + strides[holder]
                     if chances[after] == 0:
                         reached[end], end = after, end + 1
-                    chances[after] += chances[tally] * places / (len(unseen) - card)
-    finals = reached[start:end].copy()
+                    chances[after] += chances[tally] * places / (unseen - card)
+    return start, end
+
+
+def _plan(seat: int, room: Ints, unseen: Ints, allowed: Array) -> Plan:
+    is_free = allowed.all(axis=1)
+    free, bound, allowed = unseen[is_free], unseen[~is_free], allowed[~is_free]
+    strides = np.cumprod([1, *(1 + np.minimum(room, allowed.sum(axis=0)))])
+    chances, reached = np.zeros(strides[-1]), np.empty(strides[-1], np.int64)
+    finals = reached[slice(*_tally(room, len(unseen), allowed, strides, chances, reached))]
     totals = np.cumsum(chances[finals])
-    free, bound = unseen[is_free], unseen[~is_free]
     return Plan(seat, room, free, bound, allowed, strides, chances, finals, totals)
 
 
@@ -133,7 +141,7 @@ def draw_world(game: State, plan: Plan, rng: Array) -> None:
 
 @jit
 def _set_up(games: Array, seen: Bytes, seat: int, holders: Bytes, is_over: bool) -> bool:
-    """Write all that is known. False if the cards that fit do not follow from the table."""
+    """Write all that is known. False if no game gets here, or none could be played to its end."""
     game, table, fits = games[0], read_plane(seen, TABLE), read_plane(seen, FITS)
     store(game.table, table)
     store(game.fits, fits)
@@ -151,13 +159,21 @@ def _set_up(games: Array, seen: Bytes, seat: int, holders: Bytes, is_over: bool)
     game.player = game.first_player = seat_after(game, seat, seen[TURN] + 0)
     game.has_laid, game.pile_size = seen[HAS_LAID], seen[PILE_SIZE]
     game.over, game.forfeited = is_over, NOBODY
-    return engine.fitting(game) == fits
+    unreachable = load(game.deck) - same_colours(table | fits)
+    has_opened = not (game.has_laid and is_empty(table))
+    return engine.fitting(game) == fits and is_empty(unreachable) and has_opened
 
 
 @jit
 def _draw_worlds(games: Array, plan: Plan, rng: Array) -> None:
     for index in range(len(games)):
         draw_world(games[index], plan, rng)
+
+
+def _rules_of(seen: Bytes) -> Rules:
+    variant = ROW_GAMES[whole_number("the variant", seen[VARIANT], 0, len(ROW_GAMES) - 1)]
+    drop_blue = VARIANTS[variant].may_drop_blue and not seen[DECK + CARDS - 1]
+    return Rules(int(seen[PLAYERS]), variant, drop_blue, bool(seen[PLAY_ON]))
 
 
 class Position:
@@ -168,9 +184,9 @@ class Position:
 
     def __init__(self, seen: Bytes, seat: int = 0) -> None:
         layout = STATE if seen.shape == (STATE.size,) else OBSERVATION
-        if seen.shape != (layout.size,) or ((seen < 0) | (seen > layout.high)).any():
+        if seen.shape != (layout.size,):
             raise ElferError("this is not an observation of a row game")
-        self.rules = rules = rules_of(seen)
+        self.rules = rules = _rules_of(layout.checked(seen[None])[0])
         seat = whole_number("seat", seat, 0, rules.players - 1)
         parts = layout.split(seen)
         holders, sizes = parts.get("holder", parts["hand"]), parts["hand_sizes"][: rules.players]
@@ -178,11 +194,12 @@ class Position:
         room = sizes - np.bincount(holders, minlength=rules.players + 1)[1 : rules.players + 1]
         is_sound = room[0] == 0 and room.min() >= 0 and parts["turn"] < rules.players
         room[_PILE] = parts["pile_size"]
-        self.games = from_bytes(undealt(rules), rules)
+        self.games = ROWS.states(undealt(rules))
         is_sound &= room.sum() == len(unseen) <= self.games["shuffled_size"][0]
         is_sound &= tuple(np.flatnonzero(parts["deck"])) == rules.deck
         is_sound &= max(holders.max(), parts["laid_by"].max()) <= rules.players
         is_sound &= not (holders[parts["deck"] <= parts["table"]]).any()
+        is_sound &= (parts["table"] <= parts["deck"]).all()
         self.plans: list[Plan] = []
         if is_sound and _set_up(self.games, seen, seat, holders, bool(sizes.min() == 0)):
             allowed = np.ascontiguousarray(parts["lacks"][: rules.players].T == 0)
@@ -228,10 +245,10 @@ def resample(
     """
     seen = observation["observation"] if isinstance(observation, Mapping) else observation
     count = whole_number("count", count, 1, MAX_WORLDS)
-    position = Position(np.ascontiguousarray(seen, np.int8), seat)
+    position = Position(as_bytes("an observation", seen), seat)
     rng = generator(seed, "resample")
     chooser, weights = np.random.default_rng(rng), np.array([p.totals[-1] for p in position.plans])
-    games = from_bytes(position.games.tobytes() * count, position.rules)
+    games = ROWS.states(position.games.tobytes() * count)
     edges = np.cumsum(chooser.multinomial(count, weights / weights.sum()))[:-1]
     for plan, part in zip(position.plans, np.split(games, edges), strict=True):
         _draw_worlds(part, plan, rng)

@@ -3,17 +3,13 @@
 Seats are counted from the observer: 0 is the observer, 1 plays next, and so on.
 """
 
-import numpy as np
-
 from elfer_env.core.arrays import Bytes, State
+from elfer_env.core.bits.cardset import is_empty, load, nothing, pop, size, write_plane
 from elfer_env.core.cards import CARDS
-from elfer_env.core.cardset import is_empty, load, nothing, pop, size, write_plane
-from elfer_env.core.engine import LONGEST_WAIT
-from elfer_env.core.jit import inlined, jit
+from elfer_env.core.jit import jit
 from elfer_env.core.layout import Field, Layout
-from elfer_env.core.rules import MAX_PLAYERS, ROW_GAMES, VARIANTS, Rules
-from elfer_env.core.state import NOBODY
-from elfer_env.errors import whole_number
+from elfer_env.core.rows.engine import LONGEST_WAIT
+from elfer_env.core.state import MAX_PLAYERS, seat_after, write_seats
 
 OBSERVATION = Layout(
     Field("hand", (CARDS,), 1, "The observer's cards."),
@@ -62,30 +58,6 @@ HAND_SIZES, PILE_SIZE, TURN = map(STATE.offset, ("hand_sizes", "pile_size", "tur
 HAS_LAID, PLAYERS, VARIANT = map(STATE.offset, ("has_laid", "players", "variant"))
 PLAY_ON, HOLDER = map(STATE.offset, ("play_on_after_draw", "holder"))
 PILE_PLACE, PLAYER = map(STATE.offset, ("pile_place", "player"))
-
-
-def rules_of(observation: Bytes) -> Rules:
-    """The rules that one row game's observation was made under."""
-    variant = ROW_GAMES[whole_number("the variant", observation[VARIANT], 0, len(ROW_GAMES) - 1)]
-    drop_blue = VARIANTS[variant].may_drop_blue and not observation[DECK + CARDS - 1]
-    return Rules(int(observation[PLAYERS]), variant, drop_blue, bool(observation[PLAY_ON]))
-
-
-@inlined
-def seat_after(game: State, seat: int, steps: int) -> int:
-    seat += steps
-    return seat if seat < game.players else seat - int(game.players)
-
-
-@inlined
-def write_seats(game: State, observer: int, seats: Bytes, out: Bytes, offset: int) -> None:
-    """For each card, 1 + its seat counted from the observer, or 0 for NOBODY."""
-    # Bytes throughout, so that the loop becomes a few vector instructions.
-    own, ahead, behind = np.int8(observer), np.int8(1 - observer), np.int8(game.players)
-    for card in range(CARDS):
-        seat = seats[card]
-        counted = np.int8(seat + ahead + (behind if seat < own else np.int8(0)))
-        out[offset + card] = np.int8(0) if seat == np.int8(NOBODY) else counted
 
 
 @jit

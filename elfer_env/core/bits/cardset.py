@@ -11,8 +11,14 @@ from typing import Any, NamedTuple
 from numba.extending import overload
 
 from elfer_env.core.arrays import Bytes, Ints
+from elfer_env.core.bits.intrinsics import (
+    WORD,
+    count_ones,
+    gather_bits,
+    spread_bits,
+    trailing_zeros,
+)
 from elfer_env.core.cards import CARDS, NUMBERS
-from elfer_env.core.intrinsics import WORD, count_ones, gather_bits, spread_bits, trailing_zeros
 from elfer_env.core.jit import inlined
 
 _ROW = (1 << NUMBERS) - 1

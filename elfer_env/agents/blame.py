@@ -1,0 +1,48 @@
+"""The errors for an agent that fails."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from elfer_env.errors import ElferError, IllegalActionError
+from elfer_env.files import PathLike
+
+if TYPE_CHECKING:
+    from elfer_env.records import Record
+
+#: An agent's `sys.exit()` must not pass for the command's own success.
+FAILURES = (Exception, SystemExit)
+
+
+class AgentError(ElferError):
+    """An agent raised, or played an illegal move. `record` is the game up to that moment."""
+
+    def __init__(self, message: str, record: "Record | None" = None) -> None:
+        super().__init__(message)
+        self.record = record
+
+    def saved(self, path: PathLike) -> "AgentError":
+        """Write the record, and return the error with a word on where it is."""
+        if self.record is None:
+            return self
+        self.record.save(path)
+        return AgentError(f"{self}. The record of that game is {path}", self.record)
+
+
+class IllegalMoveError(AgentError, IllegalActionError):
+    """An agent chose an action that the rules do not allow."""
+
+
+def failure(error: BaseException) -> str:
+    return f"raised {type(error).__name__}: {error}".removesuffix(": ")
+
+
+@contextlib.contextmanager
+def blaming(who: str) -> Iterator[None]:
+    """Put one line in place of whatever a user's code raises inside."""
+    try:
+        yield
+    except ElferError:
+        raise
+    except FAILURES as error:
+        raise AgentError(f"{who} {failure(error)}") from error

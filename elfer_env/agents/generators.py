@@ -1,0 +1,58 @@
+"""A user's agent may sit at several tables, and each of them seeds it."""
+
+import copy
+import random
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from elfer_env.agents.base import Agent, reseed
+
+T = TypeVar("T")
+
+
+class Generators:
+    """What seeding would change in an agent, kept outside it and lent to it for each call.
+
+    A copy of the whole agent would not do: its owner may go on training it.
+    """
+
+    def __init__(self, agent: Agent | None = None, seed: int = 0) -> None:
+        self._own: list[tuple[Any, str, Any]] = []
+        if agent is None:
+            return
+        # The agent, and those that it may pass the seed on to.
+        inner = (
+            each
+            for each in vars(agent).values()
+            if hasattr(each, "act") or hasattr(each, "act_batch")
+        )
+        before = [(each, dict(vars(each))) for each in (agent, *inner) if hasattr(each, "__dict__")]
+        for holder, values in before:
+            for name, value in values.items():
+                if isinstance(value, random.Random | np.random.RandomState):  # seeded in place
+                    vars(holder)[name] = copy.copy(value)
+        reseed(agent, seed)
+        for holder, values in before:
+            now = vars(holder)
+            self._own += [
+                (holder, k, v) for k, v in now.items() if k not in values or values[k] is not v
+            ]
+            now.update(values)
+
+    def lent(self, method: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+        self._swap()
+        try:
+            return method(*arguments, **keywords)
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for place, (holder, name, value) in enumerate(self._own):
+            self._own[place] = holder, name, vars(holder)[name]
+            vars(holder)[name] = value
+
+
+#: Lends nothing, so the agent uses its own.
+UNSEEDED = Generators()

@@ -1,0 +1,45 @@
+"""Two hidden layers on the plain observation, for the policy and again for the value."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elfer_env.agents.kinds.base import Layers
+from elfer_env.core import rules
+from elfer_env.core.arrays import Bytes, Floats
+from elfer_env.core.layout import Layout
+
+if TYPE_CHECKING:
+    from elfer_env.agents.weights import Architecture
+
+VARIANTS: tuple[str, ...] = tuple(rules.VARIANTS)
+OUTPUTS: tuple[str, ...] = ("policy_3", "value_3")
+
+
+@functools.cache
+def _scale(layout: Layout, history: bool) -> Floats:
+    scale: Floats = (1 / np.minimum(layout.high, 20)).astype(np.float32)
+    for field in layout:
+        if not history and field.name in ("drawn", "laid_by", "waiting"):
+            scale[layout[field.name]] = 0
+    return scale
+
+
+def layers(shape: "Architecture") -> dict[str, tuple[int, int]]:
+    inputs, width = shape.rules.family.observation.size, shape.width
+    return {
+        f"{tower}_{depth}": sizes
+        for tower, outputs in (("policy", shape.rules.actions), ("value", 1))
+        for depth, sizes in enumerate([(width, inputs), (width, width), (outputs, width)], 1)
+    }
+
+
+def forward(net: Layers, observations: Bytes, shape: "Architecture") -> tuple[Any, Any]:
+    scaled = net.array(observations * _scale(shape.rules.family.observation, shape.history))
+
+    def tower(name: str) -> Any:
+        hidden = net.relu(net.linear(f"{name}_2", net.relu(net.linear(f"{name}_1", scaled))))
+        return net.linear(f"{name}_3", hidden)
+
+    return tower("policy"), tower("value")[:, 0]

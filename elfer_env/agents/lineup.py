@@ -1,0 +1,202 @@
+"""The one place where agents are asked for moves.
+
+It knows who sits where in each game, keeps their memories, deals with their illegal moves, and
+says who is to blame when one fails.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
+from elfer_env.agents.blame import FAILURES, AgentError, IllegalMoveError, failure
+from elfer_env.agents.generators import UNSEEDED, Generators
+from elfer_env.core.arrays import Array, Bytes, Ints, Observation
+from elfer_env.core.game import Game
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.illegal import as_action, as_actions
+from elfer_env.core.state import NO_ACTION
+from elfer_env.core.witness import Witness
+from elfer_env.errors import ElferError, IllegalActionError, choice
+from elfer_env.records import Record
+
+#: A seat whose moves the caller makes: a learner's.
+OPEN = -1
+
+
+def given_to(agent: Agent, game: Game) -> Observation:
+    """What the agent decides on, as the current player."""
+    seen = game.observe(game.current_player)
+    return {**seen, "observation": game.state()} if agent.sees_hidden_cards else seen
+
+
+class Lineup:
+    """Agents at the seats of some games.
+
+    Args:
+        seated: [game, seat]: indices into `agents`, or OPEN.
+        illegal: `raise` or `substitute`.
+    """
+
+    def __init__(self, agents: Sequence[Agent], seated: Ints, illegal: str = "raise") -> None:
+        self.agents, self.seated = agents, seated
+        self._substitutes = choice("illegal", illegal, ("raise", "substitute")) == "substitute"
+        #: Whether the games must keep their history.
+        self.wants_moves = any(map(_wants_moves, agents))
+        #: [agent]: how often it was asked, and how often its choice was replaced.
+        self.asked, self.replaced = [0] * len(agents), [0] * len(agents)
+        # By game and then by seat, from their first use on.
+        self._memories: dict[int, dict[int, Any]] = defaultdict(dict)
+        self._witnesses: dict[int, dict[int, Witness]] = defaultdict(dict)
+        self._generators: dict[int, Generators] = {}
+
+    def seed(self, index: int, seed: int) -> None:
+        """Seed an agent for this lineup alone: the same object may sit in others."""
+        self._generators[index] = Generators(self.agents[index], seed)
+
+    def forget(self, rows: Ints) -> None:
+        """New games begin in these rows."""
+        for row in rows.tolist() if self._memories or self._witnesses else ():
+            self._memories.pop(row, None)
+            self._witnesses.pop(row, None)
+
+    def end_round(self, row: int, game: Game) -> None:
+        """A round is over, and its match goes on."""
+        for seat, index in enumerate(self.seated[row].tolist()):
+            if index != OPEN and _wants_moves(self.agents[index]):
+                self._witness(row, seat).watch(game)
+
+    def record(self, row: int, game: Game) -> Record:
+        seated = self.seated[row, : game.rules.players].tolist()
+        return Record(game, tuple("learner" if i == OPEN else self.agents[i].name for i in seated))
+
+    # Many games
+
+    def play(self, games: GameArray, rows: Ints, unforced: Ints | None = None) -> None:
+        """Play on to the end or an open seat's move. Seat `unforced[game]` gets forced ones too."""
+        while True:
+            games.play_forced(rows, None if unforced is None else unforced[rows])
+            seats = games.players(rows)
+            goes_on = (seats >= 0) & (self.seated[rows, seats] != OPEN)
+            if len(rows := rows[goes_on]) == 0:
+                return
+            games.apply(rows, self.choose(games, rows, seats[goes_on]))
+
+    def choose(self, games: GameArray, rows: Ints, seats: Ints) -> Ints:
+        """A legal action for the seat to move in each row; NO_ACTION where it is open."""
+        movers, actions = self.seated[rows, seats], np.full(len(rows), NO_ACTION)
+        for index in range(len(self.agents)):
+            if len(own := (movers == index).nonzero()[0]):
+                actions[own] = self._choose(index, games, rows[own], seats[own])
+        return actions
+
+    def _choose(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Ints:
+        def ask(part: slice) -> Ints:
+            seen, masks = games.observe(rows[part], seats[part])
+            seen = games.state(rows[part]) if self.agents[index].sees_hidden_cards else seen
+            return self._ask(index, rows[part], seats[part], seen, masks, games.game)
+
+        def blame(row: int, kind: type[AgentError], what: str) -> AgentError:
+            game = games.game(row) if games.keeps_history else None
+            return self._blame(index, row, game, kind, what, f"deal {games.states['number'][row]}")
+
+        try:
+            actions = ask(slice(None))
+        except FAILURES as error:
+            culprits = (row for i, row in enumerate(rows) if _raises(ask, slice(i, i + 1)))
+            raise blame(next(culprits, rows[0]), AgentError, failure(error)) from error
+        self.asked[index] += len(rows)
+        if self._substitutes:
+            self.replaced[index] += int(games.substitute(rows, actions).sum())
+        elif refusal := games.refusal(rows, actions):
+            raise blame(refusal[0], IllegalMoveError, f"played an illegal move: {refusal[1]}")
+        return actions
+
+    # One game
+
+    def ask(self, game: Game) -> int:
+        """A legal action for the seat to move in a `Game`, which has the lineup's first row."""
+        if (action := game.forced_action) is not None:
+            return action
+        seat = game.current_player
+        index = self.seated.item(0, seat)
+        agent, generators = self.agents[index], self._generators.get(index, UNSEEDED)
+        seen = given_to(agent, game)
+        try:
+            if isinstance(agent, RecurrentAgent):
+                batch = np.array([0]), np.array([seat]), *as_batch(seen)
+                action = int(self._ask(index, *batch, lambda _: game)[0])
+            else:
+                action = as_action(generators.lent(agent.act, seen))
+        except FAILURES as error:
+            raise self._blame(index, 0, game, AgentError, failure(error)) from error
+        self.asked[index] += 1
+        if 0 <= action < len(seen["action_mask"]) and seen["action_mask"][action]:
+            return action
+        if not self._substitutes:
+            try:
+                game.clone().apply(action)
+            except IllegalActionError as error:
+                what = f"played an illegal move: {error}"
+                raise self._blame(index, 0, game, IllegalMoveError, what) from error
+        legal = game.substitute(action)
+        self.replaced[index] += legal != action
+        return legal
+
+    # Both
+
+    def _ask(
+        self,
+        index: int,
+        rows: Ints,
+        seats: Ints,
+        seen: Bytes,
+        masks: Bytes,
+        game_at: Callable[[int], Game],
+    ) -> Ints:
+        agent, generators = self.agents[index], self._generators.get(index, UNSEEDED)
+        if not isinstance(agent, RecurrentAgent):
+            return as_actions(generators.lent(agent.act_batch, seen, masks), len(rows))
+        places = list(zip(rows.tolist(), seats.tolist(), strict=True))
+        for row, seat in places:
+            if seat not in self._memories[row]:
+                self._memories[row][seat] = generators.lent(agent.initial_memory)
+        memories, told = [self._memories[row][seat] for row, seat in places], {}
+        if agent.wants_moves:
+            told["moves"] = [self._witness(row, seat).tell(game_at(row)) for row, seat in places]
+        actions, after = generators.lent(agent.step_batch, seen, masks, memories, **told)
+        if len(after) != len(places):
+            raise ElferError(f"expected {len(places)} memories, one a game, not {len(after)}")
+        for (row, seat), memory in zip(places, after, strict=True):
+            self._memories[row][seat] = memory
+        return as_actions(actions, len(rows))
+
+    def _witness(self, row: int, seat: int) -> Witness:
+        return self._witnesses[row].setdefault(seat, Witness(seat))
+
+    def _blame(
+        self,
+        index: int,
+        row: int,
+        game: Game | None,
+        kind: type[AgentError],
+        what: str,
+        *where: str,
+    ) -> AgentError:
+        where = (*where, f"move {len(game.actions) + 1}") if game else where
+        message = f"{self.agents[index].name} ({', '.join(where)}) {what}"
+        return kind(message, self.record(row, game) if game else None)
+
+
+def _wants_moves(agent: Agent) -> bool:
+    return isinstance(agent, RecurrentAgent) and agent.wants_moves
+
+
+def _raises(ask: Callable[[slice], Array], part: slice) -> bool:
+    try:
+        ask(part)
+    except FAILURES:
+        return True
+    return False

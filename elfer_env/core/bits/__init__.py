@@ -1,0 +1,1 @@
+"""Bit tricks, which the engines see only as sets of cards."""

@@ -1,0 +1,46 @@
+"""What counts as an action, and what becomes of an illegal one."""
+
+from typing import Any
+
+import numpy as np
+
+from elfer_env.core.arrays import Ints
+from elfer_env.errors import IllegalActionError, choice, integer, warn
+
+
+def as_action(action: Any) -> int:
+    """One action as an int. Floats, bools and text are mistakes, not moves."""
+    return integer("an action", action, IllegalActionError)
+
+
+def as_actions(actions: Any, count: int) -> Ints:
+    """`count` whole numbers in an array of their own, as the kernels take them."""
+    try:
+        array = np.asarray(actions)
+    except (TypeError, ValueError) as error:
+        raise IllegalActionError(f"actions must be an array of whole numbers: {error}") from None
+    if array.shape != (count,):
+        raise IllegalActionError(f"expected {count} actions, one a game, not shape {array.shape}")
+    if array.dtype.kind not in "iu":
+        raise IllegalActionError(f"actions must be whole numbers, not {array.dtype}")
+    return array.astype(np.int64)
+
+
+class IllegalPolicy:
+    """What an env does with an illegal action: `raise`, `forfeit` or `substitute`."""
+
+    def __init__(self, illegal: str) -> None:
+        self.name = choice("illegal", illegal, ("raise", "forfeit", "substitute"))
+        self.raises, self.substitutes = self.name == "raise", self.name == "substitute"
+        self._warned = False
+
+    def handle(self, error: IllegalActionError) -> None:
+        """Raise `error`, or return if the offender is to forfeit."""
+        if self.raises:
+            raise error
+        if not self._warned:
+            self._warned = True
+            warn(
+                f"{error}. The round is forfeited; use the action mask, or "
+                'illegal="substitute". This is logged only once.'
+            )

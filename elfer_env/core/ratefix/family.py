@@ -1,0 +1,85 @@
+"""`ratefix` as a family of one game."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elfer_env.core.arrays import Array, State
+from elfer_env.core.cards import CARDS, NUMBERS
+from elfer_env.core.family import Family
+from elfer_env.core.history import Guess
+from elfer_env.core.ratefix import engine, observation
+from elfer_env.core.state import DEAL_FIELDS, MAX_PLAYERS, NOBODY, TURN_FIELDS, as_dealt
+from elfer_env.errors import IllegalActionError, quoted
+
+if TYPE_CHECKING:
+    from elfer_env.core.game import Game
+    from elfer_env.core.rules import Rules
+
+_FIELDS: list[Any] = [
+    *TURN_FIELDS,
+    ("trick", np.int8),
+    ("sealed", np.int8, (MAX_PLAYERS,)),  # this trick's guesses
+    ("shown", np.int8, (MAX_PLAYERS,)),  # the last trick's
+    ("won", np.int8, (MAX_PLAYERS,)),
+    ("taken_by", np.int8, (CARDS,)),  # a seat, or NOBODY
+    ("lots", np.int8, (NUMBERS,)),  # one a trick, drawn with the deal
+    *DEAL_FIELDS,
+]
+
+
+class _Ratefix(Family):
+    name = "ratefix"
+    dtype = np.dtype(_FIELDS, align=True)
+    compiled = (engine, observation)
+    state, observation = observation.STATE, observation.OBSERVATION
+    baselines = ("random", "counter")
+    penalty = "cards not taken"
+    in_turns = sees_own_hand = False
+
+    def actions(self, players: int) -> range:
+        return range(players, NUMBERS * players + 1)
+
+    def hands(self, game: State) -> tuple[tuple[int, ...], ...]:
+        return tuple(stack[game["trick"] :] for stack in as_dealt(game)[:-1])
+
+    def table(self, game: State) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(game["taken_by"] != NOBODY).tolist())
+
+    def pile(self, game: State) -> tuple[int, ...]:
+        return as_dealt(game)[-1]
+
+    def lots(self, game: State) -> Array:
+        lots: Array = game["lots"][: game["hand_size"]]
+        return lots
+
+    def remaining(self, hand_size: int, pile_size: int) -> str:
+        return f"{hand_size} tricks left"
+
+    def action_name(self, action: int) -> str:
+        return str(action)
+
+    def parse_action(self, text: str) -> int:
+        if not (text.strip().isdecimal() and len(text) < 20):
+            raise IllegalActionError(f"a guess must be a whole number, not {quoted(text)}")
+        return int(text)
+
+    def why_illegal(self, rules: "Rules", game: State, action: int) -> str:
+        return f"a guess must be from {rules.players} to {rules.actions - 1}, not {quoted(action)}"
+
+    def move(self, game: "Game", action: int) -> Guess:
+        player = game.current_player
+        is_last = player == game.rules.players - 1
+        tops = tuple(stack[0] for stack in game.hands) if is_last else ()
+        game.apply(action)
+        taker = int(game._state["taken_by"][0, tops[0]]) if is_last else None
+        return Guess(player, action, tops, taker)
+
+    def seen_by(self, moves: Sequence[Guess], seat: int, players: int) -> list[Guess]:
+        shown = self.shown(len(moves), players)
+        sealed = (m if m.player == seat else Guess(m.player, None) for m in moves[shown:])
+        return [*moves[:shown], *sealed]
+
+
+RATEFIX = _Ratefix()

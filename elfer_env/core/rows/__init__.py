@@ -1,0 +1,1 @@
+"""The row games: `classic` and its variants."""

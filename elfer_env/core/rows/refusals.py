@@ -1,0 +1,41 @@
+"""Words for why the engine refused an action."""
+
+from typing import TYPE_CHECKING
+
+from elfer_env.core.arrays import State
+from elfer_env.core.bits.cardset import from_slot
+from elfer_env.core.cards import ACTIONS, DRAW, END_TURN, action_name, card_name, colour_of
+from elfer_env.errors import quoted
+
+if TYPE_CHECKING:
+    from elfer_env.core.rules import Rules
+
+
+def why_illegal(rules: "Rules", game: State, action: int) -> str:
+    if not 0 <= action < ACTIONS:
+        return f"{quoted(action)} is no action: 0 to 79 lay a card, 80 is END_TURN and 81 is DRAW"
+    return f"{action_name(action)} is illegal: {_reason(rules, game, action)}"
+
+
+def _reason(rules: "Rules", game: State, action: int) -> str:
+    player = f"player {game['player']}"
+    hand, fits = from_slot(game["hands"][game["player"]]), from_slot(game["fits"])
+    table, held = from_slot(game["table"]), [card_name(card) for card in hand if card in fits]
+    if rules.setup.eleven_opens and not table:
+        return f"{player} must open with {held[0]}"
+    if action == DRAW and game["has_laid"]:
+        return f"{player} has already laid a card in this turn"
+    if action in (DRAW, END_TURN):
+        if held:
+            return f"{player} holds a card that fits ({', '.join(held)}) and must lay one"
+        return (
+            "the pile is empty, so pass with END_TURN" if action == DRAW else f"{player} must DRAW"
+        )
+    if action in table:
+        return "it is already on the table"
+    if action not in rules.deck:
+        return "it is not in this game's deck"
+    if action not in hand:
+        return f"{player} does not hold it"
+    row = [card_name(card) for card in fits if colour_of(card) == colour_of(action)]
+    return f"it does not fit; its colour takes {' or '.join(row)} next"
