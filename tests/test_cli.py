@@ -113,9 +113,7 @@ def test_substitutes_show_in_every_result(elfer, module):
     }
     assert re.search(r"mine:Mute +100.0%", elfer("tournament", "random", *given))
     if importlib.util.find_spec("matplotlib"):
-        assert re.search(
-            r"illegal decisions.*( +100.0){4}.*substituted", elfer("report", *given), re.DOTALL
-        )
+        assert re.search(r"illegal.*( +100.0){4}.*substituted", elfer("report", *given), re.DOTALL)
 
 
 def test_a_flag_that_has_no_effect_is_named(elfer):

@@ -1,5 +1,6 @@
 """What every agent is: an observation goes in, an action comes out."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -8,14 +9,21 @@ import numpy as np
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.chance import generator
+from elfer_env.core.family import Family
 from elfer_env.core.history import Moves
 from elfer_env.core.illegal import as_action
 from elfer_env.core.layout import as_bytes
 from elfer_env.core.rules import ROW_GAMES, VARIANTS, Rules, family_of, variants_of
+from elfer_env.core.state import NO_ACTION
 from elfer_env.errors import ElferError, quoted
 
 #: Follows the name of an agent that sees hidden cards, wherever it is listed.
 PEEKS = " (sees every hand)"
+
+
+@functools.cache
+def _plays(family: Family, *variants: str) -> bool:
+    return not set(variants).isdisjoint(variants_of(family))
 
 
 class Agent:
@@ -35,7 +43,7 @@ class Agent:
             cls.name = cls.__name__
 
     def __init__(self, seed: int | None = None) -> None:
-        self.seed(seed)
+        reseed(self, seed)
 
     def seed(self, seed: int | None) -> None:
         """Restart the agent's own random generator, `self.rng`."""
@@ -90,12 +98,13 @@ class Agent:
         """A batch as compiled code needs it, for that has no bounds checks."""
         seen, masks = np.asarray(observations), as_bytes("a mask", action_masks)
         if family := family_of(seen):
-            if set(variants_of(family)).isdisjoint(self.variants):
+            if not _plays(family, *self.variants):
                 self._check_variant(family.name)
-            seen = family.observation.checked(seen)
-            if len(seen) == len(masks) == 0 or masks.shape == (
-                len(seen),
-                family.actions(int(seen[:1, family.observation["players"]].sum())).stop,
+            # What scales one observation scales them all. Networks and searches check each.
+            seen = family.observation.checked(seen, first=1)
+            players = seen.item(0, family.observation._players) if len(seen) else 0
+            if masks.shape == (len(seen), family.actions(players).stop) or not (
+                players or len(masks)
             ):
                 return seen, masks
         raise ElferError(
@@ -185,6 +194,13 @@ def as_batch(observation: Mapping[str, Any]) -> tuple[Bytes, Bytes]:
     except (KeyError, IndexError, TypeError):
         raise ElferError('an agent takes a dict of "observation" and "action_mask"') from None
     return np.asarray(seen)[None], np.asarray(mask)[None]
+
+
+def all_on_turn(name: str, actions: Ints) -> Ints:
+    """`actions`, unless compiled code found no legal one somewhere."""
+    if len(actions) and actions.item(actions.argmin()) == NO_ACTION:  # far quicker than `min`
+        raise off_turn(name)
+    return actions
 
 
 def off_turn(name: str) -> ElferError:

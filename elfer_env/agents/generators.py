@@ -42,6 +42,8 @@ class Generators:
             now.update(values)
 
     def lent(self, method: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+        if not self._own:
+            return method(*arguments, **keywords)
         self._swap()
         try:
             return method(*arguments, **keywords)

@@ -13,11 +13,10 @@ import numpy as np
 from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
 from elfer_env.agents.blame import FAILURES, AgentError, IllegalMoveError, failure
 from elfer_env.agents.generators import UNSEEDED, Generators
-from elfer_env.core.arrays import Array, Bytes, Ints, Observation
+from elfer_env.core.arrays import Bytes, Ints, Observation
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import as_action, as_actions
-from elfer_env.core.state import NO_ACTION
 from elfer_env.core.witness import Witness
 from elfer_env.errors import ElferError, IllegalActionError, choice
 from elfer_env.records import Record
@@ -77,42 +76,44 @@ class Lineup:
     def play(self, games: GameArray, rows: Ints, unforced: Ints | None = None) -> None:
         """Play on to the end or an open seat's move. Seat `unforced[game]` gets forced ones too."""
         while True:
-            games.play_forced(rows, None if unforced is None else unforced[rows])
-            seats = games.players(rows)
-            goes_on = (seats >= 0) & (self.seated[rows, seats] != OPEN)
-            if len(rows := rows[goes_on]) == 0:
+            games.play_forced(rows, unforced)
+            if not (moved := self.move(games, rows)):
                 return
-            games.apply(rows, self.choose(games, rows, seats[goes_on]))
+            rows = moved[0] if len(moved) == 1 else np.sort(np.concatenate(moved))
 
-    def choose(self, games: GameArray, rows: Ints, seats: Ints) -> Ints:
-        """A legal action for the seat to move in each row; NO_ACTION where it is open."""
-        movers, actions = self.seated[rows, seats], np.full(len(rows), NO_ACTION)
-        for index in range(len(self.agents)):
-            if len(own := (movers == index).nonzero()[0]):
-                actions[own] = self._choose(index, games, rows[own], seats[own])
-        return actions
+    def move(self, games: GameArray, rows: Ints) -> list[Ints]:
+        """One move in each game where an agent is to move. Returns those rows, agent by agent."""
+        turns = [games.waiting_for(rows, self.seated, index) for index in range(len(self.agents))]
+        for index, (own, seats) in enumerate(turns):
+            if len(own):
+                games.apply(own, self._choose(index, games, own, seats))
+        return [own for own, _ in turns if len(own)]
 
     def _choose(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Ints:
-        def ask(part: slice) -> Ints:
-            seen, masks = games.observe(rows[part], seats[part])
-            seen = games.state(rows[part]) if self.agents[index].sees_hidden_cards else seen
-            return self._ask(index, rows[part], seats[part], seen, masks, games.game)
-
-        def blame(row: int, kind: type[AgentError], what: str) -> AgentError:
-            game = games.game(row) if games.keeps_history else None
-            return self._blame(index, row, game, kind, what, f"deal {games.states['number'][row]}")
+        def ask(rows: Ints, seats: Ints) -> Ints:
+            seen, masks = games.observe(rows, seats)
+            seen = games.state(rows) if self.agents[index].sees_hidden_cards else seen
+            return self._ask(index, rows, seats, seen, masks, games.game)
 
         try:
-            actions = ask(slice(None))
+            actions = ask(rows, seats)
         except FAILURES as error:
-            culprits = (row for i, row in enumerate(rows) if _raises(ask, slice(i, i + 1)))
-            raise blame(next(culprits, rows[0]), AgentError, failure(error)) from error
+            alone = zip(rows[:, None], seats[:, None], strict=True)
+            row = next((each[0][0] for each in alone if _raises(ask, *each)), rows[0])
+            raise self._blame_in(games, index, row, AgentError, failure(error)) from error
         self.asked[index] += len(rows)
         if self._substitutes:
             self.replaced[index] += int(games.substitute(rows, actions).sum())
         elif refusal := games.refusal(rows, actions):
-            raise blame(refusal[0], IllegalMoveError, f"played an illegal move: {refusal[1]}")
+            what = f"played an illegal move: {refusal[1]}"
+            raise self._blame_in(games, index, refusal[0], IllegalMoveError, what)
         return actions
+
+    def _blame_in(
+        self, games: GameArray, index: int, row: int, kind: type[AgentError], what: str
+    ) -> AgentError:
+        game = games.game(row) if games.keeps_history else None
+        return self._blame(index, row, game, kind, what, f"deal {games.states['number'][row]}")
 
     # One game
 
@@ -129,11 +130,12 @@ class Lineup:
                 batch = np.array([0]), np.array([seat]), *as_batch(seen)
                 action = int(self._ask(index, *batch, lambda _: game)[0])
             else:
-                action = as_action(generators.lent(agent.act, seen))
+                action = generators.lent(agent.act, seen)
+                action = action if type(action) is int else as_action(action)
         except FAILURES as error:
             raise self._blame(index, 0, game, AgentError, failure(error)) from error
         self.asked[index] += 1
-        if 0 <= action < len(seen["action_mask"]) and seen["action_mask"][action]:
+        if 0 <= action < len(seen["action_mask"]) and seen["action_mask"].item(action):
             return action
         if not self._substitutes:
             try:
@@ -194,9 +196,9 @@ def _wants_moves(agent: Agent) -> bool:
     return isinstance(agent, RecurrentAgent) and agent.wants_moves
 
 
-def _raises(ask: Callable[[slice], Array], part: slice) -> bool:
+def _raises(ask: Callable[[Ints, Ints], Ints], rows: Ints, seats: Ints) -> bool:
     try:
-        ask(part)
+        ask(rows, seats)
     except FAILURES:
         return True
     return False

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import CompiledAgent, as_batch, certainly, off_turn
+from elfer_env.agents.base import CompiledAgent, all_on_turn, as_batch, certainly
 from elfer_env.agents.weights import CUSTOM, Weights
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.chance import fraction
@@ -71,7 +71,11 @@ class PolicyAgent(CompiledAgent):
             raise ElferError(
                 f"{self.name} has {logits.shape[-1]} actions, and this game {masks.shape[1]}"
             )
-        if math.isnan(logits.min(initial=0)) and np.isnan(logits[masks != 0]).any():
+        if (
+            logits.size
+            and math.isnan(logits.item(logits.argmin()))
+            and np.isnan(logits[masks != 0]).any()
+        ):
             raise ElferError(f"the network of {self.name} gives NaN")
         return logits, values
 
@@ -82,9 +86,7 @@ class PolicyAgent(CompiledAgent):
         observations, masks = self.checked(observations, action_masks)
         logits, _ = self._checked_forward(observations, masks)
         actions, _ = sample(self._rng, logits, masks, self.temperature)
-        if actions.min(initial=0) == NO_ACTION:
-            raise off_turn(self.name)
-        return actions
+        return all_on_turn(self.name, actions)
 
     def evaluate_batch(self, observations: Bytes, action_masks: Bytes) -> tuple[Floats, Floats]:
         """The policy's probabilities [game, action], zero where masked, and values [game]."""

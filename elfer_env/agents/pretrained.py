@@ -56,14 +56,14 @@ class PretrainedAgent(StoredAgent):
         return self._folder, self.temperature
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        logits = np.empty((len(observations), ACTIONS), np.float32)
-        values = np.empty(len(observations), np.float32)
-        tables = observations[:, VARIANT].astype(np.int64) * 256 + observations[:, PLAYERS]
-        for table in set(tables.tolist()):
-            variant, players = divmod(table, 256)
-            name = dict(enumerate(ROW_GAMES)).get(variant, "this variant")
+        tables = observations[:, [VARIANT, PLAYERS]].tobytes()
+        if len(observations) and tables == tables[:2] * len(observations):  # the usual case
+            name = dict(enumerate(ROW_GAMES)).get(tables[0], "this variant")
             self._check_variant(name)
-            games = slice(None) if (tables == table).all() else tables == table
-            weights = _weights(self._folder, name, players)
-            logits[games], values[games] = weights.forward(observations[games])
+            return _weights(self._folder, name, tables[1]).forward(observations)
+        logits = np.empty((len(observations), ACTIONS), np.float32)
+        values, codes = np.empty(len(observations), np.float32), np.frombuffer(tables, np.int16)
+        for code in np.unique(codes):
+            games = codes == code
+            logits[games], values[games] = PretrainedAgent.forward(self, observations[games])
         return logits, values

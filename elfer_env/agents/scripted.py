@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, CompiledAgent, certainly, off_turn
+from elfer_env.agents.base import Agent, CompiledAgent, all_on_turn, certainly, off_turn
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.bits.cardset import CardSet, has, is_empty, nth, pop, read_plane, size
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
@@ -110,9 +110,7 @@ class _Scripted(CompiledAgent):
         observations, action_masks = self.checked(observations, action_masks)
         actions = np.empty(len(observations), np.int64)
         self._choose(self._rng, observations, action_masks, actions)
-        if actions.min(initial=0) == NO_ACTION:
-            raise off_turn(self.name)
-        return actions
+        return all_on_turn(self.name, actions)
 
 
 class RandomAgent(_Scripted):

@@ -107,8 +107,9 @@ class Weights:
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         """Unmasked logits [game, action] and values [game]."""
-        seen = self.architecture.rules.family.observation.checked(observations)
-        return self.architecture.kind.forward(_Layers(self.tensors), seen, self.architecture)
+        shape = self.architecture
+        seen = shape.rules.family.observation.checked(observations)
+        return shape.kind.forward(_Layers(self.tensors), seen, shape)
 
 
 @jit
@@ -126,7 +127,7 @@ class _Layers:
         return values
 
     def linear(self, layer: str, inputs: Array) -> Array:
-        outputs: Array = inputs @ self.tensors[f"{layer}.weight"].T
+        outputs: Array = inputs.dot(self.tensors[f"{layer}.weight"].T)
         outputs += self.tensors[f"{layer}.bias"]
         return outputs
 
@@ -137,7 +138,7 @@ class _Layers:
         return np.concatenate(parts, axis)
 
     def take(self, rows: Array, indices: Ints) -> Array:
-        return rows[indices]
+        return rows.take(indices, 0)
 
     def sum_by(self, groups: Ints, rows: Array, count: int, ascending: bool = False) -> Array:
         sums = np.zeros((count, rows.shape[1]), np.float32)

@@ -34,7 +34,7 @@ class GameArray:
         self.states = rules[0].family.states(cycle * -(-count // len(rules)))[:count]
         self.rows = np.arange(count)
         longest = max(each.most_moves for each in rules)
-        self._log = np.zeros((count * keeps_history, 1 + longest), np.int16)
+        self._log = np.empty((count * keeps_history, 1 + longest), np.int16)
         self._dealt = np.empty((count * keeps_history, self.states.itemsize), np.uint8)
         self.rewind()
 
@@ -98,8 +98,15 @@ class GameArray:
         kernels.apply(self.states, rows, actions, self._log)
 
     def play_forced(self, rows: Ints, except_seats: Ints | None = None) -> None:
-        seats = np.full(len(rows), NOBODY) if except_seats is None else except_seats
+        """`except_seats` is [game], whatever the rows."""
+        seats = self.rows[:0] if except_seats is None else except_seats
         kernels.play_forced(self.states, rows, seats, self._log)
+
+    def waiting_for(self, rows: Ints, seated: Ints, agent: int) -> tuple[Ints, Ints]:
+        """The rows and seats where `seated` [game, seat] has that agent to move."""
+        out = np.empty((2, len(rows)), np.int64)
+        count = kernels.waiting_for(self.states, rows, seated, agent, out)
+        return out[0, :count], out[1, :count]
 
     def observe(self, rows: Ints, seats: Ints) -> tuple[Bytes, Bytes]:
         """Observations [rows, size] and masks [rows, actions]."""

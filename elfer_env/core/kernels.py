@@ -80,15 +80,25 @@ def apply(games: Array, rows: Ints, actions: Ints, log: Array) -> None:
 
 @jit
 def play_forced(games: Array, rows: Ints, except_seats: Ints, log: Array) -> None:
-    """Play each game's forced moves, but stop at a move of the seat given for it."""
-    for i, row in enumerate(rows):
+    """Play each game's forced moves, but not those of `except_seats[game]`, if it is given."""
+    for row in rows:
         game = games[row]
-        while not game.over and game.player != except_seats[i]:
+        while not game.over and not (len(except_seats) and game.player == except_seats[row]):
             action = rounds.forced_action(game)
             if action < 0:
                 break
             rounds.apply(game, action)
             _note(log, row, action)
+
+
+@jit
+def waiting_for(games: Array, rows: Ints, seated: Ints, agent: int, out: Ints) -> int:
+    """List the rows in which that agent is to move, with its seats, and count them."""
+    count = 0
+    for row in rows:
+        if not games[row].over and seated[row, games[row].player] == agent:
+            out[0, count], out[1, count], count = row, games[row].player, count + 1
+    return count
 
 
 @jit

@@ -32,10 +32,11 @@ def as_bytes(what: str, values: Any) -> Bytes:
 def _first_stray(batch: Bytes, high: Bytes, players: int) -> int:
     """The first row with a value out of bounds, or -1."""
     for row in range(len(batch)):
-        strays = np.uint8(batch[row, players] < 2)
-        for column in range(len(high)):  # no branch, so that it becomes vector instructions
-            strays |= np.uint8(np.uint8(batch[row, column]) > np.uint8(high[column]))
-        if strays:
+        strays = np.int8(batch[row, players] - 2)
+        for column in range(len(high)):  # signs of bytes, so that it becomes vector instructions
+            room = np.int8(high[column] - batch[row, column])
+            strays = np.int8(strays | room | batch[row, column])
+        if strays < 0:
             return row
     return -1
 
@@ -59,6 +60,7 @@ class Layout:
         for field in fields:
             start, self.size = self.size, self.size + int(np.prod(field.shape))
             self._slices[field.name] = slice(start, self.size)
+        self._players = self.offset("players")
         self.high = np.concatenate([np.full(f.shape, f.high, np.int8).ravel() for f in fields])
 
     def __getitem__(self, name: str) -> slice:
@@ -75,12 +77,12 @@ class Layout:
         batch = array.shape[:-1]
         return {f.name: array[..., self[f.name]].reshape((*batch, *f.shape)) for f in self}
 
-    def checked(self, observations: Any) -> Bytes:
-        """A batch [game, size] within the fields' bounds, since compiled code checks none."""
+    def checked(self, observations: Any, first: int | None = None) -> Bytes:
+        """A batch [game, size] whose rows, or `first` few, are within the fields' bounds."""
         batch = as_bytes("an observation", observations)
         if batch.shape[1:] != (self.size,):
             raise ElferError(f"expected observations [game, {self.size}], not {list(batch.shape)}")
-        if (row := _first_stray(batch, self.high, self._slices["players"].start)) >= 0:
+        if (row := _first_stray(batch[:first], self.high, self._players)) >= 0:
             parts = self.split(batch[row])
             strays = (f for f in self if parts[f.name].min() < 0 or parts[f.name].max() > f.high)
             name = next((field.name for field in strays), "players")

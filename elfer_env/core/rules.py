@@ -18,6 +18,7 @@ from elfer_env.core.state import MAX_PLAYERS
 from elfer_env.errors import ElferError, UnknownOptionError, choice, quoted, whole_number
 
 FAMILIES = (ROWS, RATEFIX)
+_BY_SHAPE: dict[tuple[int, ...], Family] = {(each.observation.size,): each for each in FAMILIES}
 
 
 @dataclass(frozen=True)
@@ -230,4 +231,4 @@ def why_illegal(rules: Rules, game: State, action: int) -> str:
 
 def family_of(observations: Array) -> Family | None:
     """Whose observations [game, size] these are. An agent is told nothing else of the game."""
-    return next((f for f in FAMILIES if observations.shape[1:] == (f.observation.size,)), None)
+    return _BY_SHAPE.get(observations.shape[1:])

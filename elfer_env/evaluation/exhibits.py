@@ -50,7 +50,7 @@ def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
                 )
             if "illegal_rate" in cells[0]:
                 rates = (f"{100 * cell['illegal_rate']:.1f}" for cell in cells)
-                lines.append([f"{label}, illegal decisions", *size, *rates])
+                lines.append([f"{label}, illegal", *size, *rates])
         tables[title] = lines
     return tables
 

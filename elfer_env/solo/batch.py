@@ -105,7 +105,8 @@ class SoloBatch:
 
     def deal_after(self, done: Array) -> list[tuple[int, Bytes]]:
         """Deal again where `done` is set. Returns those rows, each with its last observation."""
-        rows = self.rows[done]
+        if len(rows := self.rows[done]) == 0:
+            return []
         last = self._games.observe(rows, self.seats[rows])[0]
         self.deal(rows)
         return list(zip(rows.tolist(), last, strict=True))

@@ -101,9 +101,8 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def _play_to_learner(self) -> None:
         game = self.game
         while not game.is_over:
-            if game.current_player == self.seat and (
-                not self.skip_forced or game.forced_action is None
-            ):
+            is_own = game.current_player == self.seat
+            if is_own and not (self.skip_forced and game.forced_action is not None):
                 return
             game.apply(self._seating.lineup.ask(game))
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elfer_env.agents.lineup import OPEN
 from elfer_env.agents.network import sample
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.chance import deal_key, derive, generator
 from elfer_env.core.game_array import GameArray
-from elfer_env.core.state import NO_ACTION
 from elfer_env.training import ranks
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SelfPlayConfig
@@ -64,11 +64,10 @@ class SelfPlay:
         self.league.before_update(self.network, self.run.progress.updates)
         games, rows = self.games, self.games.rows
         while self.trajectories.closed < self.config.batch_size:
-            seats = games.players(rows)
-            actions = self.lineup.choose(games, rows, seats)
-            if len(own := rows[actions == NO_ACTION]):
-                actions[own] = self.decide(own, seats[own])
-            games.apply(rows, actions)
+            own, seats = games.waiting_for(rows, self.lineup.seated, OPEN)
+            self.lineup.move(games, rows)
+            if len(own):
+                games.apply(own, self.decide(own, seats))
             games.play_forced(rows)  # a move without a choice never reaches a network
             ended = rows[games.players(rows) < 0]
             self.trajectories.end(ended, games.rewards(ended, self.config.reward))

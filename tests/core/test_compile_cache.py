@@ -86,7 +86,8 @@ def test_compiled_code_uses_only_what_its_cache_folder_is_named_after():
 
 @pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again(run, tmp_path):
-    assert run(1, cache := tmp_path / "cache") == ["1", "0"]
+    cache = tmp_path / "cache"
+    assert run(1, cache) == ["1", "0"]
     for pattern, share in (("*.nbc", 0.5), ("*.nbi", 0)):
         for path in cache.rglob(pattern):
             os.truncate(path, int(path.stat().st_size * share))

@@ -46,7 +46,8 @@ def test_a_torch_agent_plays_in_evaluation_mode_and_leaves_each_mode_as_it_was()
 
 
 def test_batch_norm_trains_and_learns_its_statistics_from_the_updates_alone(tmp_path):
-    train(out=tmp_path, make_network=lambda network=(made := Noisy()): network, **TINY)
+    made = Noisy()
+    train(out=tmp_path, make_network=lambda: made, **TINY)
     assert made.layers[1].num_batches_tracked == 3 * 4
 
 
