@@ -16,6 +16,8 @@ RUN_VERSION = 1
 class RunFolder:
     CONFIG, RUN, WEIGHTS = "config.toml", "run.json", "weights.safetensors"
     CHECKPOINT, EXPLOIT = "checkpoint.safetensors", "exploit.json"
+    #: In place of the weights, for an outside method.
+    AGENT = "agent.pickle"
     METRICS, CURVE, BOARD = "metrics.csv", "curve.png", "tensorboard"
 
     def __init__(self, path: PathLike) -> None:
@@ -81,7 +83,7 @@ class RunFolder:
 
     def delete(self) -> None:
         """Empty the folder. The config goes first, so that half a run cannot be resumed."""
-        names = [self.CONFIG, self.CHECKPOINT, self.RUN, self.WEIGHTS, self.EXPLOIT]
+        names = [self.CONFIG, self.CHECKPOINT, self.RUN, self.WEIGHTS, self.AGENT, self.EXPLOIT]
         paths = [self.path / name for name in (*names, self.METRICS, self.CURVE, self.BOARD)]
         if foreign := [path for path in visible_files(self.path) if path not in paths]:
             raise ElferError(

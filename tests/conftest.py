@@ -11,6 +11,7 @@ from elfer_env.cli import main
 
 os.environ["COLUMNS"] = "120"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test workers already fill the cores
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # which the defaults of threads and workers follow
 
 settings.register_profile(
     "quick",

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import elfer_env
-from elfer_env import BatchEnv, Rules, evaluate, load_agent
+from elfer_env import BatchEnv, Rules, compact, evaluate, load_agent
 from elfer_env.agents.kinds.half_rows import encode
 from elfer_env.agents.weights import Weights
 from elfer_env.evaluation import tournament
@@ -44,6 +44,19 @@ def features():
         "no history": digest(*encode(observations, False)),
         "critic": digest(critic_features(states, np.arange(len(states)) % 8)),
     }
+
+
+def compact_encoding():
+    found = {"rows": digest(*compact.encode(*[*positions()][:2]))}
+    for players in range(2, 7):
+        batch = BatchEnv(Rules(players, "ratefix"), 20, 3, encoding="compact")
+        steps = [batch.reset(), *(batch.step(np.arange(20)) for _ in range(50))]
+        found[f"ratefix {players}"] = digest(*(step.observation for step in steps), batch.state())
+    seen = next(positions())
+    found["row actions"] = digest(
+        *(compact.action_to_v0(seen, np.full(len(seen), a)) for a in range(21))
+    )
+    return found
 
 
 def logits(name):
@@ -89,6 +102,10 @@ def test_the_features_of_the_networks_and_the_critic():
     assert features() == pinned("features")
 
 
+def test_the_compact_encoding():
+    assert compact_encoding() == pinned("compact-v0")
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_logits_and_values_of_each_shipped_network(name):
     assert logits(name) == pytest.approx(pinned(name), abs=1e-3)
@@ -103,6 +120,7 @@ if __name__ == "__main__":
 
     with tempfile.TemporaryDirectory() as scratch:
         new = {"features": features(), "results": results(Path(scratch))}
+    new["compact-v0"] = compact_encoding()
     new |= {name: logits(name) for name in NETWORKS}
     entries = new | (json.loads(PATH.read_text()) if PATH.exists() else {})
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]

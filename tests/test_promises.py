@@ -23,7 +23,7 @@ from elfer_env.training.config import ALGOS
 
 from helpers import ROOT, STORED
 
-PACKAGES = ["", ".agents", ".evaluation", ".training", ".solo", ".render"]
+PACKAGES = ["", ".agents", ".evaluation", ".training", ".solo", ".render", ".compact"]
 OTHERS = {
     ".solo.sb3": ["ElferVecEnv"],
     ".openspiel": ["load_game"],

@@ -1,6 +1,6 @@
 """Self-play with a network of one's own: python training/own_network.py
 
-Afterwards: elfer eval training.own_network:load --players 2
+The same as: elfer train --players 2 --steps 1e6 --network training.own_network:ColourNetwork
 """
 
 import torch
@@ -8,15 +8,13 @@ import typer
 from torch import nn
 
 from elfer_env import OBSERVATION, evaluate
-from elfer_env.training import TorchAgent, load_weights, train
-
-RUN = "runs/own_network"
+from elfer_env.training import train
 
 
 class ColourNetwork(nn.Module):
     """One small network for all four colours. Observations in; logits and values out."""
 
-    def __init__(self, width=64):
+    def __init__(self, width):
         super().__init__()
         self.colour = nn.Sequential(nn.Linear(60, width), nn.ReLU())
         self.cards = nn.Linear(width, 20)
@@ -30,14 +28,10 @@ class ColourNetwork(nn.Module):
         return torch.cat([self.cards(colours).flatten(1), rest[:, :2]], dim=1), rest[:, 2]
 
 
-def load(seed=None, run=RUN):
-    """The run folder holds only numbers, so it takes this code to make an agent of it."""
-    return TorchAgent(load_weights(ColourNetwork(), run), seed)
-
-
-def main(steps: int = 1_000_000, out: str = RUN):
-    train(players=2, steps=steps, make_network=ColourNetwork, out=out)
-    result = evaluate(load(run=out), "random", players=2, games=2000)
+def main(steps: int = 1_000_000, out: str = "runs/own_network"):
+    train(players=2, steps=steps, network=ColourNetwork, width=64, batch_size=8192, out=out)
+    # The run names our class, and "trusted:" lets it be imported.
+    result = evaluate(f"trusted:{out}", "random", players=2, games=2000)
     print(f"{result.win_rate:.1%} against random")
 
 

@@ -1,66 +1,57 @@
-"""Tianshou's DQN on the AEC env, against a random seat. Its DQN uses masks; its PPO does not."""
+"""Tianshou's DQN with its stock MLP, in one seat: python training/tianshou_dqn.py"""
 
+import gymnasium
 import numpy as np
 import torch
 import typer
 from tianshou.algorithm import DQN
 from tianshou.algorithm.modelfree.dqn import DiscreteQLearningPolicy
-from tianshou.algorithm.multiagent.marl import MultiAgentOffPolicyAlgorithm
 from tianshou.algorithm.optim import AdamOptimizerFactory
-from tianshou.algorithm.random import MARLRandomDiscreteMaskedOffPolicyAlgorithm
 from tianshou.data import Collector, VectorReplayBuffer
-from tianshou.env import DummyVectorEnv, PettingZooEnv
+from tianshou.env import DummyVectorEnv
 from tianshou.trainer import OffPolicyTrainerParams
+from tianshou.utils.net.common import Net
 
-import elfer_env
-from elfer_env.training import HalfRowNetwork, save_weights
+from elfer_env.evaluation import RunLog
+from elfer_env.training import TorchAgent
 
 
-class DuelingQ(torch.nn.Module):
-    """Our network's value plus its logits, read as advantages."""
+class WithMask(gymnasium.ObservationWrapper):
+    """Tianshou's DQN looks for the mask in the observation."""
 
-    def __init__(self):
-        super().__init__()
-        self.network = HalfRowNetwork()
-
-    def forward(self, observations, state=None, info=None):
-        logits, values = self.network(torch.as_tensor(observations))
-        return values[:, None] + logits, state
+    def observation(self, observation):
+        return {"obs": observation, "mask": self.unwrapped.action_masks()}
 
 
 def make_env():
-    return PettingZooEnv(elfer_env.env(players=2, skip_forced=True))
+    options = {"players": 2, "encoding": "compact", "skip_forced": True}
+    return WithMask(gymnasium.make("elfer/ElferRaus-v0", opponents="blocker", **options))
 
 
-def main(steps: int = 80_000, out: str = "runs/tianshou.safetensors"):
+def main(steps: int = 150_000, seed: int = 0, out: str = "runs/tianshou"):
     torch.set_num_threads(1)
-    torch.manual_seed(0)
-    np.random.seed(0)  # noqa: NPY002  (Tianshou draws from the global generator)
-    env, envs, model = make_env(), DummyVectorEnv([make_env] * 32), DuelingQ()
-    envs.seed(0)
-    policy = DiscreteQLearningPolicy(model=model, action_space=env.action_space, eps_training=0.3)
-    # The next step is often the other seat's, so the returns run to the end of the round.
-    dqn = DQN(
-        policy=policy, optim=AdamOptimizerFactory(lr=1e-3), gamma=1.0, n_step_return_horizon=80
+    torch.manual_seed(seed)
+    np.random.seed(seed)  # noqa: NPY002  (Tianshou draws from the global generator)
+    env, envs = make_env(), DummyVectorEnv([make_env] * 64)
+    envs.seed(seed)
+    net = Net(state_shape=env.observation_space.shape, action_shape=9, hidden_sizes=[64, 64])
+    policy = DiscreteQLearningPolicy(model=net, action_space=env.action_space, eps_training=0.2)
+    returns = {"gamma": 1.0, "n_step_return_horizon": 4, "target_update_freq": 50}
+    dqn = DQN(policy=policy, optim=AdamOptimizerFactory(lr=1e-3), **returns)
+    collector = Collector(dqn, envs, VectorReplayBuffer(200_000, 64), exploration_noise=True)
+    training = OffPolicyTrainerParams(
+        training_collector=collector,
+        max_epochs=1,
+        epoch_num_steps=steps,
+        collection_step_num_env_steps=2048,
+        update_step_num_gradient_steps_per_sample=1 / 64,
+        batch_size=512,
+        show_progress=False,
+        verbose=False,
     )
-    opponent = MARLRandomDiscreteMaskedOffPolicyAlgorithm(env.action_space)
-    seats = MultiAgentOffPolicyAlgorithm(algorithms=[dqn, opponent], env=env)
-    collector = Collector(seats, envs, VectorReplayBuffer(100_000, 32), exploration_noise=True)
-    seats.run_training(
-        OffPolicyTrainerParams(
-            training_collector=collector,
-            max_epochs=1,
-            epoch_num_steps=steps,
-            collection_step_num_env_steps=2048,
-            update_step_num_gradient_steps_per_sample=1 / 256,
-            batch_size=1024,
-            multi_agent_return_reduction=lambda returns: returns[:, 0],
-            show_progress=False,
-            verbose=False,
-        )
-    )
-    save_weights(model.network, out)  # `elfer eval` takes this file
-    print(f"{elfer_env.evaluate(out, 'random', players=2, games=2000).win_rate:.1%} against random")
+    with RunLog(out, "Tianshou DQN", seed, players=2, against="random", games=2000) as log:
+        dqn.run_training(training)
+        print(f"{log.measure(TorchAgent(net, encoding='compact'), steps):.1%} against random")
 
 
 if __name__ == "__main__":

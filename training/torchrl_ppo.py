@@ -1,65 +1,63 @@
-"""TorchRL's PPO loss on the AEC env, with one network for both seats."""
+"""TorchRL's PPO with its stock MLPs, on the vector env: python training/torchrl_ppo.py"""
 
+import gymnasium
 import torch
 import typer
-from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl.envs import PettingZooWrapper
-from torchrl.modules import MaskedCategorical, ProbabilisticActor
+from torchrl.envs import GymWrapper
+from torchrl.modules import MLP, MaskedCategorical, ProbabilisticActor, ValueOperator
 from torchrl.objectives import ClipPPOLoss
+from torchrl.objectives.value import GAE
 
-import elfer_env
-from elfer_env.training import HalfRowNetwork, save_weights
+from elfer_env.evaluation import RunLog
+from elfer_env.training import TorchAgent
 
-
-def play_round(env, actor):
-    """The round's decisions, with lambda-returns along each seat's own."""
-    step, decisions, seats = env.reset(), [], []
-    while not step["done"].item():
-        seat = env.agent_selection
-        seen = {"seen": step[seat, "observation", "observation"], "mask": step[seat, "action_mask"]}
-        decision = actor(TensorDict(seen, batch_size=[1]))
-        for agent in env.possible_agents:  # the wrapper wants an action from each, and uses one
-            step[agent, "action"] = decision["action"]
-        step = env.step(step)["next"]
-        decisions.append(decision)
-        seats.append(seat)
-    decisions = torch.cat(decisions)
-    ahead, targets = {seat: step[seat, "reward"][0] for seat in seats}, []
-    for seat, value in zip(seats[::-1], decisions["state_value"].flip(0), strict=True):
-        targets.append(ahead[seat])
-        ahead[seat] = 0.8 * ahead[seat] + 0.2 * value
-    decisions["value_target"] = torch.stack(targets[::-1])
-    decisions["advantage"] = decisions["value_target"] - decisions["state_value"]
-    return decisions
+GAMES, LENGTH = 256, 16
 
 
-def main(steps: int = 30_000, out: str = "runs/torchrl.safetensors"):
+def main(steps: int = 200_000, seed: int = 0, out: str = "runs/torchrl"):
     torch.set_num_threads(1)
-    torch.manual_seed(0)
-    env = PettingZooWrapper(elfer_env.env(players=2, skip_forced=True), use_mask=True, seed=0)
-    network = HalfRowNetwork()
-    network.register_forward_hook(lambda _, inputs, outputs: (outputs[0], outputs[1][:, None]))
-    heads = TensorDictModule(network, ["seen"], ["logits", "state_value"])
+    torch.manual_seed(seed)
+    options = {"players": 2, "encoding": "compact", "skip_forced": True}
+    games = gymnasium.make_vec("elfer/ElferRaus-v0", GAMES, **options)
+    env, size = (
+        GymWrapper(games, categorical_action_encoding=True),
+        games.observation_space.shape[1],
+    )
+    env.set_seed(seed)
+    network = MLP(size, 9, num_cells=[64, 64])
     actor = ProbabilisticActor(
-        heads,
+        TensorDictModule(
+            lambda seen, mask: (network(seen), mask != 0),
+            ["observation", "action_mask"],
+            ["logits", "mask"],
+        ),
         ["logits", "mask"],
         distribution_class=MaskedCategorical,
         return_log_prob=True,
         default_interaction_type="random",
     )
-    loss = ClipPPOLoss(actor, heads, normalize_advantage=True, functional=False, entropy_coeff=0.05)
-    optimizer = torch.optim.Adam(network.parameters(), 3e-3)
-    while steps > 0:
-        with torch.no_grad():
-            batch = torch.cat([play_round(env, actor) for _ in range(min(16, 1 + steps // 32))])
-        steps -= len(batch)
-        for _ in range(4):
-            optimizer.zero_grad()
-            sum(value for key, value in loss(batch).items() if key.startswith("loss_")).backward()
-            optimizer.step()
-    save_weights(network, out)  # `elfer eval` takes this file
-    print(f"{elfer_env.evaluate(out, 'random', players=2, games=2000).win_rate:.1%} against random")
+    critic = ValueOperator(MLP(size, 1, num_cells=[64, 64]), ["observation"])
+    advantages = GAE(gamma=1.0, lmbda=0.9, value_network=critic)
+    loss = ClipPPOLoss(actor, critic, normalize_advantage=True, functional=False)
+    optimizer = torch.optim.Adam([*network.parameters(), *critic.parameters()], 3e-3)
+    with RunLog(out, "TorchRL PPO", seed, players=2, against="random", games=2000) as log:
+        step = env.reset()
+        for _ in range(updates := -(-steps // (GAMES * LENGTH))):
+            with torch.no_grad():
+                batch = env.rollout(
+                    LENGTH, actor, auto_reset=False, tensordict=step, break_when_any_done=False
+                )
+                step, batch = (
+                    env.maybe_reset(env.step_mdp(batch[:, -1])),
+                    advantages(batch).reshape(-1),
+                )
+            for rows in torch.randperm(len(batch)).repeat(2).split(1024):
+                optimizer.zero_grad()
+                sum(v for key, v in loss(batch[rows]).items() if key.startswith("loss_")).backward()
+                optimizer.step()
+        rate = log.measure(TorchAgent(network, encoding="compact"), updates * GAMES * LENGTH)
+    print(f"{rate:.1%} against random")
 
 
 if __name__ == "__main__":

@@ -84,6 +84,10 @@ class Agent:
         """What `identity` takes of one of the package's own agents. Stored plans depend on it."""
         return ()
 
+    def _with_substitutes(self) -> "Agent":
+        """The agent as it plays where illegal moves are substituted."""
+        return self
+
     def check_rules(self, rules: Rules) -> None:
         """Raise if the agent cannot play under these rules."""
         self._check_variant(rules.variant)

@@ -22,6 +22,16 @@ _LITERALS = (str, numbers.Number, np.generic, PurePath, Enum, range, slice, type
 _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
 
 
+#: Globals and the like that were empty when first seen, by id. They are logs or caches.
+_FILLED_BY_PLAY: dict[int, Any] = {}
+
+
+def _unless_a_log(value: Any) -> Any:
+    if isinstance(value, dict | list | set | deque) and not value:
+        _FILLED_BY_PLAY[id(value)] = value
+    return None if id(value) in _FILLED_BY_PLAY else value
+
+
 def _package(module: str | None) -> str:
     return (module or "").partition(".")[0]
 
@@ -77,7 +87,11 @@ class _Reader:
 
     def _code(self, value: FunctionType | type | ModuleType) -> list[Any]:
         if not isinstance(value, FunctionType):
-            members = [(k, v) for k, v in vars(value).items() if k[:2] != "__" or callable(v)]
+            members = [
+                (k, _unless_a_log(v))
+                for k, v in vars(value).items()
+                if k[:2] != "__" or callable(v)
+            ]
             return [*members, *getattr(value, "__bases__", ())]
         steps = list(_instructions(value.__code__))
         names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
@@ -85,7 +99,7 @@ class _Reader:
         cells = []
         for cell in value.__closure__ or ():
             with contextlib.suppress(ValueError):  # one that is not filled yet
-                cells.append(cell.cell_contents)
+                cells.append(_unless_a_log(cell.cell_contents))
         defaults = [value.__defaults__, value.__kwdefaults__]
         used = self._used(value.__globals__, names, set())
         return [value.__code__, *defaults, *cells, *used, *map(_source, imported)]
@@ -95,7 +109,7 @@ class _Reader:
         for name in names:
             value = space.get(name)
             if not isinstance(value, ModuleType):
-                yield value
+                yield _unless_a_log(value)
             elif self._reads(value.__name__) and value.__name__ not in entered:
                 entered.add(value.__name__)
                 yield from self._used(vars(value), names, entered)

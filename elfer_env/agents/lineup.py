@@ -42,6 +42,8 @@ class Lineup:
     def __init__(self, agents: Sequence[Agent], seated: Ints, illegal: str = "raise") -> None:
         self.agents, self.seated = agents, seated
         self._substitutes = choice("illegal", illegal, ("raise", "substitute")) == "substitute"
+        if self._substitutes:
+            self.agents = [agent._with_substitutes() for agent in agents]
         #: Whether the games must keep their history.
         self.wants_moves = any(map(_wants_moves, agents))
         #: [agent]: how often it was asked, and how often its choice was replaced.

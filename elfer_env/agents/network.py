@@ -45,6 +45,19 @@ def _sample(
         log_probs[game] = (logits[game, actions[game]] - top) / temperature - math.log(total)
 
 
+def checked_logits(name: str, logits: Floats, masks: Bytes) -> Floats:
+    if logits.shape != masks.shape:
+        raise ElferError(f"{name} has {logits.shape[-1]} actions, and this game {masks.shape[1]}")
+    # `argmin` finds a NaN, and is far quicker than looking at each.
+    if (
+        logits.size
+        and math.isnan(logits.item(logits.argmin()))
+        and np.isnan(logits[masks != 0]).any()
+    ):
+        raise ElferError(f"{name} gives NaN")
+    return logits
+
+
 def _softmax(logits: Array, masks: Bytes) -> Floats:
     logits = np.where(masks, logits, np.float32(-1e30))
     weights = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -67,26 +80,20 @@ class PolicyAgent(CompiledAgent):
 
     def _checked_forward(self, observations: Bytes, masks: Bytes) -> tuple[Floats, Floats]:
         logits, values = self.forward(observations)
-        if logits.shape != masks.shape:
-            raise ElferError(
-                f"{self.name} has {logits.shape[-1]} actions, and this game {masks.shape[1]}"
-            )
-        if (
-            logits.size
-            and math.isnan(logits.item(logits.argmin()))
-            and np.isnan(logits[masks != 0]).any()
-        ):
-            raise ElferError(f"the network of {self.name} gives NaN")
-        return logits, values
+        return checked_logits(self.name, logits, masks), values
+
+    def _pick(self, logits: Floats, masks: Bytes) -> Ints:
+        actions, _ = sample(
+            self._rng, checked_logits(self.name, logits, masks), masks, self.temperature
+        )
+        return all_on_turn(self.name, actions)
 
     def _content(self) -> Any:
         return self.temperature
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
-        logits, _ = self._checked_forward(observations, masks)
-        actions, _ = sample(self._rng, logits, masks, self.temperature)
-        return all_on_turn(self.name, actions)
+        return self._pick(self.forward(observations)[0], masks)
 
     def evaluate_batch(self, observations: Bytes, action_masks: Bytes) -> tuple[Floats, Floats]:
         """The policy's probabilities [game, action], zero where masked, and values [game]."""
@@ -100,7 +107,7 @@ class PolicyAgent(CompiledAgent):
         observations, masks = self.checked(observations, action_masks)
         return _softmax(self._checked_forward(observations, masks)[0] / self.temperature, masks)
 
-    def preferences(self, observations: Bytes, action_masks: Bytes) -> Array:
+    def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         return self.evaluate_batch(observations, action_masks)[0]
 
     def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
@@ -108,7 +115,7 @@ class PolicyAgent(CompiledAgent):
         assert family is not None
         players = family.observation.split(observations)["players"]
         chances: Array = np.clip((1 + values * (players - 1)) / players, 0, 1)
-        return chances
+        return None if np.isnan(values).any() else chances
 
     def probabilities(self, observation: Mapping[str, Any]) -> Floats:
         """The probability of each action, at temperature 1."""
@@ -150,9 +157,12 @@ class NetworkAgent(StoredAgent):
     ) -> None:
         super().__init__(seed, temperature)
         if weights.architecture.network == CUSTOM:
+            advice = "build it, then use elfer_env.training.load_weights and TorchAgent"
+            if code := weights.about.get("network"):
+                advice = f"if you trust {quoted(code)}, name it trusted:{name}"
             raise ElferError(
-                f"{name} holds a network of your own, and a file never makes us import code: "
-                "build it, then use elfer_env.training.load_weights and TorchAgent"
+                f"{name} holds a network of your own, and a file never makes us import code "
+                f"unasked: {advice}"
             )
         self.weights, self.name, self.variants = weights, name, weights.architecture.variants
 

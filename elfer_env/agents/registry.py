@@ -2,11 +2,9 @@
 
 import copy
 import functools
-import importlib
 import inspect
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,18 +13,17 @@ from typing import Any, Protocol, TypeAlias
 
 from elfer_env.agents.base import Agent, reseed
 from elfer_env.agents.blame import FAILURES, blaming
+from elfer_env.agents.code import CODE, imported
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search import ClairvoyantAgent, ISMCTSAgent, MonteCarloAgent
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.chance import checked_seed
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, MissingExtraError, plain_name, quoted, unknown, warn
+from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
 SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent)}
-
-_CLASS = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
 
 
 @dataclass
@@ -75,7 +72,7 @@ def is_built_in(name: str) -> bool:
 def names_code(name: str) -> bool:
     """Whether loading this name would import a user's module or unpickle a file."""
     head = plain_name(name.partition(":")[0])
-    return head == "trusted" or (bool(_CLASS.fullmatch(name.strip())) and head not in SEARCH)
+    return head == "trusted" or (bool(CODE.fullmatch(name.strip())) and head not in SEARCH)
 
 
 def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Agent:
@@ -83,8 +80,9 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Age
 
     Args:
         agent: A name from `elfer agents` (`blocker`, `pretrained`, `ismcts:2000`), a run folder, a
-            weights file, `module:Class`, or `trusted:model.zip` for a MaskablePPO zip, which is a
-            pickle and can run code. An object with `act` or `act_batch` is taken as it is.
+            weights file, `module:Class`, or `trusted:PATH` for a file that can run code: an SB3
+            zip, or a run with a network or agent of your own. An object with `act` or `act_batch`
+            is taken as it is, and an SB3 model as it is now.
         seed: For the agent's own random generator. An object keeps its own if none is given.
         options: For its constructor, such as `temperature=1` for a network.
     """
@@ -116,8 +114,11 @@ def agent_factory(agent: AgentLike) -> Factory:
         return Factory(_from_path(Path(agent)))
     if not isinstance(agent, str):
         return Factory(partial(_reseeded_copy, _adopted(agent)))
-    make = _from_name(agent.strip())
-    return Factory(make, getattr(make, "func", None) is _instance)
+    text = agent.strip()
+    make = _from_name(text)
+    return Factory(
+        make, getattr(getattr(make, "func", None), "__name__", "") in ("_instance", "_from_pickle")
+    )
 
 
 def _from_name(text: str) -> Callable[..., Agent]:
@@ -128,14 +129,15 @@ def _from_name(text: str) -> Callable[..., Agent]:
     if name in SEARCH:
         return partial(SEARCH[name].named, tail if colon else None)
     if name == "trusted" and colon:
-        from elfer_env.agents import sb3_zip
+        from elfer_env.agents import trusted
 
-        return sb3_zip.factory(tail.strip())
+        path = tail.strip()
+        return _from_path(Path(path).expanduser(), trusted.maker(path))
     from elfer_env.agents import pretrained  # late: the scripted agents need no pydantic
 
     if name in map(plain_name, pretrained.NAMES) and not colon:
         return partial(pretrained.PretrainedAgent, name)
-    if _CLASS.fullmatch(text):
+    if CODE.fullmatch(text):
         return partial(_instance, imported(text), text)
     # Not pathlib, which raises for odd names.
     path = os.path.expanduser(text) if text.isprintable() else text  # noqa: PTH111
@@ -155,41 +157,19 @@ def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
     return loaded
 
 
-def _from_path(path: Path) -> Callable[..., Agent]:
+def _from_path(path: Path, trusted: Callable[..., Agent] | None = None) -> Callable[..., Agent]:
     from elfer_env.agents.network import NetworkAgent
     from elfer_env.agents.weights import Weights
     from elfer_env.runs import RunFolder
 
-    if path.suffix.lower() == ".zip":
+    run = RunFolder(path)
+    if not trusted and (path.suffix.lower() == ".zip" or run.has(run.AGENT)):
         raise ElferError(
-            f"{path}: an SB3 zip is a pickle, which can run code. If you trust it, "
-            f"name it trusted:{path}"
+            f"{path}: is a pickle, which can run code. If you trust it, name it trusted:{path}"
         )
-    weights = Weights.load(path)
-    if RunFolder(path).is_unfinished:
-        warn(f"{path} is unfinished, so this is the network of its last checkpoint")
-    return partial(NetworkAgent, weights, name=str(path))
-
-
-def imported(text: str) -> Any:
-    """The class or function that `module:Class` names."""
-    module, _, name = text.partition(":")
-    if (
-        not module.startswith("elfer_env.")
-        and "" not in sys.path
-        and str(Path.cwd()) not in sys.path
-    ):
-        # As `python -m` does, and an installed command does not.
-        sys.path.insert(0, str(Path.cwd()))
-    try:
-        members = vars(importlib.import_module(module))
-    except MissingExtraError:
-        raise
-    except FAILURES as error:
-        raise ElferError(f"cannot import {module}: {type(error).__name__}: {error}") from error
-    make: Callable[..., Any] | None = members.get(name)
-    if not callable(make):
-        raise unknown(f"class in {module}", name, (k for k, v in members.items() if callable(v)))
+    make = trusted or partial(NetworkAgent, Weights.load(path), name=str(path))
+    if run.is_unfinished:
+        warn(f"{path} is unfinished, so this is the agent of its last checkpoint")
     return make
 
 
@@ -215,9 +195,14 @@ def _reseeded_copy(agent: Agent, *, seed: int) -> Agent:
 def _adopted(agent: Any) -> Agent:
     if isinstance(agent, Agent):
         return agent
+    if any(each.__name__ == "BaseAlgorithm" for each in type(agent).__mro__):
+        from elfer_env.agents import sb3
+
+        return sb3.from_model(agent)
     if isinstance(agent, type) or not (hasattr(agent, "act") or hasattr(agent, "act_batch")):
         raise ElferError(
-            f"{quoted(agent)} is no agent: give a name, a path, or an instance with an act method"
+            f"{quoted(agent)} is no agent: give a name, a path, an instance with an act method, "
+            "or TorchAgent(module)"
         )
     return _Adopted(agent)
 

@@ -1,6 +1,8 @@
 """The commands that measure agents: eval, tournament, report, agents."""
 
 import inspect
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -160,8 +162,25 @@ def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
         show_table("Decisions that were illegal and substituted", ["agent", "share"], rates)
 
 
+def _by_method(agents: list[str]) -> list[Any]:
+    methods: dict[str, list[str]] = {}
+    others: list[Any] = []
+    for text in agents:
+        named = re.fullmatch(r"([^=:/\\]+)=(.+)", text)
+        if named and not os.path.exists(text):  # noqa: PTH110  (a sweep's folders have = in their names)
+            methods.setdefault(named[1], []).append(named[2])
+        else:
+            others.append(text)
+    return [methods] * bool(methods) + others
+
+
 def report(
-    agents: Annotated[list[str], typer.Argument(help=f"{flag.AGENT_HELP} Or a sweep's folder.")],
+    agents: Annotated[
+        list[str],
+        typer.Argument(
+            help=f"{flag.AGENT_HELP} Or a sweep's folder. METHOD=AGENT is a seed of a method."
+        ),
+    ],
     players: Annotated[list[int] | None, flag.count("Only this table; may be repeated.")] = None,
     variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
     games: Annotated[int, flag.count("For each cell; another number is marked.")] = reports.GAMES,
@@ -177,7 +196,7 @@ def report(
     folder = flag.output_folder(out, resume, "report")
     with working("playing") as update:
         results = evaluation.report(
-            agents,
+            _by_method(agents),
             folder,
             players=players or (),
             variant=variant,

@@ -1,6 +1,5 @@
 """The commands that train: train, exploit, sweep."""
 
-import contextlib
 import inspect
 import os
 from pathlib import Path
@@ -9,17 +8,16 @@ from typing import Annotated, Any
 import typer
 
 from elfer_env import training
+from elfer_env.agents.registry import names_code
 from elfer_env.cli import options as flag
 from elfer_env.cli.measuring import show_evaluations
 from elfer_env.cli.output import say, show_json, working
 from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError, plain_name, quoted
 from elfer_env.evaluation import evaluate
-from elfer_env.evaluation.head_to_head import EVALUATION_VERSION
-from elfer_env.files import claimed, stamp, write_json
 from elfer_env.records import RulesTable
 from elfer_env.runs import RunFolder
 from elfer_env.training.config import ALGOS, overridden, read_table
-from elfer_env.version import __version__
 
 _SWITCHES = ("drop_blue", "play_on_after_draw", "history")
 
@@ -60,9 +58,18 @@ def train(
         bool, flag.switch("--overwrite", "Delete the run in --out first.")
     ] = False,
     json: flag.Json = False,
+    own: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting that only some trainer has."),
+    ] = None,
     **settings: Any,
 ) -> None:
-    """Train an agent with PPO, then evaluate it against the baselines."""
+    """Train an agent, then evaluate it against the baselines."""
+    for pair in own or ():
+        key, is_pair, value = pair.partition("=")
+        if not is_pair:
+            raise ElferError(f"write --set KEY=VALUE, not {quoted(pair)}")
+        settings[plain_name(key)] = value
     with working("training") as update:
         folder = training.train(
             config, resume=resume, overwrite=overwrite, progress=update, **settings
@@ -72,7 +79,8 @@ def train(
     run = RunFolder(folder).record()
     rules = Rules(**run["rules"])
     with working("evaluating"):
-        results = [evaluate(folder, name, rules) for name in rules.family.baselines]
+        agent = f"trusted:{folder}"  # this very command has just written it
+        results = [evaluate(agent, name, rules) for name in rules.family.baselines]
     if json:
         summary = {"out": str(folder), "steps": run["steps"], "seconds": run["seconds"]}
         show_json(summary | {"evaluations": [each.to_dict() for each in results]})
@@ -102,41 +110,23 @@ def exploit(
     flags["play_on_after_draw"] = play_on_after_draw or None
     given = overridden({"players": 2} | (read_table(config) if config else {}), flags)
     rules = RulesTable.parse({k: v for k, v in given.items() if k in RulesTable.model_fields}).rules
+    settings = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}
     with working("exploiting") as update:
-        if rules.variant == "mini":
-            moot = {"minutes": minutes, "steps": steps, "init": init, "resume": resume}
-            flag.ignored("on mini, where the figure is exact", games=games != 20_000, **moot)
-            result = _exploit_exactly(agent, rules, seed or 0, out)
-            text = "wins exactly {win_rate:.2%}: the exploitability is {exploitability:.4f}."
-        else:
-            settings = {"minutes": minutes, "steps": steps, "seed": seed, "init": init}
-            settings |= {"out": str(flag.output_folder(out, resume, "exploit"))}
-            result = training.exploit(
-                agent, rules, games=games, config=config, resume=resume, progress=update, **settings
-            )
-            text = (
-                "wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%}) after {training_steps:,} "
-                "decisions; the even share is {even_share:.1%}. "
-                "This is a lower bound on what a best response can win."
-            )
+        result = training.exploit(
+            agent, rules, games=games, config=config, resume=resume, progress=update, **settings
+        )
+    text = "wins exactly {win_rate:.2%}: the exploitability is {exploitability:.4f}."
+    if result["lower_bound"]:
+        text = (
+            "wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%}) after {training_steps:,} "
+            "decisions; the even share is {even_share:.1%}. "
+            "This is a lower bound on what a best response can win."
+        )
     text += " With more than two players it says nothing of equilibrium." * (rules.players > 2)
     if json:
         show_json(result)
     else:
         say(f"In {rules}, the best response to {agent} {text.format(**result)}")
-
-
-def _exploit_exactly(agent: str, rules: Rules, seed: int, out: Path | None) -> dict[str, Any]:
-    from elfer_env.evaluation.exact import exact_exploitability
-
-    with claimed(out, resume=False) if out else contextlib.nullcontext():
-        gain = exact_exploitability(agent, seed, rules)
-        result = {**stamp("evaluation", EVALUATION_VERSION), "against": agent, **vars(rules)}
-        result |= {"win_rate": (1 + gain) / 2, "exploitability": gain, "lower_bound": False}
-        result |= {"env_version": rules.env_version, "package_version": __version__}
-        if out:
-            write_json(out / RunFolder.EXPLOIT, result)
-    return result
 
 
 def sweep(
@@ -156,4 +146,5 @@ def sweep(
         runs = training.sweep(
             config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
         )
-    say(f"{len(runs)} runs are in {folder}. Next: elfer report {folder}")
+    has_code = any(names_code(read_table(run / RunFolder.CONFIG)["network"]) for run in runs)
+    say(f"{len(runs)} runs are in {folder}. Next: elfer report {'trusted:' * has_code}{folder}")

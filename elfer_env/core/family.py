@@ -24,6 +24,8 @@ class Family(ABC):
     compiled: tuple[ModuleType, ...]
     observation: Layout
     state: Layout
+    #: The module of its compact encoding, with `WHOLE`, `encode` and `is_as_encoded`.
+    compact: ModuleType
     #: The scripted agents, the strongest last.
     baselines: tuple[str, ...]
     #: What the penalty counts.
@@ -47,6 +49,10 @@ class Family(ABC):
     @abstractmethod
     def actions(self, players: int) -> range:
         """Those that can ever be legal. The mask runs from 0 to the last."""
+
+    @abstractmethod
+    def compact_actions(self, rules: "Rules") -> int:
+        """Enough to reach every legal move."""
 
     @abstractmethod
     def hands(self, game: State) -> tuple[tuple[int, ...], ...]: ...

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -14,7 +14,7 @@ from elfer_env.core.cards import NUMBERS, card_id
 from elfer_env.core.family import Family
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rows.family import ROWS
-from elfer_env.core.state import MAX_PLAYERS
+from elfer_env.core.state import MAX_PLAYERS, NO_MOVE
 from elfer_env.errors import ElferError, UnknownOptionError, choice, quoted, whole_number
 
 FAMILIES = (ROWS, RATEFIX)
@@ -35,7 +35,7 @@ class Variant:
     #: Two players may leave blue out, and do by default.
     may_drop_blue: bool = True
     #: The numbers that start a colour's row.
-    starting_numbers: Iterable[int] = (11,)
+    starting_numbers: Collection[int] = (11,)
     #: The numbers that lie on the table before the first turn.
     laid_out_numbers: Iterable[int] = ()
     #: The holder of the highest-ranking 11 opens with it. Otherwise the lot picks a starter.
@@ -226,7 +226,11 @@ def undealt(rules: Rules) -> bytes:
 
 
 def why_illegal(rules: Rules, game: State, action: int) -> str:
-    return "the round is over" if game["over"] else rules.family.why_illegal(rules, game, action)
+    if game["over"]:
+        return "the round is over"
+    if action == NO_MOVE:
+        return "that compact action stands for no move here"
+    return rules.family.why_illegal(rules, game, action)
 
 
 def family_of(observations: Array) -> Family | None:

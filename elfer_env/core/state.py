@@ -11,6 +11,10 @@ from elfer_env.core.jit import inlined
 MAX_PLAYERS = 6
 NOBODY = -1
 NO_ACTION = -1
+#: What a compact action stands for where its slot is empty.
+NO_MOVE = -(2**15)
+#: No compact observation has a value beyond this, and few are beyond 2.
+BOUND = 5
 
 SET = (np.int64, (2,))
 

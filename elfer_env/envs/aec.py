@@ -19,6 +19,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         illegal: `raise` leaves the game as it was; `forfeit` ends the round; `substitute` plays a
             legal action instead, and sets the seat's `info["substituted"]`.
         skip_forced: Play every move that is the only legal one.
+        encoding: `v0`, or `compact`: short float observations and few actions.
         render_mode: `ansi`, `human` (prints after each step) or `rgb_array`.
         render_seat: Show only what this seat sees, not the whole table.
     """
@@ -32,12 +33,13 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         reward: str = "win",
         illegal: str = "raise",
         skip_forced: bool = False,
+        encoding: str = "v0",
         render_mode: str | None = None,
         render_seat: int | None = None,
         **rule_fields: Any,
     ) -> None:
         self._session = Session(
-            rules_from(rules, rule_fields, ElferEnv), reward, illegal, render_mode
+            rules_from(rules, rule_fields, ElferEnv), reward, illegal, render_mode, encoding
         )
         self._seat_agents(render_seat)
         self.skip_forced = skip_forced
@@ -61,7 +63,8 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
     def observe(self, agent: str) -> Observation:
         if agent not in self._seats:
             raise unknown("agent", agent, self._seats)
-        return self._session.game.observe(self._seats[agent])
+        seen = self._session.game.observe(self._seats[agent])
+        return self._session.shown(seen) if self._session.encoder.is_compact else seen
 
     def step(self, action: Any) -> None:
         game = self._session.game
@@ -72,6 +75,8 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
                 raise IllegalActionError("the round is over, so the only action left is None")
             self._was_dead_step(None)
             return
+        if type(action) is not int or self._session.encoder.is_compact:
+            action = self._session.plain(action, game.current_player)
         self._session.apply(action)
         if self._session.illegal.substitutes:
             self.infos[self.agent_selection] = self._session.info(self._seats[self.agent_selection])

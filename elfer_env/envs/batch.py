@@ -12,6 +12,7 @@ import numpy as np
 from elfer_env.core import rounds
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.encoding import Compact, Encoder
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
 from elfer_env.core.jit import jit
@@ -99,6 +100,7 @@ class BatchEnv:
             `substitute` plays a legal action instead, and flags the game in `substituted`.
         skip_forced: Play every move that is the only legal one. A deal that offers nobody a
             choice is passed over.
+        encoding: `v0`, or `compact`: short float observations and few actions.
         threads: More than one pays from several thousand games up. Results are the same.
     """
 
@@ -111,6 +113,7 @@ class BatchEnv:
         reward: str = "win",
         illegal: str = "raise",
         skip_forced: bool = False,
+        encoding: str = "v0",
         threads: int = 1,
     ) -> None:
         self.rules = rules
@@ -124,10 +127,11 @@ class BatchEnv:
         self._settings = _Settings(0, count, bool(skip_forced), for_points)
         #: [game]: whether the last step replaced an illegal action.
         self.substituted = np.zeros(count, np.bool_)
-        self._is_dealt = False
+        self._is_dealt, self._encoder = False, Encoder(encoding, self._games.rules)
+        self._compact: Compact | None = None
         self._arrays: tuple[tuple[Any, Any], ...] = (
-            ((count, self._games.observation_size), np.int8),
-            ((count, self._games.actions), np.int8),
+            ((count, self._encoder.size), self._encoder.observation_space().dtype),
+            ((count, self._encoder.actions), np.int8),
             ((count,), np.int64),
             ((count, self._games.seats), np.float32),
             ((count,), np.bool_),
@@ -151,6 +155,8 @@ class BatchEnv:
         """
         self._check_dealt()
         actions = as_actions(actions, self.num_envs)
+        if self._compact is not None:
+            actions = self._compact.plain(actions)
         games, replaced = self._games, np.empty(self.num_envs, np.bool_)
 
         def admit(start: int, stop: int) -> None:
@@ -181,9 +187,14 @@ class BatchEnv:
             for array, each in zip(out, self._arrays, strict=True)
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
-        self._in_parts(
-            functools.partial(_advance, self._games.states, actions, self._settings, out)
-        )
+        games, plain = self._games, out
+        if self._encoder.is_compact:
+            seen = np.empty((self.num_envs, games.observation_size), np.int8)
+            masks = np.empty((self.num_envs, games.actions), np.int8)
+            plain = out._replace(observation=seen, action_mask=masks)
+        self._in_parts(functools.partial(_advance, games.states, actions, self._settings, plain))
+        if plain is not out:
+            out.observation[:], out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
         return out
 
     def _in_parts(self, work: Callable[[int, int], None]) -> None:

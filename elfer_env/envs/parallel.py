@@ -5,7 +5,6 @@ from typing import Any
 from pettingzoo import ParallelEnv
 
 from elfer_env.core.arrays import Observation
-from elfer_env.core.illegal import as_action
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError
@@ -22,6 +21,7 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         *,
         reward: str = "win",
         illegal: str = "raise",
+        encoding: str = "v0",
         render_mode: str | None = None,
         render_seat: int | None = None,
         **rule_fields: Any,
@@ -30,7 +30,7 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         rules = rules_from(rules, fields, RatefixParallelEnv)
         if rules.family.in_turns:
             raise ElferError(f"{rules.variant} is played in turns: use elfer_env.env")
-        self._session = Session(rules, reward, illegal, render_mode)
+        self._session = Session(rules, reward, illegal, render_mode, encoding)
         self._seat_agents(render_seat)
 
     def reset(
@@ -49,7 +49,7 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
             raise ElferError("the round is over: call reset()")
         if not hasattr(actions, "keys") or set(actions) != set(self.agents):
             raise IllegalActionError(f"a step needs one guess each from {', '.join(self.agents)}")
-        guesses = [as_action(actions[agent]) for agent in self.agents]
+        guesses = [self._session.plain(actions[agent], seat) for agent, seat in self._seats.items()]
         if self._session.illegal.raises:  # on a copy first, so that an error seals no guess
             trial = game.clone()
             for agent, guess in zip(self.agents, guesses, strict=True):
@@ -69,8 +69,8 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         self.agents = [] if self.game.is_over else self.possible_agents[:]
         observations = {agent: self.game.observe(seat) for agent, seat in self._seats.items()}
         mask = observations[self.possible_agents[0]]["action_mask"]
-        for observation in observations.values():  # it is everyone's turn
-            observation["action_mask"] = mask.copy()
+        for agent, seen in observations.items():  # it is everyone's turn
+            observations[agent] = self._session.shown({**seen, "action_mask": mask.copy()})
         if self.render_mode == "human":
             self.render()
         return observations, {agent: self._session.info(s) for agent, s in self._seats.items()}

@@ -9,14 +9,16 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from elfer_env.core.arrays import Array
+from elfer_env.core.arrays import Array, Observation
 from elfer_env.core.cards import NUMBERS
 from elfer_env.core.chance import checked_seed
 from elfer_env.core.deal import Deal
+from elfer_env.core.encoding import Encoder
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy, as_action
 from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules
+from elfer_env.core.state import NO_MOVE
 from elfer_env.errors import (
     ElferError,
     IllegalActionError,
@@ -36,8 +38,10 @@ _RESET_OPTIONS = ("deal", "hands", "pile", "lots", "first_player", "dealer", "ga
 class Session:
     """Deals one seed's games in order, and plays them under an env's options."""
 
-    def __init__(self, rules: Rules, reward: str, illegal: str, render_mode: str | None) -> None:
-        self.rules = rules
+    def __init__(
+        self, rules: Rules, reward: str, illegal: str, render_mode: str | None, encoding: str
+    ) -> None:
+        self.rules, self.encoder = rules, Encoder(encoding, [rules])
         self.reward = choice("reward", reward, REWARDS)
         self.illegal = IllegalPolicy(illegal)
         self.render_mode = render_mode and choice("render_mode", render_mode, RENDER_MODES)
@@ -72,9 +76,24 @@ class Session:
         self._substituted = [False] * self.rules.players
         return game
 
-    def apply(self, action: Any) -> None:
-        if type(action) is not int:
-            action = as_action(action)
+    def shown(self, seen: Observation) -> Observation:
+        """A `v0` observation in the env's encoding."""
+        if not self.encoder.is_compact:
+            return seen
+        observations, masks, _ = self.encoder.shown(
+            seen["observation"][None], seen["action_mask"][None]
+        )
+        return {"observation": observations[0], "action_mask": masks[0]}
+
+    def plain(self, action: Any, seat: int) -> int:
+        """A seat's action as `v0` has it."""
+        chosen = as_action(action)
+        if not self.encoder.is_compact:
+            return chosen
+        moves = self.encoder.compacted(self.game.observe(seat)["observation"][None]).moves[0]
+        return int(moves[chosen]) if 0 <= chosen < len(moves) else NO_MOVE
+
+    def apply(self, action: int) -> None:
         if self.illegal.substitutes:
             chosen, action = action, self.game.substitute(action)
             self._substituted[self.game.current_player] = action != chosen
@@ -140,9 +159,9 @@ def _batch_guesses(space: _Guesses, n: int = 1) -> _ManyGuesses:
     return _ManyGuesses(np.full(n, space.n), seed=copy.deepcopy(space.np_random))
 
 
-def action_space(rules: Rules) -> spaces.Space[Any]:
-    actions = rules.family.actions(rules.players)
-    return (_Guesses if actions.start else spaces.Discrete)(actions.stop)
+def action_space(rules: Rules, encoder: Encoder) -> spaces.Space[Any]:
+    has_gap = rules.family.actions(rules.players).start and not encoder.is_compact
+    return (_Guesses if has_gap else spaces.Discrete)(encoder.actions)
 
 
 class SetByReset:
@@ -161,17 +180,19 @@ class Seats:
 
     def _seat_agents(self, render_seat: int | None) -> None:
         rules = self.rules = self._session.rules
-        self.render_mode = self._session.render_mode
+        self.render_mode, encoder = self._session.render_mode, self._session.encoder
         if render_seat is not None:
             render_seat = whole_number("render_seat", render_seat, 0, rules.players - 1)
         self.render_seat = render_seat
         self.possible_agents = [f"player_{seat}" for seat in range(rules.players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self.action_spaces: dict[str, Any] = {agent: action_space(rules) for agent in self._seats}
+        self.action_spaces: dict[str, Any] = {
+            agent: action_space(rules, encoder) for agent in self._seats
+        }
         self.observation_spaces: dict[str, Any] = {
             agent: spaces.Dict(
-                observation=rules.family.observation.space(),
-                action_mask=spaces.Box(0, 1, (rules.actions,), np.int8),
+                observation=encoder.observation_space(),
+                action_mask=spaces.Box(0, 1, (encoder.actions,), np.int8),
             )
             for agent in self._seats
         }

@@ -3,6 +3,7 @@
 from elfer_env.agents.blame import AgentError
 from elfer_env.evaluation.head_to_head import Evaluation, evaluate
 from elfer_env.evaluation.reports import report
+from elfer_env.evaluation.run_log import RunLog
 from elfer_env.evaluation.tournaments import tournament
 
-__all__ = ["AgentError", "Evaluation", "evaluate", "report", "tournament"]
+__all__ = ["AgentError", "Evaluation", "RunLog", "evaluate", "report", "tournament"]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from elfer_env.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+_DRAWN = ("steps", "win_rate", "ci95_low", "ci95_high")
 
 
 def new_figure(width: float, height: float) -> "Figure":
@@ -32,6 +36,16 @@ def save_figure(figure: "Figure", path: PathLike) -> None:
     write_atomically(path, as_png(figure))
 
 
+def save_for_papers(figure: "Figure", stem: Path) -> None:
+    """As PNG, and as PDF with the embedded TrueType fonts that conferences ask for."""
+    import matplotlib
+
+    save_figure(figure, stem.with_suffix(".png"))
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(document := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    write_atomically(stem.with_suffix(".pdf"), document.getvalue())
+
+
 def literal(text: str) -> str:
     """A label that matplotlib will not read as mathematics."""
     return text.replace("$", r"\$")
@@ -42,14 +56,15 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
     figure = new_figure(7, 4)
     axes, lines, titles = figure.subplots(), [], set()
     for runs in groups.values():
-        curves = [{key: [p[key] for p in run["curve"]] for key in run["curve"][0]} for run in runs]
+        curves = [{key: [p[key] for p in run["curve"]] for key in _DRAWN} for run in runs]
         steps, rate = np.array(curves[0]["steps"]), np.array(curves[0]["win_rate"])
         low, high = np.array(curves[0]["ci95_low"]), np.array(curves[0]["ci95_high"])
         if len(runs) > 1:
-            steps = np.linspace(0, min(curve["steps"][-1] for curve in curves), len(steps))
+            first = max(curve["steps"][0] for curve in curves)
+            steps = np.linspace(first, min(curve["steps"][-1] for curve in curves), len(steps))
             rates = np.array([np.interp(steps, c["steps"], c["win_rate"]) for c in curves])
             rate, low, high = np.array([estimate(column) for column in rates.T]).T
-        lines += axes.plot(steps / 1e6, 100 * rate)
+        lines += axes.plot(steps / 1e6, 100 * rate, marker="o" * (len(steps) == 1))
         axes.fill_between(steps / 1e6, 100 * low, 100 * high, alpha=0.2, linewidth=0)
         titles |= {(r["rules"]["variant"], r["rules"]["players"], r["eval_against"]) for r in runs}
     labels = [literal(f"{k} ({len(v)} seeds)" if len(v) > 1 else k) for k, v in groups.items()]

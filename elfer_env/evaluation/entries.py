@@ -1,17 +1,21 @@
-"""A report's rows: agents, and runs that differ in nothing but their seed."""
+"""A report's rows: methods, each with an agent for each of its seeds."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from elfer_env.agents.registry import AgentLike, Factory, agent_factory, load_agent
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, plain_name
 from elfer_env.evaluation.parts import PLAN_FILE, read_plan
 from elfer_env.files import about, parse_toml, read_text
 from elfer_env.runs import RunFolder
+
+#: By a method's name, its agents or folders of runs: one for each seed.
+Methods: TypeAlias = Mapping[str, AgentLike | Sequence[AgentLike]]
+Entrants: TypeAlias = Sequence[AgentLike | Methods] | Methods
 
 
 @dataclass
@@ -45,31 +49,71 @@ def _check_sweeps(folder: Path) -> None:
             )
 
 
-def find_entries(agents: Sequence[AgentLike]) -> list[Entry]:
-    entries, recipes = [], dict[str, list[Path]]()
-    for agent in agents:
-        runs = []
-        if isinstance(agent, str | os.PathLike) and os.path.isdir(agent):  # noqa: PTH112
-            _check_sweeps(Path(agent))
-            runs = RunFolder.under(Path(agent))
-        for run in runs:
-            seeds = recipes.setdefault(_recipe(run), [])
-            if any(map(run.path.samefile, seeds)):
-                raise ElferError(f"{run.path} is in the report twice")
-            seeds.append(run.path)
-        if not runs:
-            maker = agent_factory(agent)
-            # Seeded once more: a figure for a paper needs an agent whose seed can be set.
-            entries.append(Entry(load_agent(maker(0), 0).name, [maker]))
-    for folders in recipes.values():
-        names = [folder.resolve().name for folder in folders]
-        if all(name.startswith("seed-") for name in names):
-            names = [folders[0].resolve().parent.name]
-        stems = {re.sub(r"[-_ ]*(seed)?[-_ ]*\d+$", "", name) or name for name in names}
-        name = names[0] if len(set(names)) == 1 else "+".join(sorted(stems))
-        name = str(folders[0]) if name in (entry.name for entry in entries) else name
-        records = [RunFolder(folder).record() for folder in folders]
-        entries.append(Entry(name, [*map(agent_factory, folders)], records))
+def _runs(agent: AgentLike) -> list[tuple[RunFolder, AgentLike]]:
+    """The runs that `agent` names, if it is a folder, each with the name that loads it."""
+    if not isinstance(agent, str | os.PathLike):
+        return []
+    head, _, tail = os.fspath(agent).partition(":")
+    is_trusted = isinstance(agent, str) and plain_name(head) == "trusted"
+    folder = os.path.expanduser(tail.strip() if is_trusted else agent)  # noqa: PTH111
+    if not os.path.isdir(folder):  # noqa: PTH112
+        return []
+    _check_sweeps(Path(folder))
+    return [
+        (run, f"trusted:{run.path}" if is_trusted else run.path)
+        for run in RunFolder.under(Path(folder))
+    ]
+
+
+def _entry(name: str | None, members: Sequence[tuple[RunFolder | None, AgentLike]]) -> Entry:
+    given = [run.path.resolve() if run else agent for run, agent in members]
+    keys = [each if isinstance(each, str | Path) else id(each) for each in given]
+    if twice := [each for each, key in zip(given, keys, strict=True) if keys.count(key) > 1]:
+        raise ElferError(f"{twice[0]} is in the report twice")
+    makers = [agent_factory(agent) for _, agent in members]
+    # Seeded once more: a figure for a paper needs an agent whose seed can be set.
+    own_name = load_agent(makers[0](0), 0).name
+    records = [run.record() for run, _ in members if run]
+    return Entry(name or own_name, makers, records if len(records) == len(members) else [])
+
+
+def _name_of(runs: Sequence[RunFolder]) -> str:
+    if method := runs[0].record().get("method"):
+        return str(method)
+    names = [run.path.resolve().name for run in runs]
+    if all(name.startswith("seed-") for name in names):
+        names = [runs[0].path.resolve().parent.name]
+    stems = {re.sub(r"[-_ ]*(seed)?[-_ ]*\d+$", "", name) or name for name in names}
+    return names[0] if len(set(names)) == 1 else "+".join(sorted(stems))
+
+
+def _method(name: str, given: Any) -> Entry:
+    members: list[tuple[RunFolder | None, AgentLike]] = []
+    for agent in given if isinstance(given, list | tuple) else [given]:
+        runs = _runs(agent)
+        if len({_recipe(run) for run, _ in runs}) > 1:
+            raise ElferError(f"{agent} holds several methods, so it cannot be {name} alone")
+        members += runs or [(None, agent)]
+    if not members:
+        raise ElferError(f"the method {name} has no agent")
+    return _entry(name, members)
+
+
+def find_entries(agents: Entrants) -> list[Entry]:
+    """Without a method's name, runs that differ in nothing but the seed make one entry."""
+    entries, recipes = [], dict[str, list[tuple[RunFolder, AgentLike]]]()
+    for agent in [agents] if isinstance(agents, Mapping) else agents:
+        if isinstance(agent, Mapping):
+            entries += [_method(str(name), given) for name, given in agent.items()]
+        elif runs := _runs(agent):
+            for run, loads in runs:
+                recipes.setdefault(_recipe(run), []).append((run, loads))
+        else:
+            entries.append(_entry(None, [(None, agent)]))
+    for seeds in recipes.values():
+        name = _name_of([run for run, _ in seeds])
+        is_taken = name in (entry.name for entry in entries)
+        entries.append(_entry(str(seeds[0][0].path) if is_taken else name, seeds))
     if len({entry.name for entry in entries}) < len(entries):
         raise ElferError("an agent is in the report twice")
     return entries

@@ -2,17 +2,25 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from elfer_env.agents.base import PEEKS
-from elfer_env.evaluation.curves import literal, new_figure, save_figure
+from elfer_env.evaluation.curves import literal, new_figure
 from elfer_env.evaluation.stats import Estimate
-from elfer_env.files import PathLike
 from elfer_env.render.view import printable
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 Cell = Mapping[str, Any]
+
+DIFFERENCES = "differences"
+_HOW_TO_READ = (
+    "Differences are in points on the same deals. Each column's intervals hold together at 95%, "
+    "and * marks those without zero. With one seed they compare agents, not methods."
+)
 
 _LATEX = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"} | {
     "<": "textless",
@@ -26,8 +34,7 @@ def _by_table(report: Mapping[str, Any]) -> dict[str, dict[str, list[Cell]]]:
     tables: dict[str, dict[str, list[Cell]]] = {}
     for cell in report["cells"]:
         label = printable(cell["agent"]) + PEEKS * cell["sees_hidden_cards"]
-        title = f"{cell['variant']}, {cell['players']} players"
-        tables.setdefault(title, {}).setdefault(label, []).append(cell)
+        tables.setdefault(_title(cell), {}).setdefault(label, []).append(cell)
     return {
         title: dict(sorted(rows.items(), key=lambda row: -sum(c["mean"]["mean"] for c in row[1])))
         for title, rows in tables.items()
@@ -42,20 +49,41 @@ def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
         for label, cells in rows.items():
             seeds, games = len(cells[0]["win_rates"]), cells[0]["games"]
             size = [str(seeds), f"{games:,}" + "†" * (games != report["protocol_games"])]
-            for key, suffix in (
-                {"mean": ", mean", "iqm": ", IQM"}.items() if seeds > 1 else [("mean", "")]
-            ):
-                lines.append(
-                    [label + suffix, *size, *(Estimate(**c[key]).percent() for c in cells)]
-                )
+            means, iqms = ([Estimate(**c[key]) for c in cells] for key in ("mean", "iqm"))
+            shown = {"": means}
+            if any(f"{a.mean:.3f}" != f"{b.mean:.3f}" for a, b in zip(means, iqms, strict=True)):
+                shown = {", mean": means, ", IQM": iqms}
+            lines += [
+                [label + k, *size, *(each.percent() for each in row)] for k, row in shown.items()
+            ]
             if "illegal_rate" in cells[0]:
                 rates = (f"{100 * cell['illegal_rate']:.1f}" for cell in cells)
                 lines.append([f"{label}, illegal", *size, *rates])
         tables[title] = lines
+        if gaps := _differences(report, title, lines[0][3:]):
+            tables[f"{title}: {DIFFERENCES}"] = gaps
     return tables
 
 
-def caption(report: Mapping[str, Any]) -> str:
+def _title(cell: Cell) -> str:
+    return f"{cell['variant']}, {cell['players']} players"
+
+
+def _differences(report: Mapping[str, Any], title: str, opponents: list[str]) -> list[list[str]]:
+    rows: dict[str, dict[str, str]] = {}
+    for each in report.get("comparisons", ()):
+        if _title(each) == title:
+            shown = Estimate(each["mean"], each["low"], each["high"]).percent()
+            pair = printable(f"{each['agent']} minus {each['minus']}")
+            rows.setdefault(pair, {})[each["against"]] = shown + " *" * (each["p_value"] < 0.05)
+    lines = [[pair, *(cells.get(name, "") for name in opponents)] for pair, cells in rows.items()]
+    return lines and [["methods", *opponents], *lines]
+
+
+def caption(report: Mapping[str, Any], title: str = "") -> str:
+    """For the table of that title, or without one for them all."""
+    if title.endswith(DIFFERENCES):
+        return _HOW_TO_READ
     text = (
         "Win rate in percent against copies of each opponent, with 95% intervals. "
         f"Protocol {report['protocol']}, env {report['env_version']}, "
@@ -65,7 +93,7 @@ def caption(report: Mapping[str, Any]) -> str:
         text += f" † Not the protocol's {report['protocol_games']:,} games."
     if "illegal_rate" in report["cells"][0]:
         text += " Not the protocol's rule for illegal moves: they were substituted."
-    return text
+    return text + f" {_HOW_TO_READ}" * bool(report.get("comparisons") and not title)
 
 
 def markdown(report: Mapping[str, Any]) -> str:
@@ -73,7 +101,7 @@ def markdown(report: Mapping[str, Any]) -> str:
         escaped = (re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell) for cell in cells)
         return f"| {' | '.join(escaped)} |"
 
-    blocks = [caption(report)]
+    blocks = [caption(report).replace("*", r"\*")]
     for title, (header, *lines) in grids(report).items():
         rule = ["---", *["---:"] * (len(header) - 1)]
         blocks += [f"### {title}", "\n".join(map(row, [header, rule, *lines]))]
@@ -97,7 +125,7 @@ def latex(report: Mapping[str, Any]) -> str:
         text += [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{escaped(f'{title}. {caption(report)}')}}}",
+            rf"\caption{{{escaped(f'{title}. {caption(report, title)}')}}}",
         ]
         text += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", row(header)]
         text += [
@@ -111,7 +139,7 @@ def latex(report: Mapping[str, Any]) -> str:
     return "\n".join(text)
 
 
-def plot_heat_map(report: Mapping[str, Any], path: PathLike) -> None:
+def plot_heat_map(report: Mapping[str, Any]) -> "Figure":
     """A panel for each table. White is the even share."""
     tables = _by_table(report)
     labels = list(next(iter(tables.values())))
@@ -129,4 +157,4 @@ def plot_heat_map(report: Mapping[str, Any], path: PathLike) -> None:
         axes.set_yticks(range(len(labels)), map(literal, labels))
         axes.set_title(title, size=10)
     figure.supxlabel("win rate (%) against copies of each opponent", size=10)
-    save_figure(figure, path)
+    return figure

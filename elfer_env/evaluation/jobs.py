@@ -1,6 +1,5 @@
 """Independent jobs on local processes or on Ray. Jobs carry their input and return their output."""
 
-import io
 import logging
 import multiprocessing
 import os
@@ -16,7 +15,7 @@ import cloudpickle
 import loky
 import threadpoolctl
 
-from elfer_env.agents.fingerprint import is_users
+from elfer_env.agents.trusted import with_own_code
 from elfer_env.errors import ElferError, quoted, require, warn, whole_number
 from elfer_env.version import __version__
 
@@ -107,31 +106,6 @@ def _on_processes(jobs: dict[str, Job], count: int) -> Iterator[tuple[str, Any]]
             pool.shutdown(kill_workers=True)
 
 
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes the user's own modules that a job refers to, which other machines do not have."""
-
-    own: set[str]
-
-    def reducer_override(self, value: Any) -> Any:
-        name = getattr(value, "__module__", None) if callable(value) else None
-        path = getattr(sys.modules.get(name or ""), "__file__", None) or ""
-        if name and path.endswith(".py") and is_users(name):
-            self.own.add(name)
-            cloudpickle.register_pickle_by_value(sys.modules[name])
-        return super().reducer_override(value)
-
-
-def _with_own_code(job: Job) -> bytes:
-    packer = _Packer(data := io.BytesIO())
-    packer.own = set()
-    try:
-        packer.dump(job)
-    finally:
-        for name in packer.own:
-            cloudpickle.unregister_pickle_by_value(sys.modules[name])
-    return data.getvalue()
-
-
 def _on_ray(
     jobs: Mapping[str, Job], needs: Mapping[str, Needs], address: str
 ) -> Iterator[tuple[str, Any]]:
@@ -162,7 +136,7 @@ def _on_ray(
         task = ray.remote(max_retries=RETRIES)(run_there)
         for name, job in jobs.items():
             sized = task.options(num_cpus=min(needs[name].threads, most), num_gpus=needs[name].gpus)
-            running[sized.remote(_with_own_code(job))] = name
+            running[sized.remote(with_own_code(job))] = name
         while running:
             for done in ray.wait(list(running), timeout=_PATIENCE)[0]:
                 try:

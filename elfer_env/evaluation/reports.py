@@ -1,5 +1,6 @@
 """The benchmark protocol: fixed tables, opponents and deals, for agents or their training seeds."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,21 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.registry import AgentLike, Factory, load_agent
+from elfer_env.agents.registry import Factory, load_agent
+from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules, rules_from, variant_name
 from elfer_env.errors import ElferError, require, whole_number
 from elfer_env.evaluation.arena import illegal_policy
-from elfer_env.evaluation.curves import plot_curves, save_figure
-from elfer_env.evaluation.entries import Entry, find_entries
+from elfer_env.evaluation.curves import plot_curves, save_for_papers
+from elfer_env.evaluation.entries import Entrants, Entry, find_entries
 from elfer_env.evaluation.exhibits import latex, markdown, plot_heat_map
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, gathered
-from elfer_env.evaluation.stats import interquartile_mean, over_seeds, plain_mean
+from elfer_env.evaluation.stats import difference, interquartile_mean, over_seeds, plain_mean
 from elfer_env.files import PathLike, stamp, write_atomically, write_json
 from elfer_env.version import __version__
 
 REPORT_VERSION = 1
+#: With more methods than this, each is compared with the best alone.
+MAX_ALL_PAIRS = 8
 
 # Changing any of these makes a new protocol, beside this one.
 PROTOCOL = "elfer-benchmark-1"
@@ -55,7 +59,7 @@ def _play(maker: Factory, against: str, rules: Rules, games: int, illegal: str) 
 
 
 def report(
-    agents: Sequence[AgentLike],
+    agents: Entrants,
     out: PathLike,
     *,
     players: Sequence[int] = (),
@@ -71,7 +75,8 @@ def report(
     """Run the protocol, write tables, JSON and plots into `out`, and return the JSON's content.
 
     Args:
-        agents: Anything that `load_agent` takes, and sweep folders.
+        agents: Anything that `load_agent` takes, and folders of runs. A dict groups them by
+            method: `{"mine": [seed_0, seed_1], "ours": "runs/sweep/ppo"}`.
         players: Only the protocol's tables for these numbers of players.
         games: For each cell. Any other number than the protocol's is marked in the report.
         search_games: The same for search agents, which are a thousand times slower.
@@ -120,13 +125,16 @@ def report(
             "env_version": ENV_VERSION,
             "package_version": __version__,
             "cells": [cell | _scores([done[name] for name in names]) for cell, names in cells],
+            "comparisons": _comparisons(
+                [(c, [done[n]["wins"] for n in names]) for c, names in cells]
+            ),
         }
         write_json(folder / "report.json", results)
         write_atomically(folder / "report.md", markdown(results))
         write_atomically(folder / "report.tex", latex(results))
-        plot_heat_map(results, folder / "cross-play.png")
+        save_for_papers(plot_heat_map(results), folder / "cross-play")
         if curves := {entry.name: entry.runs for entry in entries if entry.runs}:
-            save_figure(plot_curves(curves), folder / "curves.png")
+            save_for_papers(plot_curves(curves), folder / "curves")
     return results
 
 
@@ -140,3 +148,28 @@ def _scores(seeds: list[dict[str, Any]]) -> dict[str, Any]:
         "mean_penalty": float(np.mean([seed["penalty"] for seed in seeds])),
         **({"illegal_rate": float(np.mean(illegal))} if illegal else {}),
     }
+
+
+def _comparisons(cells: list[tuple[dict[str, Any], list[list[float]]]]) -> list[dict[str, Any]]:
+    """The methods against each other, for each table and opponent."""
+    columns: dict[tuple[Any, ...], dict[str, Array]] = {}
+    for cell, wins in cells:
+        place = tuple((key, cell[key]) for key in ("variant", "players", "against"))
+        columns.setdefault(place, {})[cell["agent"]] = np.array(wins)
+    found = []
+    for place, methods in columns.items():
+        pairs = [*itertools.combinations(methods, 2)]
+        best = max(methods, key=lambda name: methods[name].mean())
+        for one, other in pairs:
+            if len(methods) <= MAX_ALL_PAIRS or best in (one, other):
+                gap, p_value = difference(methods[one], methods[other], len(pairs))
+                found.append(
+                    {
+                        **dict(place),
+                        "agent": one,
+                        "minus": other,
+                        **gap._asdict(),
+                        "p_value": p_value,
+                    }
+                )
+    return found

@@ -87,3 +87,42 @@ def over_seeds(wins: Array, statistic: Callable[[Array], Array], resamples: int 
     margin = float(special.stdtrit([seeds - 1, deals - 1], 0.975) ** 2 @ [of_seeds, shared]) ** 0.5
     value = float(statistic(rates))
     return Estimate(value, max(value - margin, 0), min(value + margin, 1))
+
+
+def difference(one: Array, other: Array, comparisons: int = 1) -> tuple[Estimate, float]:
+    """The gap between two methods' mean win rates, and its p-value, from wins [seed, deal].
+
+    As in `over_seeds`, each method's seeds and the shared deals have their own Student's t. The
+    interval and the p-value are adjusted for that many `comparisons` (Bonferroni).
+    """
+    from scipy import optimize
+
+    deals = min(one.shape[1], other.shape[1])
+    both = one[:, :deals], other[:, :deals]
+    by_deal = both[0].mean(axis=0) - both[1].mean(axis=0)
+    gap, varied = float(by_deal.mean()), [wins for wins in both if len(wins) > 1]
+    if deals < 2 or (np.ptp(by_deal) < 1e-12 and not varied):
+        blind = estimate(by_deal, -1, comparisons=comparisons)
+        return blind, min(1.0, 2 * comparisons * 0.5**deals) if gap else 1.0
+    rates = [wins.mean(axis=1) for wins in varied]
+    # The seeds' own luck on each deal is already in the spread of their rates.
+    own = sum(
+        (w - r[:, None]).var(axis=0, ddof=1).mean() / len(w)
+        for w, r in zip(varied, rates, strict=True)
+    )
+    variances = [
+        *(r.var(ddof=1) / len(r) for r in rates),
+        max(by_deal.var(ddof=1) - own, 0) / deals,
+    ]
+    freedoms = [*(len(r) - 1 for r in rates), deals - 1]
+
+    def margin(level: float) -> float:
+        return float(np.sqrt(special.stdtrit(freedoms, level / 2 / comparisons) ** 2 @ variances))
+
+    if margin(1) >= abs(gap):
+        p_value = 1.0
+    elif margin(1e-9) <= abs(gap):
+        p_value = 1e-9
+    else:
+        p_value = 10 ** optimize.brentq(lambda power: margin(10**power) - abs(gap), -9, 0)
+    return Estimate(gap, max(gap - margin(0.05), -1), min(gap + margin(0.05), 1)), p_value

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elfer_env.agents.registry import AgentLike
-from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.arrays import Array, Floats, Ints
 from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.encoding import Encoder
 from elfer_env.core.game_array import MAX_GAMES, GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
 from elfer_env.core.rounds import REWARDS
@@ -49,6 +50,7 @@ class SoloBatch:
         reward: str = "win",
         illegal: str = "forfeit",
         skip_forced: bool = False,
+        encoding: str = "v0",
         render_mode: None = None,
         **rule_fields: Any,
     ) -> None:
@@ -63,8 +65,9 @@ class SoloBatch:
         self._games = GameArray([self.rules], num_envs, self._seating.lineup.wants_moves)
         self._skip_forced = skip_forced
         self.rows, self.seats = self._games.rows, self._seating.seats
-        self.observation_space = self.rules.family.observation.space()
-        self.action_space = action_space(self.rules)
+        self._encoder = Encoder(encoding, [self.rules])
+        self.observation_space = self._encoder.observation_space()
+        self.action_space = action_space(self.rules, self._encoder)
 
     def reset(self, seed: int | None) -> None:
         """Start a seed's first games, or without one deal the next."""
@@ -87,7 +90,8 @@ class SoloBatch:
         """Play one action [game]. Those for games that are over are ignored."""
         games, count = self._games, len(self.masks)
         rows = self.rows[games.players(self.rows) >= 0]
-        actions = as_actions(actions, count)[rows]
+        actions = as_actions(actions, count)
+        actions = (actions if self._compact is None else self._compact.plain(actions))[rows]
         out = Outcome(*(np.zeros(count, kind) for kind in (np.float32, bool, np.int64, bool, bool)))
         out.substituted[rows] = games.admit(rows, actions, self.illegal)
         games.apply(rows, actions)
@@ -99,15 +103,16 @@ class SoloBatch:
             out.forfeited[rows] = games.states["forfeited"][rows] == self.seats[rows]
         return out
 
-    def observe(self) -> Bytes:
-        observations, self.masks = self._games.observe(self.rows, self.seats)
+    def observe(self) -> Array:
+        plain = self._games.observe(self.rows, self.seats)
+        observations, self.masks, self._compact = self._encoder.shown(*plain)
         return observations
 
-    def deal_after(self, done: Array) -> list[tuple[int, Bytes]]:
+    def deal_after(self, done: Array) -> list[tuple[int, Array]]:
         """Deal again where `done` is set. Returns those rows, each with its last observation."""
         if len(rows := self.rows[done]) == 0:
             return []
-        last = self._games.observe(rows, self.seats[rows])[0]
+        last = self._encoder.shown(*self._games.observe(rows, self.seats[rows]))[0]
         self.deal(rows)
         return list(zip(rows.tolist(), last, strict=True))
 

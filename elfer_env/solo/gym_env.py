@@ -26,6 +26,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         seat: The learner's; by default drawn each episode.
         illegal: `forfeit`, since Gymnasium's tools sample without masks; `raise`; or `substitute`.
         skip_forced: Play the learner's move when it is the only legal one.
+        encoding: The learner's: `v0`, or `compact` for stock networks.
         render_mode: `ansi`, `human` or `rgb_array`; it shows what the learner sees.
     """
 
@@ -41,19 +42,20 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         reward: str = "win",
         illegal: str = "forfeit",
         skip_forced: bool = False,
+        encoding: str = "v0",
         render_mode: str | None = None,
         **rule_fields: Any,
     ) -> None:
         self._session = Session(
-            rules_from(rules, rule_fields, ElferGymEnv), reward, illegal, render_mode
+            rules_from(rules, rule_fields, ElferGymEnv), reward, illegal, render_mode, encoding
         )
         self.rules, self.render_mode = self._session.rules, self._session.render_mode
         self.skip_forced = skip_forced
         self._seating = Seating(
             self.rules, 1, opponents, opponent_pool, seat, self._session.illegal
         )
-        self.observation_space = self.rules.family.observation.space()
-        self.action_space = action_space(self.rules)
+        self.observation_space = self._session.encoder.observation_space()
+        self.action_space = action_space(self.rules, self._session.encoder)
         #: The learner's seat in this episode.
         self.seat = 0
 
@@ -85,7 +87,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def step(self, action: Any) -> tuple[Bytes, float, bool, bool, dict[str, Any]]:
         if self.game.is_over:
             raise ElferError("the round is over: call reset()")
-        self._session.apply(action)
+        self._session.apply(self._session.plain(action, self.seat))
         self._play_to_learner()
         observation, info = self._shown()
         reward = self.game.rewards(self._session.reward)[self.seat] if self.game.is_over else 0.0
@@ -93,7 +95,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
 
     def action_masks(self) -> Array:
         """The legal actions, under the name that MaskablePPO looks for."""
-        return self.game.observe(self.seat)["action_mask"].astype(bool)
+        return self._session.shown(self.game.observe(self.seat))["action_mask"].astype(bool)
 
     def render(self) -> Any:
         return self._session.render(self.seat)
@@ -109,5 +111,8 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def _shown(self) -> tuple[Bytes, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        seen, info = self.game.observe(self.seat), self._session.info(self.seat)
+        seen, info = (
+            self._session.shown(self.game.observe(self.seat)),
+            self._session.info(self.seat),
+        )
         return seen["observation"], {"action_mask": seen["action_mask"], "seat": self.seat, **info}

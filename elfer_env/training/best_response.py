@@ -1,41 +1,89 @@
-"""How much an agent loses to an opponent that was trained against it alone."""
+"""How much an agent loses to an opponent that knows it: trained, or on `mini` exact."""
 
+import contextlib
+import os
 from pathlib import Path
 from typing import Any
 
-from elfer_env.agents.registry import load_for
+from elfer_env.agents.registry import AgentLike, is_named, load_for, names_code
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, whole_number
-from elfer_env.evaluation.head_to_head import MAX_GAMES, evaluate
-from elfer_env.files import as_json
+from elfer_env.errors import ElferError, require, warn, whole_number
+from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
+from elfer_env.files import as_json, claimed, new_folder, stamp
 from elfer_env.runs import RunFolder
-from elfer_env.training.launch import train
+from elfer_env.training.config import read_table
+from elfer_env.version import __version__
 
 
-def exploit(agent: str, rules: Rules, *, games: int = 20_000, **settings: Any) -> dict[str, Any]:
+def exploit(
+    agent: AgentLike, rules: Rules, *, games: int = 20_000, **settings: Any
+) -> dict[str, Any]:
     """Train a best response to copies of `agent`, and measure it on held-out deals.
 
     The win rate is a lower bound: more training or a better method may find more. With more than
-    two players it says nothing of any equilibrium. `settings` are those of `train`.
+    two players it says nothing of any equilibrium. `settings` are those of `train`. On `mini`
+    nothing is trained, and the result has the exact `exploitability`.
     """
     whole_number("games", games, 1, MAX_GAMES)
-    load_for(rules, agent, 0)
-    method = {"league": {agent: 1}} if rules.is_row_game else {"algo": "sb3", "opponents": agent}
-    out, budget = settings.get("out"), [settings.get(key) for key in ("minutes", "steps", "config")]
-    if (
-        settings.get("resume")
-        and out
-        and not any(budget)
-        and not RunFolder(Path(out).expanduser()).has(RunFolder.CONFIG)
+    settings = {key: value for key, value in settings.items() if value is not None}
+    loaded = load_for(rules, agent, None)
+    name = os.fspath(agent) if isinstance(agent, str | os.PathLike) else loaded.name
+    if rules.variant == "mini":
+        return _exactly(agent, name, rules, settings)
+    require("torch", "tensorboard", "matplotlib")
+    from elfer_env.training.launch import train
+
+    is_stated = {"minutes", "steps", "config"} & set(settings)
+    if not settings.get("resume"):
+        settings.setdefault("out", new_folder("exploit"))
+    elif (
+        "out" in settings
+        and not is_stated
+        and not RunFolder(Path(settings["out"]).expanduser()).has(RunFolder.CONFIG)
     ):
-        raise ElferError(f"there is no run to resume in {out}: give the whole command again")
-    folder = RunFolder(train(**vars(rules) | method | {"eval_against": agent} | settings))
-    run = folder.record()
-    result = evaluate(folder.path, agent, rules, games=games, seed=run["seed"]).to_dict()
+        raise ElferError(
+            f"there is no run to resume in {settings['out']}: give the whole command again"
+        )
+    # An object's own name may be that of a shipped agent, which it need not play like.
+    key = name if is_named(agent) else f"the object {name}"
+    method: dict[str, Any] = (
+        {"league": {key: 1}} if rules.is_row_game else {"algo": "sb3", "opponents": key}
+    )
+    method |= {"eval_against": key, "agents": {key: agent}}
+    folder = RunFolder(train(**vars(rules) | method | settings))
+    run, own = folder.record(), names_code(read_table(folder.path / folder.CONFIG)["network"])
+    trained = f"trusted:{folder.path}" if own else folder.path
+    result = evaluate(trained, agent, rules, games=games, seed=run["seed"]).to_dict()
     result |= {
         "lower_bound": True,
         "training_steps": run["steps"],
         "training_seconds": run["seconds"],
     }
     folder.write(folder.EXPLOIT, as_json(result))
+    return result
+
+
+def _exactly(agent: AgentLike, name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any]:
+    from elfer_env.evaluation.exact import exact_exploitability
+
+    if moot := [
+        key
+        for key, value in settings.items()
+        if value and key not in ("out", "seed", "progress", "config")
+    ]:
+        warn(f"{', '.join(moot)} has no effect on mini, where the figure is exact")
+    folder = RunFolder(settings["out"]) if "out" in settings else None
+    with claimed(folder.path, resume=False) if folder else contextlib.nullcontext():
+        gain = exact_exploitability(agent, settings.get("seed", 0), rules)
+        result = {**stamp("evaluation", EVALUATION_VERSION), "against": name, **vars(rules)}
+        result |= {"win_rate": (1 + gain) / 2, "ci95": [(1 + gain) / 2] * 2, "even_share": 0.5}
+        result |= {
+            "exploitability": gain,
+            "lower_bound": False,
+            "training_steps": 0,
+            "training_seconds": 0,
+        }
+        result |= {"env_version": rules.env_version, "package_version": __version__}
+        if folder:
+            folder.write(folder.EXPLOIT, as_json(result))
     return result

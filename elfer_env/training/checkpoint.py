@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from elfer_env.agents import tensors
+from elfer_env.agents.torch_policy import arrays_of, as_array, set_arrays
 from elfer_env.core.arrays import Array
 from elfer_env.errors import ElferError
 from elfer_env.settings import Count, Settings
-from elfer_env.training.networks import arrays_of, set_arrays
 
 CHECKPOINT_VERSION = 1
 
@@ -41,7 +41,8 @@ def pack(learner: Learner, progress: Progress, env_version: str) -> bytes:
     arrays = {f"modules.{name}": array for name, array in arrays_of(learner.modules).items()}
     for name, parameter in learner.modules.named_parameters():
         for key, value in learner.optimizer.state.get(parameter, {}).items():
-            arrays[f"adam.{name}.{key}"] = value.cpu().numpy()
+            if value is not None:  # "adam" stands for any optimiser
+                arrays[f"adam.{name}.{key}"] = as_array(torch.as_tensor(value))
     for index, snapshot in enumerate(learner.snapshots):
         arrays |= {f"snapshots.{index}.{name}": array for name, array in snapshot.items()}
     return tensors.pack(
@@ -55,12 +56,14 @@ def restore(learner: Learner, data: bytes) -> Progress:
     set_arrays(learner.modules, _within("modules.", arrays))
     names = {parameter: name for name, parameter in learner.modules.named_parameters()}
     saved: dict[str, Any] = {**learner.optimizer.state_dict(), "state": {}}
-    for index, parameter in enumerate(learner.optimizer.param_groups[0]["params"]):
+    parameters = (each for group in learner.optimizer.param_groups for each in group["params"])
+    for index, parameter in enumerate(parameters):
         if moments := _within(f"adam.{names[parameter]}.", arrays):
-            shape = tuple(parameter.shape)
-            tensors.check_shapes(moments, {"step": (), "exp_avg": shape, "exp_avg_sq": shape})
+            if type(learner.optimizer) is torch.optim.Adam:
+                shapes = dict.fromkeys({*moments, "exp_avg", "exp_avg_sq"}, tuple(parameter.shape))
+                tensors.check_shapes(moments, shapes | {"step": ()})
             saved["state"][index] = {key: torch.tensor(array) for key, array in moments.items()}
-    if progress.updates and not saved["state"]:
+    if progress.updates and not saved["state"] and isinstance(learner.optimizer, torch.optim.Adam):
         raise ElferError("the optimiser's state is missing")
     learner.optimizer.load_state_dict(saved)
     learner.snapshots.clear()

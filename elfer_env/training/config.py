@@ -9,12 +9,13 @@ from typing import Annotated, Any, Self
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
+from elfer_env.agents.code import CODE, imported, name_of
 from elfer_env.agents.kinds import KINDS
-from elfer_env.agents.registry import imported
-from elfer_env.agents.weights import Architecture
+from elfer_env.agents.weights import CUSTOM, Architecture
+from elfer_env.core.encoding import encoding_name
 from elfer_env.core.rounds import REWARDS
-from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, choice, quoted
+from elfer_env.core.rules import VARIANTS, Rules
+from elfer_env.errors import ElferError, choice, quoted, require
 from elfer_env.evaluation.jobs import cores
 from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
 from elfer_env.settings import Count, Flag, Number, OneOrMore, Settings, VariantName, one_of
@@ -38,17 +39,35 @@ def _default_threads() -> int:
     return 1 if "WORLD_SIZE" in os.environ else min(cores(), 4)
 
 
-def _default_network(given: Mapping[str, Any]) -> str:
-    return next(
-        name for name, kind in KINDS.items() if {*given.get("variant", ())} <= {*kind.VARIANTS}
+def _network_name(name: Any) -> str:
+    return (
+        name.strip()
+        if isinstance(name, str) and CODE.fullmatch(name.strip())
+        else choice("network", name, KINDS)
     )
+
+
+def _default_network(given: Mapping[str, Any]) -> str:
+    variants = {*given.get("variant", ())}
+    if given.get("encoding") == "compact":
+        return "mlp"
+    if "ratefix" in variants and not given.get("encoding") and given.get("algo") != "sb3":
+        return "compact_mlp"
+    return next(name for name, kind in KINDS.items() if variants <= {*kind.VARIANTS})
+
+
+def _default_league(given: Mapping[str, Any]) -> dict[str, float]:
+    family = VARIANTS[given.get("variant", ["classic"])[0]].family
+    return {family.baselines[-1]: 0.5, SNAPSHOTS: 0.1}
 
 
 class TrainConfig(Settings):
     """The settings of every trainer."""
 
     algo: str
-    """selfplay (the default) or sb3."""
+    """selfplay (the default), sb3, mmd or dmc."""
+    trainer: str | None = None
+    """A subclass of SelfPlay, as module:Class, or one of the names that algo takes."""
     players: Annotated[list[Count | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
     """2 to 6. In a file, this and the next three may be lists, for self-play on every mix."""
     variant: Annotated[list[VariantName], OneOrMore, Field(min_length=1, max_length=32)] = [
@@ -77,8 +96,12 @@ class TrainConfig(Settings):
     """The torch device, such as cuda."""
     threads: Count = Field(default_factory=_default_threads, ge=1, le=256)
     """Torch threads; by default the cores, up to 4."""
-    network: Annotated[str, one_of("network", KINDS)] = Field(default_factory=_default_network)
-    """half_rows shares weights over the rows' open ends; mlp (for ratefix) is a plain one."""
+    encoding: Annotated[str, BeforeValidator(encoding_name)] | None = None
+    """What an mlp, or a network of your own, takes and scores: v0 (the default) or compact."""
+    network: Annotated[str, BeforeValidator(_network_name)] = Field(
+        default_factory=_default_network
+    )
+    """half_rows shares weights over the rows' open ends; mlp is a plain one; or module:Class."""
     width: Count = Field(32, ge=1, le=4096)
     """Units in a hidden layer."""
     history: Flag = True
@@ -119,8 +142,11 @@ class TrainConfig(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for rules in self.tables():
-            if rules.variant not in KINDS[self.network].VARIANTS:
+            if self.network in KINDS and rules.variant not in KINDS[self.network].VARIANTS:
                 raise ElferError(f"a {self.network} network cannot play {rules.variant}: use mlp")
+        if len({(rules.family, rules.actions) for rules in self.tables()}) > 1:
+            raise ElferError("a run can mix row games, but not ratefix with other rules")
+        self.architecture()
         if not (self.out or "").isprintable():
             raise ElferError(f"out is {quoted(self.out)}: write a path in TOML with / or in '...'")
         if self.minibatch_size > self.batch_size:
@@ -140,8 +166,13 @@ class TrainConfig(Settings):
     def architecture(self) -> Architecture:
         rules = self.tables()[0]
         players = None if rules.actions == Rules().actions else rules.players
+        network = self.network if self.network in KINDS else CUSTOM
+        if self.encoding == "compact" and network != CUSTOM:
+            if not network.endswith("mlp"):
+                raise ElferError(f"a {network} network reads v0: leave encoding out, or use mlp")
+            network = "compact_mlp"
         return Architecture(
-            network=self.network, width=self.width, history=self.history, ratefix_players=players
+            network=network, width=self.width, history=self.history, ratefix_players=players
         )
 
     def opponent_names(self) -> list[str]:
@@ -151,6 +182,10 @@ class TrainConfig(Settings):
     def agent_names(self) -> list[str]:
         """Every agent that the run loads."""
         return [*filter(None, (self.eval_against, self.init)), *self.opponent_names()]
+
+    def _code_names(self) -> list[str]:
+        """Every name that might import code."""
+        return [*filter(None, [self.trainer]), self.network, *self.agent_names()]
 
     def to_table(self) -> dict[str, Any]:
         """The settings as a file has them, with every default filled in."""
@@ -168,23 +203,29 @@ class SelfPlayConfig(TrainConfig):
     """The self-play trainer's settings."""
 
     algo: str = "selfplay"
-    critic: Annotated[str, one_of("critic", ("state", "observation"))] = "state"
+    critic: Annotated[str, one_of("critic", ("state", "observation"))] = Field(
+        default_factory=lambda given: (
+            "observation" if "ratefix" in given.get("variant", ()) else "state"
+        )
+    )
     """Self-play: what the critic sees. The policy never sees the state."""
     league: Annotated[
         dict[str, Annotated[Number, Field(ge=0, le=1)]],
         BeforeValidator(_shares),
         Field(max_length=64),
-    ] = {"blocker": 0.5, SNAPSHOTS: 0.1}
+    ] = Field(default_factory=_default_league)
     """Self-play: the share of games against each agent, or snapshots. The rest is self-play."""
     snapshot_every: Count = Field(10, ge=1)
     """Self-play: updates between snapshots."""
     snapshots: Count = Field(10, ge=1, le=1000)
     """Self-play: how many snapshots are kept."""
+    unroll: Count | None = Field(None, ge=1, le=1000)
+    """Self-play: decisions of a seat that a recurrent network's gradient spans; by default 8."""
 
     @model_validator(mode="after")
     def _check_league(self) -> Self:
-        if "ratefix" in self.variant:
-            raise ElferError("self-play is for the row games: train ratefix with --algo sb3")
+        if "ratefix" in self.variant and self.critic == "state" and not self.trainer:
+            raise ElferError("the full-state critic is for the row games")
         if sum(self.league.values()) > 1 + 1e-9:
             raise ElferError("the league's shares add up to more than 1")
         return self
@@ -228,6 +269,8 @@ class SB3Config(TrainConfig):
 TRAINERS = {
     "selfplay": "elfer_env.training.selfplay:SelfPlay",
     "sb3": "elfer_env.training.sb3:MaskedPPO",
+    "mmd": "elfer_env.training.mmd:MagneticMirrorDescent",
+    "dmc": "elfer_env.training.dmc:DeepMonteCarlo",
 }
 #: The settings that are known without importing torch, and so are flags too.
 ALGOS: dict[str, type[TrainConfig]] = {"selfplay": SelfPlayConfig, "sb3": SB3Config}
@@ -244,7 +287,11 @@ def read_table(path: PathLike) -> dict[str, Any]:
 def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """`table` under `overrides`, where a budget of either kind replaces the old budget."""
     given = {
-        key: os.fspath(value) if isinstance(value, Path) else value
+        key: os.fspath(value)
+        if isinstance(value, Path)
+        else name_of(value)
+        if key in ("network", "trainer") and callable(value)
+        else value
         for key, value in plain_keys("the settings", overrides).items()
         if value is not None
     }
@@ -253,8 +300,17 @@ def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[s
 
 
 def make_config(table: Mapping[str, Any]) -> TrainConfig:
+    """It imports a trainer that `table` names."""
+    table, trainer = dict(table), str(table.get("trainer", "")).strip()
+    if trainer and not CODE.fullmatch(trainer):
+        table["algo"] = choice("trainer", table.pop("trainer"), TRAINERS)
     algo = choice("algo", table.get("algo", "selfplay"), TRAINERS)
-    kind: type[TrainConfig] = ALGOS.get(algo) or imported(TRAINERS[algo]).Config
+    kind = ALGOS.get(algo) if "trainer" not in table else None
+    if kind is None:
+        require("torch")
+        kind = getattr(imported(trainer if "trainer" in table else TRAINERS[algo]), "Config", None)
+    if not (isinstance(kind, type) and issubclass(kind, TrainConfig)):
+        raise ElferError(f"{trainer} is no trainer: derive it from elfer_env.training.SelfPlay")
     for key in set(table) - set(kind.model_fields):
         if owners := [name for name, each in ALGOS.items() if key in each.model_fields]:
             raise ElferError(f"{key} is a setting of algo {owners[0]}, not of {algo}")

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,24 @@ import threadpoolctl
 import torch
 from torch import nn
 
-from elfer_env.agents.registry import imported
-from elfer_env.agents.sb3_zip import global_generators_kept
+from elfer_env.agents.blame import blaming
+from elfer_env.agents.registry import AgentLike, names_code
+from elfer_env.agents.torch_policy import global_generators_kept, set_arrays
 from elfer_env.core.chance import derive
 from elfer_env.errors import ElferError, quoted, warn
 from elfer_env.files import PathLike, about, claimed, new_folder
 from elfer_env.runs import RunFolder
 from elfer_env.training import ranks
 from elfer_env.training.config import (
-    TRAINERS,
     TrainConfig,
     load_config,
     make_config,
     overridden,
     read_table,
 )
-from elfer_env.training.networks import build_network, set_arrays
+from elfer_env.training.networks import build_network
 from elfer_env.training.recipe import MAY_CHANGE, Loader, Recipe, resumed
-from elfer_env.training.run import Reporter, Run
+from elfer_env.training.run import Callback, Reporter, Run
 
 
 def train(
@@ -39,6 +39,8 @@ def train(
     overwrite: bool = False,
     make_network: Callable[[], nn.Module] | None = None,
     progress: Reporter = lambda spent, status: None,
+    callbacks: Sequence[Callback] = (),
+    agents: Mapping[str, AgentLike] | None = None,
     **settings: Any,
 ) -> Path:
     """Train, and return the run folder, which `load_agent` takes.
@@ -49,10 +51,14 @@ def train(
         overwrite: Delete the run that is in `out`.
         make_network: Builds a network of your own, once torch is seeded.
         progress: Called with the share of the budget that is spent, and a line of status.
-        settings: Any of the config's keys. They override it.
+        callbacks: Each is called with the `Run` after every update.
+        agents: Objects for the league or `eval_against` to name.
+        settings: The config's keys, which override it. `network` and `trainer` may be classes.
     """
     if resume and overwrite:
         raise ElferError("give either resume or overwrite, not both")
+    if make_network and names_code(str(overridden({}, settings).get("network"))):
+        raise ElferError("give either make_network or network, not both")
     if make_network and (moot := {"network", "width", "history"} & set(settings)):
         warn(f"{', '.join(sorted(moot))} is ignored: make_network builds the network")
     if isinstance(config, TrainConfig):
@@ -62,7 +68,7 @@ def train(
         leads, stored = ranks.rank() == 0, _stored_settings(given) if resume else None
         chosen = resumed(stored, given) if stored else load_config(config, **settings)
         folder = RunFolder(Path(chosen.out).expanduser() if chosen.out else new_folder(chosen.algo))
-        recipe = Loader().recipe(
+        recipe = Loader(agents).recipe(
             chosen, not stored or (leads and not folder.has(folder.CHECKPOINT))
         )
         _check_device(chosen)  # all that can be, before anything is written or deleted
@@ -71,7 +77,7 @@ def train(
             if overwrite:
                 _delete_run(folder, recipe)
         try:
-            fit(recipe, folder, make_network, progress)
+            fit(recipe, folder, make_network, progress, callbacks)
         except Exception:
             if leads and not stored and not folder.has(folder.CHECKPOINT):  # it never began
                 with contextlib.suppress(ElferError, OSError):
@@ -85,20 +91,27 @@ def fit(
     folder: RunFolder,
     make_network: Callable[[], nn.Module] | None = None,
     progress: Reporter = lambda spent, status: None,
+    callbacks: Sequence[Callback] = (),
 ) -> None:
     """Train into a folder that is the caller's to write."""
     config = recipe.config
 
     def first_network() -> nn.Module:
-        network = make_network() if make_network else build_network(config.architecture())
+        if make_network or recipe.network is None:
+            network = make_network() if make_network else build_network(config.architecture())
+        else:
+            with blaming(config.network):
+                network = recipe.network(**recipe.own_network["arguments"])
+        if not isinstance(network, nn.Module):
+            raise ElferError(f"a network must be a torch module, not {quoted(network)}")
         if recipe.start is not None:
             with about(str(config.init)):
                 set_arrays(network, recipe.start.tensors)
         return network
 
     with contextlib.closing(folder), _torch_set_up(config):
-        run = Run(recipe, folder, progress)
-        imported(TRAINERS[config.algo])(config, run, first_network).train()
+        run = Run(recipe, folder, progress, callbacks)
+        recipe.trainer(config, run, first_network).train()
         run.finish()
 
 
@@ -109,9 +122,10 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
     folder, stored = RunFolder(Path(str(given["out"])).expanduser()), {}
     if ranks.rank() == 0 and folder.has(folder.CONFIG):
         stored = read_table(path := folder.path / folder.CONFIG)
-        with about(path):
-            stored = make_config(stored).to_table()
-    stored = json.loads(ranks.from_first(json.dumps(stored).encode()))
+        if "trainer" not in stored:  # which that would import
+            with about(path):
+                make_config(stored)
+    stored = json.loads(ranks.from_first(json.dumps(stored, default=str).encode()))
     if not stored and set(given) <= MAY_CHANGE:
         raise ElferError(
             f"there is no run to resume in {folder.path}: give the whole command again"

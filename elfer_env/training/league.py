@@ -8,25 +8,27 @@ from torch import nn
 
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.registry import Factory
+from elfer_env.agents.torch_agent import TorchAgent
+from elfer_env.agents.torch_policy import arrays_of, set_arrays
 from elfer_env.core.arrays import Array
 from elfer_env.core.chance import derive
 from elfer_env.training.config import SNAPSHOTS, SelfPlayConfig
-from elfer_env.training.networks import TorchAgent, arrays_of, set_arrays
 
 
 class League:
     """Gives each game slot one opponent, which has every seat but seat 0.
 
-    No seat has an edge, because the cards or the lot pick the starter.
+    No seat has an edge: the cards or the lot pick the starter, and guesses are sealed.
     """
 
     def __init__(
-        self, config: SelfPlayConfig, agents: Mapping[str, Factory], network: nn.Module, seed: int
+        self, config: SelfPlayConfig, agents: Mapping[str, Factory], learner: TorchAgent, seed: int
     ) -> None:
         self.config = config
         self.snapshots: list[dict[str, Array]] = []
         self._rng = np.random.default_rng(derive(seed, "league"))
-        self._past = TorchAgent(copy.deepcopy(network), derive(seed, SNAPSHOTS), temperature=1)
+        self._past = copy.deepcopy(learner)
+        self._past.seed(derive(seed, SNAPSHOTS))
         members = [
             self._past
             if name.lower() == SNAPSHOTS

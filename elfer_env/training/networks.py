@@ -1,24 +1,16 @@
-"""Networks in torch.
+"""The package's own networks in torch, and how any network's weights are stored."""
 
-A network takes observations [game, size] as int8 and returns unmasked logits [game, action] and
-values [game]. Any module that does so can be trained.
-"""
-
-import contextlib
-import itertools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elfer_env.agents.network import PolicyAgent
-from elfer_env.agents.tensors import check_shapes
+from elfer_env.agents.torch_policy import arrays_of, as_array, set_arrays
 from elfer_env.agents.weights import CUSTOM, Architecture, Weights
-from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.rules import VARIANTS
+from elfer_env.core.arrays import Array, Ints
 from elfer_env.errors import ElferError
 from elfer_env.files import PathLike, about
 
@@ -110,20 +102,6 @@ def build_network(architecture: Architecture) -> nn.Module:
     return Network(architecture)
 
 
-def as_array(tensor: Tensor) -> Array:
-    is_odd = tensor.is_floating_point() and tensor.itemsize < 4  # NumPy has no bfloat16
-    return (tensor.float() if is_odd else tensor).numpy(force=True)
-
-
-def arrays_of(module: nn.Module) -> dict[str, Array]:
-    return {name: as_array(tensor).copy() for name, tensor in module.state_dict().items()}
-
-
-def set_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
-    check_shapes(arrays, {name: tuple(t.shape) for name, t in module.state_dict().items()})
-    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
-
-
 def architecture_of(network: nn.Module) -> Architecture:
     # A subclass may compute something else.
     is_ours = isinstance(network, Network) and type(network) in (Network, HalfRowNetwork)
@@ -141,43 +119,3 @@ def load_weights(network: nn.Module, path: PathLike) -> nn.Module:
     with about(path):
         set_arrays(network, weights.tensors)
     return network
-
-
-@contextlib.contextmanager
-def evaluating(network: nn.Module) -> Iterator[None]:
-    """No dropout and no batch statistics inside. Each module then gets its own mode back."""
-    modes = {module: module.training for module in network.modules()}
-    if any(modes.values()):
-        network.eval()
-    try:
-        with torch.inference_mode():
-            yield
-    finally:
-        for module, was_training in modes.items():  # parents first, since they set their children
-            if module.training != was_training:
-                module.train(was_training)
-
-
-class TorchAgent(PolicyAgent):
-    """Plays a torch network in its evaluation mode, and leaves it as it was."""
-
-    name = "torch"
-    variants = tuple(VARIANTS)
-
-    def __init__(
-        self, network: nn.Module, seed: int | None = None, temperature: float = 0.0
-    ) -> None:
-        super().__init__(seed, temperature)
-        self.network = network
-
-    def _content(self) -> Any:
-        return self.temperature, self.network
-
-    def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        seen = torch.from_numpy(observations)
-        like = next(itertools.chain(self.network.parameters(), self.network.buffers()), seen)
-        with evaluating(self.network):
-            logits, values = self.network(seen.to(like.device))
-        return np.ascontiguousarray(as_array(logits), np.float32), as_array(values).astype(
-            np.float32
-        ).ravel()

@@ -1,13 +1,18 @@
 """From what was asked and what was stored to all that a run needs. Nothing here writes."""
 
 import functools
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from elfer_env.agents.code import imported
+from elfer_env.agents.fingerprint import fingerprint
+from elfer_env.agents.kinds import KINDS
 from elfer_env.agents.network import StoredAgent
 from elfer_env.agents.registry import (
+    AgentLike,
     Factory,
     agent_factory,
     default_opponent,
@@ -17,17 +22,30 @@ from elfer_env.agents.registry import (
     names_code,
 )
 from elfer_env.agents.weights import CUSTOM, Architecture, Weights
-from elfer_env.core.rules import Rules
+from elfer_env.core.encoding import Encoder
+from elfer_env.core.rules import Rules, variants_of
 from elfer_env.errors import ElferError, quoted
 from elfer_env.files import about
 from elfer_env.runs import RunFolder
-from elfer_env.training.config import TrainConfig, make_config, overridden
+from elfer_env.training.config import TRAINERS, TrainConfig, make_config, overridden
 
 MAY_CHANGE = {"minutes", "steps", "out", "device", "threads", "learning_rate", "checkpoint_seconds"}
 
 
+def _unasked(name: str, given: Mapping[str, Any]) -> ElferError:
+    return ElferError(
+        f"{given.get('out')} names the code {quoted(name)}, which a run folder may not load "
+        f"unasked. If you trust it, pass its {RunFolder.CONFIG} as the config"
+    )
+
+
 def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
     """A stored run's settings under those that were given now."""
+    if (
+        names_code(trainer := str(stored.get("trainer", "")))
+        and str(given.get("trainer")).strip() != trainer
+    ):
+        raise _unasked(trainer, given)  # before `make_config` imports it
     before, config = make_config(stored).to_table(), make_config(overridden(stored, given))
     for key, value in config.to_table().items():
         if key not in MAY_CHANGE and value != before.get(key):
@@ -35,12 +53,9 @@ def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
                 f"{key} was {quoted(before.get(key))} in {config.out}, and cannot change on resume"
             )
     asked = type(config).model_construct(**{key: getattr(config, key) for key in given})
-    for name in config.agent_names():
-        if names_code(name) and name not in asked.agent_names():
-            raise ElferError(
-                f"{config.out} names the code {quoted(name)}, which a run folder may not load "
-                f"unasked. If you trust it, pass its {RunFolder.CONFIG} as the config"
-            )
+    for name in config._code_names():
+        if names_code(name) and name not in asked._code_names():
+            raise _unasked(name, given)
     return config
 
 
@@ -50,8 +65,11 @@ def shaped_like(start: Architecture, config: TrainConfig) -> TrainConfig:
         {} if start.network == CUSTOM else start.model_dump(include={"network", "width", "history"})
     )
     for key, value in shape.items():
-        if key in config.model_fields_set and getattr(config, key) != value:
-            raise ElferError(f"{config.init} has {key} {value!r}, not {getattr(config, key)!r}")
+        if (
+            key in config.model_fields_set
+            and (asked := getattr(config.architecture(), key)) != value
+        ):
+            raise ElferError(f"{config.init} has {key} {value!r}, not {asked!r}")
     with about(str(config.init)):
         return make_config(config.to_table() | shape)
 
@@ -64,18 +82,41 @@ class Recipe:
     #: The opponents, in training and on the curve.
     agents: dict[str, Factory]
     start: Weights | None
+    trainer: Any
+    #: What builds a network of the user's own.
+    network: Callable[..., Any] | None
 
     @property
     def identities(self) -> dict[str, str]:
-        """Of the agents that could be different tomorrow."""
-        return {name: make.identity for name, make in self.agents.items() if not is_built_in(name)}
+        """Of the agents and the code that could be different tomorrow."""
+        code = {
+            self.config.trainer: self.trainer,
+            self.network and self.config.network: self.network,
+        }
+        agents = {k: make.identity for k, make in self.agents.items() if not is_built_in(k)}
+        return agents | {str(name): fingerprint(each) for name, each in code.items() if name}
+
+    @property
+    def own_network(self) -> dict[str, Any]:
+        """What a weights file must say for `trusted:` to build the user's network again."""
+        if self.network is None:
+            return {}
+        tables, encoding = self.config.tables(), self.config.encoding or "v0"
+        encoder, taken = Encoder(encoding, tables), inspect.signature(self.network).parameters
+        sizes = {"inputs": encoder.size, "actions": encoder.actions, "width": self.config.width}
+        return {
+            "network": self.config.network,
+            "arguments": {name: size for name, size in sizes.items() if name in taken},
+            "encoding": encoding,
+            "variants": variants_of(tables[0].family),
+        }
 
 
 class Loader:
     """Makes recipes, and loads each agent and file only once."""
 
-    def __init__(self) -> None:
-        self._factory = functools.cache(agent_factory)
+    def __init__(self, agents: Mapping[str, AgentLike] | None = None) -> None:
+        self._factory = functools.cache(lambda name: agent_factory((agents or {}).get(name, name)))
         self._start = functools.cache(_initial_weights)
         self._check = functools.cache(self._check_agent)
 
@@ -88,8 +129,10 @@ class Loader:
         self._check(measure, (tables[0],), False)
         for name in config.opponent_names():
             self._check(name, tuple(tables), True)
+        agents = {name: self._factory(name) for name in (measure, *config.opponent_names())}
+        network = None if config.network in KINDS else imported(config.network)
         return Recipe(
-            config, {n: self._factory(n) for n in (measure, *config.opponent_names())}, start
+            config, agents, start, imported(config.trainer or TRAINERS[config.algo]), network
         )
 
     def _check_agent(self, name: str, tables: tuple[Rules, ...], in_training: bool) -> None:

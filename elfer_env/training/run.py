@@ -1,29 +1,27 @@
 """What every trainer shares: the budget, the learning curve, and what goes into the run folder."""
 
 import math
-import platform
 import time
-from collections.abc import Callable, Mapping
-from importlib import metadata
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from elfer_env.agents.fingerprint import fingerprint
+from elfer_env.agents.torch_agent import TorchAgent
+from elfer_env.agents.torch_policy import arrays_of
 from elfer_env.agents.weights import CUSTOM, Weights
-from elfer_env.core.chance import derive
 from elfer_env.errors import ElferError, warn
-from elfer_env.evaluation.curves import as_png, plot_curves
-from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.parts import UNNOTED, check_identities
-from elfer_env.files import MAX_STORED_BYTES, about, as_csv, as_json, read_bytes, stamp
-from elfer_env.runs import RUN_VERSION, RunFolder
+from elfer_env.evaluation.run_log import Curve, as_metrics
+from elfer_env.files import MAX_STORED_BYTES, about, read_bytes
+from elfer_env.runs import RunFolder
 from elfer_env.training import checkpoint, ranks
 from elfer_env.training.checkpoint import Learner, Progress
-from elfer_env.training.networks import TorchAgent, architecture_of, arrays_of
+from elfer_env.training.networks import Network, architecture_of
 from elfer_env.training.recipe import Recipe
-from elfer_env.version import __version__
 
 #: Gets the share of the budget that is spent, and a line of status.
 Reporter = Callable[[float, str], None]
+Callback = Callable[["Run"], object]
 
 
 class DivergedError(ElferError):
@@ -31,20 +29,49 @@ class DivergedError(ElferError):
 
 
 class Run:
-    """A trainer calls `restore` and `begin`, then `after_update` until `is_done`.
+    """A training run, as its trainer and its callbacks see it.
 
-    Only rank 0 touches files.
+    A trainer calls `restore` and `begin`, then `after_update` until `is_done`. Only rank 0 touches
+    files and calls the callbacks.
     """
 
-    def __init__(self, recipe: Recipe, folder: RunFolder, report: Reporter) -> None:
-        self.config, self.agents, self.folder = recipe.config, recipe.agents, folder
-        self.device, self.progress = ranks.own_device(self.config.device), Progress()
-        self._leads, self._report = ranks.rank() == 0, report
-        self._rules, self._against = self.config.tables()[0], next(iter(self.agents))
-        self._identities = recipe.identities
-        self._curve: list[dict[str, Any]] = []
+    def __init__(
+        self,
+        recipe: Recipe,
+        folder: RunFolder,
+        report: Reporter,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        self.config, self.agents, self.folder = (config := recipe.config), recipe.agents, folder
+        self.device, self.progress = ranks.own_device(config.device), Progress()
+        #: Of the last update. What a callback adds goes into metrics.csv and TensorBoard too.
+        self.metrics: dict[str, float] = {}
+        self._leads, self._report, self._callbacks = ranks.rank() == 0, report, callbacks
+        self._identities, self._own_network = recipe.identities, recipe.own_network
+        self._rules, self._is_stopped, against = config.tables()[0], False, next(iter(self.agents))
+        self._curve = Curve(
+            self._rules, against, self.agents[against], config.seed, config.eval_games
+        )
         if not folder.has(folder.CONFIG):  # at once, so that a resume knows what was asked
             self._save_config()
+
+    @property
+    def curve(self) -> list[dict[str, Any]]:
+        """The points so far, each with `steps`, `win_rate` and the metrics."""
+        return self._curve.points
+
+    @property
+    def encoding(self) -> str:
+        """What the network is given. The package's own kinds make their features from `v0`."""
+        return "v0" if isinstance(self.network, Network) else self.config.encoding or "v0"
+
+    def agent(self) -> TorchAgent:
+        """The network as it is now, ready for `evaluate`."""
+        return TorchAgent(self.network, encoding=self.encoding)
+
+    def stop(self) -> None:
+        """End the run after this update, as finished."""
+        self._is_stopped = True
 
     @property
     def spent(self) -> float:
@@ -56,7 +83,7 @@ class Run:
 
     @property
     def is_done(self) -> bool:
-        return self.spent >= 1
+        return self._is_stopped or self.spent >= 1
 
     def learning_rate(self) -> float:
         return self.config.learning_rate * (1 - self.spent)
@@ -67,11 +94,9 @@ class Run:
     def restore(self, learner: Learner) -> None:
         """Go on from the checkpoint if there is one. Every rank gets rank 0's learner."""
         folder, path = self.folder, self.folder.path / self.folder.CHECKPOINT
-        self._learner, self._network = learner, learner.modules["network"]
-        if architecture_of(self._network).network == CUSTOM:
-            self._identities["the network"] = fingerprint(
-                [type(self._network), repr(self._network)]
-            )
+        self._learner, self.network = learner, learner.modules["network"]
+        if architecture_of(self.network).network == CUSTOM and not self._own_network:
+            self._identities["the network"] = fingerprint([type(self.network), repr(self.network)])
         before = folder.record() if self._leads and folder.has(folder.RUN) else {}
         if before.get("updates"):
             self._check_unchanged(before)
@@ -83,7 +108,9 @@ class Run:
             if ranks.count() > 1:
                 self.progress = checkpoint.restore(learner, ranks.from_first(self._checkpoint()))
         if self._leads and self.progress.updates:
-            self._curve = [p for p in folder.record()["curve"] if p["steps"] <= self.progress.steps]
+            self._curve.points = [
+                p for p in folder.record()["curve"] if p["steps"] <= self.progress.steps
+            ]
 
     def _check_unchanged(self, before: Mapping[str, Any]) -> None:
         if "identities" in before:
@@ -95,14 +122,15 @@ class Run:
         """Start the clock."""
         if self._leads:
             self._save_config()
-            self.folder.log(self.progress.steps + bool(self._curve), {})
-            if not self._curve:
-                self._measure({})
+            self.folder.log(self.progress.steps + bool(self.curve), {})
+            if not self.curve:
+                self.folder.log(self.progress.steps, self._measure())
             self._save()
         self._clock = time.monotonic()
 
     def after_update(self, steps: int, metrics: Mapping[str, float]) -> None:
-        is_finite = all(map(math.isfinite, metrics.values())) and all(
+        losses = (value for name, value in metrics.items() if name.endswith("loss"))
+        is_finite = all(map(math.isfinite, losses)) and all(
             each.isfinite().all() for each in self._learner.modules.parameters()
         )
         before, now = self.spent, time.monotonic()
@@ -117,16 +145,23 @@ class Run:
             steps=self.progress.steps + int(all_steps),
             seconds=self.progress.seconds + seconds,
         )
+        self.metrics, scores = dict(metrics), {}
+        if self._leads:
+            if int(self.spent * self.config.eval_points) > int(before * self.config.eval_points):
+                scores = self._measure()
+            for callback in self._callbacks:
+                callback(self)
+        self._is_stopped = bool(ranks.total(self._is_stopped)[0])
         if not self._leads:
             return
-        speed = all_steps / max(seconds, 1e-9)
-        self.folder.log(self.progress.steps, {**metrics, "decisions_per_second": speed})
-        if int(self.spent * self.config.eval_points) > int(before * self.config.eval_points):
-            self._measure(metrics)
+        own, speed = as_metrics(self.metrics), all_steps / max(seconds, 1e-9)
+        if scores := scores or (self._measure() if self._is_stopped else {}):
+            self.curve[-1] |= own
+        self.folder.log(self.progress.steps, {**own, **scores, "decisions_per_second": speed})
         if self.is_done or now - self._saved >= self.config.checkpoint_seconds:
             self._save()
-        rate = self._curve[-1]["win_rate"]
-        self._report(self.spent, f"{rate:.1%} against {self._against}, {speed:,.0f} decisions/s")
+        rate, against = self.curve[-1]["win_rate"], self._curve.against
+        self._report(self.spent, f"{rate:.1%} against {against}, {speed:,.0f} decisions/s")
 
     def diverged(self) -> DivergedError:
         return DivergedError(
@@ -136,22 +171,10 @@ class Run:
 
     def finish(self) -> None:
         if self._leads:
-            figure = plot_curves({self.config.algo: [self._record()]})
-            self.folder.write(self.folder.CURVE, as_png(figure))
+            self._curve.draw(self.folder, self.config.trainer or self.config.algo)
 
-    def _measure(self, metrics: Mapping[str, float]) -> None:
-        # A seed that nobody types, so that the curve never shows the deals of a final evaluation.
-        seed, agents = (
-            derive(self.config.seed, "curve"),
-            (TorchAgent(self._network), self.agents[self._against]),
-        )
-        result = evaluate(*agents, self._rules, games=self.config.eval_games, seed=seed)
-        scores = {"win_rate": result.win_rate, "mean_penalty": result.mean_penalty}
-        interval = {"ci95_low": result.ci95[0], "ci95_high": result.ci95[1]}
-        self._curve.append({**self.progress.model_dump(), **scores, **interval, **metrics})
-        self.folder.log(
-            self.progress.steps, {f"eval/{name}": value for name, value in scores.items()}
-        )
+    def _measure(self) -> dict[str, float]:
+        return self._curve.measure(self.agent(), self.progress.model_dump())
 
     def _save_config(self) -> None:
         if self._leads:
@@ -159,45 +182,26 @@ class Run:
                 self.folder.CONFIG, self.config.model_copy(update={"out": None}).to_toml()
             )
 
-    def _summary(self) -> dict[str, Any]:
-        return {
-            "seed": self.config.seed,
-            "reward": self.config.reward,
-            **self.progress.model_dump(),
-        }
-
-    def _record(self) -> dict[str, Any]:
-        libraries = ["torch", "numpy", "numba", *["sb3-contrib"] * (self.config.algo == "sb3")]
-        versions = {"elfer-env": __version__, "python": platform.python_version()}
-        return {
-            **stamp("run", RUN_VERSION),
-            "algo": self.config.algo,
-            **self._summary(),
-            "finished": self.is_done,
-            "ranks": ranks.count(),
-            "env_version": self._rules.env_version,
-            "versions": versions | {name: metadata.version(name) for name in libraries},
-            "rules": vars(self._rules),
-            "eval_against": self._against,
-            "identities": self._identities,
-            "curve": self._curve,
-        }
-
     def _checkpoint(self) -> bytes:
         return checkpoint.pack(self._learner, self.progress, self._rules.env_version)
 
     def _save(self) -> None:
         """The checkpoint goes last: whatever it says was done is in the other files."""
-        folder, network, packed = self.folder, self._network, self._checkpoint()
+        config, folder, network, packed = self.config, self.folder, self.network, self._checkpoint()
         if len(packed) > MAX_STORED_BYTES:
             raise ElferError("the checkpoint is past the limit of 2 GB: lower width or snapshots")
+        summary = {"seed": config.seed, "reward": config.reward, **self.progress.model_dump()}
         weights = Weights(
-            architecture_of(network), arrays_of(network), self._summary(), self._rules.env_version
+            architecture_of(network),
+            arrays_of(network),
+            summary | self._own_network,
+            self._rules.env_version,
         )
         folder.write(folder.WEIGHTS, weights.to_bytes())
-        folder.write(folder.RUN, as_json(self._record()))
-        header = list({name: None for point in self._curve for name in point})
-        rows = ([point.get(name, "") for name in header] for point in self._curve)
-        folder.write(folder.METRICS, as_csv(header, rows))
+        summary = {"algo": config.algo, **summary, "finished": self.is_done, "ranks": ranks.count()}
+        libraries = ["torch", *["sb3-contrib"] * (config.algo == "sb3")]
+        self._curve.save(
+            folder, self._curve.record(summary | {"identities": self._identities}, libraries)
+        )
         folder.write(folder.CHECKPOINT, packed)
         self._saved = time.monotonic()

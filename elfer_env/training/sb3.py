@@ -40,7 +40,11 @@ class MaskedPPO:
             reward=config.reward,
             skip_forced=True,
         )
-        extractor = {"architecture": config.architecture(), "make_network": make_network}
+        extractor = {
+            "architecture": config.architecture(),
+            "make_network": make_network,
+            "encoding": config.encoding or "v0",
+        }
         model = MaskablePPO(
             HalfRowPolicy,
             env,

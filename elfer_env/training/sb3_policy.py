@@ -1,6 +1,6 @@
 """The half-row network as a policy for MaskablePPO."""
 
-from elfer_env.errors import require, warn
+from elfer_env.errors import ElferError, require, warn
 
 require("sb3_contrib")
 
@@ -14,25 +14,33 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
+from elfer_env.agents.torch_policy import Policy, as_array
 from elfer_env.agents.weights import Architecture
-from elfer_env.training.networks import HalfRowNetwork
+from elfer_env.core.layout import as_bytes
+from elfer_env.training.networks import HalfRowNetwork, Network
 
 
 class _LogitsAndValue(BaseFeaturesExtractor):  # saved policies name it here
+    _policy: Policy | None = None
+
     def __init__(
         self,
         observation_space: spaces.Box,
         architecture: Architecture | None,
         make_network: Callable[[], nn.Module] | None = None,
+        encoding: str = "v0",
     ) -> None:
         super().__init__(observation_space, (architecture or Architecture()).rules.actions + 1)
         self.network = make_network() if make_network else HalfRowNetwork(architecture)
+        self._policy = None if isinstance(self.network, Network) else Policy(self.network, encoding)
+        if self._policy and self._policy.is_recurrent:
+            raise ElferError("MaskablePPO has no memory: train a recurrent network with selfplay")
 
     def forward(self, observations: Tensor) -> Tensor:
-        # SB3 has made floats of them. Our networks check for themselves that nothing else changed.
-        is_ours = isinstance(self.network, HalfRowNetwork)
+        if self._policy is None:  # ours check for themselves that SB3's floats are whole numbers
+            return torch.column_stack(self.network(observations))
         return torch.column_stack(
-            self.network(observations if is_ours else observations.to(torch.int8))
+            self._policy(as_bytes("an observation", as_array(observations)))[:2]
         )
 
 

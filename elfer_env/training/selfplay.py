@@ -1,54 +1,83 @@
-"""Masked PPO with self-play and a league."""
+"""Masked PPO with self-play and a league. It is made to be subclassed."""
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elfer_env.agents.kinds.base import UNREACHABLE
 from elfer_env.agents.lineup import OPEN
-from elfer_env.agents.network import sample
-from elfer_env.core.arrays import Array, Ints
+from elfer_env.agents.network import checked_logits, sample
+from elfer_env.agents.torch_policy import Outputs, Policy, as_array
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.chance import deal_key, derive, generator
 from elfer_env.core.game_array import GameArray
+from elfer_env.errors import ElferError
 from elfer_env.training import ranks
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SelfPlayConfig
 from elfer_env.training.critic import build_critic, critic_features
 from elfer_env.training.league import League
-from elfer_env.training.networks import TorchAgent
 from elfer_env.training.run import Run
-from elfer_env.training.trajectories import Trajectories
+from elfer_env.training.trajectories import Trajectories, minibatches
+
+#: Columns of decisions, by name.
+Batch = dict[str, Tensor]
+
+
+def masked_log_probs(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.masked_fill(mask == 0, UNREACHABLE).log_softmax(1)
 
 
 class SelfPlay:
-    """Collect a batch of the learner's decisions, update on it, and repeat."""
+    """Collect a batch of the learner's decisions, update on it, and repeat.
 
-    Config = SelfPlayConfig
+    The methods after `update` are the hooks. They work in `v0`'s observations and actions, whatever
+    the network's encoding, and may ask `self.games` for `state(rows)`, `penalties(rows)` or
+    `observe(rows, seats)`.
+    """
 
-    def __init__(
-        self, config: SelfPlayConfig, run: Run, make_network: Callable[[], nn.Module]
-    ) -> None:
+    #: A subclass of it gives a trainer other defaults, or settings of its own.
+    Config: Any = SelfPlayConfig
+    #: Learn from a decision only once its round is over, so that no return is estimated.
+    whole_rounds = False
+    #: At which the league's snapshots play.
+    snapshot_temperature = 1.0
+
+    def __init__(self, config: Any, run: Run, make_network: Callable[[], nn.Module]) -> None:
         self.config, self.run, self.network = config, run, make_network()
-        self.critic = build_critic() if config.critic == "state" else None
+        self.critic, self.heads = self.make_critic(), nn.ModuleDict(self.make_heads())
         self.modules = nn.ModuleDict(
-            {"network": self.network} | ({"critic": self.critic} if self.critic else {})
+            {"network": self.network, "critic": self.critic or nn.Identity(), "heads": self.heads}
         )
-        self.parameters = list(self.modules.to(run.device).parameters())
-        self.optimizer = torch.optim.Adam(self.parameters, eps=1e-5, fused=True)
-        learner = Learner(self.modules, self.optimizer)
-        run.restore(learner)
+        self.parameters = [
+            each for each in self.modules.to(run.device).parameters() if each.requires_grad
+        ]
+        self.optimizer = self.make_optimizer()
+        self._first_rates = [group["lr"] for group in self.optimizer.param_groups]
+        run.restore(learner := Learner(self.modules, self.optimizer))
 
         # Each rank has deals of its own, and so has each resumption.
         seed = derive(config.seed, "selfplay", ranks.rank(), run.progress.updates)
-        self.action_rng, self.order_rng = generator(seed, "actions"), np.random.default_rng(seed)
-        self.league = League(config, run.agents, self.network, seed)
-        self.league.snapshots, self.lineup = learner.snapshots, self.league.lineup
-        self.policy, self.key = TorchAgent(self.network), deal_key(seed)
-        self.games = GameArray(config.tables(), config.num_envs, self.lineup.wants_moves)
-        self.trajectories = Trajectories(config.num_envs, self.games.seats, config.batch_size)
-        self.deal(self.games.rows)
+        self.rng, self._action_rng, self._key = (
+            np.random.default_rng(seed),
+            generator(seed, "actions"),
+            deal_key(seed),
+        )
+        self._policy, past = Policy(self.network, run.encoding), run.agent()
+        past.temperature = self.snapshot_temperature
+        self._league = League(config, run.agents, past, seed)
+        self._league.snapshots, self._lineup = learner.snapshots, self._league.lineup
+        self.games = games = GameArray(config.tables(), config.num_envs, self._lineup.wants_moves)
+        self._trajectories = Trajectories(
+            config.num_envs, games.seats, config.batch_size, self.whole_rounds
+        )
+        # [game, seat, size]. The first decision shows the size, which is 0 without recurrence.
+        self._memories: Array | None = None
+        self._deal(games.rows)
 
     def train(self) -> None:
         batch = None if self.run.is_done else self.collect()  # compiles before the clock starts
@@ -61,89 +90,151 @@ class SelfPlay:
     def collect(self) -> dict[str, Array]:
         """Play until `batch_size` of the learner's decisions have a known consequence."""
         self.modules.eval()
-        self.league.before_update(self.network, self.run.progress.updates)
+        self._league.before_update(self.network, self.run.progress.updates)
         games, rows = self.games, self.games.rows
-        while self.trajectories.closed < self.config.batch_size:
-            own, seats = games.waiting_for(rows, self.lineup.seated, OPEN)
-            self.lineup.move(games, rows)
+        while self._trajectories.closed < self.config.batch_size:
+            own, seats = games.waiting_for(rows, self._lineup.seated, OPEN)
+            self._lineup.move(games, rows)
             if len(own):
-                games.apply(own, self.decide(own, seats))
+                self._decide(own, seats)
             games.play_forced(rows)  # a move without a choice never reaches a network
             ended = rows[games.players(rows) < 0]
-            self.trajectories.end(ended, games.rewards(ended, self.config.reward))
-            self.deal(ended)
-        return self.trajectories.take(self.config.gamma, self.config.gae_lambda)
+            self._trajectories.end(ended, self.final_rewards(ended))
+            self._deal(ended)
+        return self._trajectories.take(self.config.gamma, self.config.gae_lambda)
 
-    def deal(self, rows: Ints) -> None:
-        self.lineup.forget(rows)
+    def _deal(self, rows: Ints) -> None:
+        self._lineup.forget(rows)
+        if self._memories is not None:
+            self._memories[rows] = 0
         while len(rows):  # again where nobody had a choice
-            self.games.deal(rows, self.key)
+            self.games.deal(rows, self._key)
             self.games.play_forced(rows)
             rows = rows[self.games.players(rows) < 0]
 
-    def decide(self, rows: Ints, seats: Ints) -> Ints:
-        """Sample the learner's actions in these games, and remember them."""
+    @torch.inference_mode()
+    def _decide(self, rows: Ints, seats: Ints) -> None:
+        """Make the learner's move in these games, and remember it."""
         observation, mask = self.games.observe(rows, seats)
-        logits, value = self.policy._checked_forward(observation, mask)
-        action, log_prob = sample(self.action_rng, logits, mask, 1.0)
+        if self._memories is None:
+            first = self._policy(observation[:1])
+            if first.values.isnan().any():
+                raise ElferError("to be trained, a network must return values after its logits")
+            self._memories = np.zeros(
+                (*self._lineup.seated.shape, first.memory.shape[1]), np.float32
+            )
+        memory = self._memories[rows, seats]
+        outputs = self._policy(observation, self.tensor(memory))
+        self._memories[rows, seats] = as_array(outputs.memory)
+        logits = checked_logits("the network", np.ascontiguousarray(as_array(outputs.logits)), mask)
+        action, log_prob = self.choose(logits, mask)
         columns: dict[str, Array] = {
             "observation": observation,
             "mask": mask,
             "action": action,
             "log_prob": log_prob,
         }
+        columns |= {"memory": memory, "value": as_array(outputs.values)}
         if self.critic:
-            columns["state"] = critic_features(self.games.state(rows), self.league.opponents[rows])
-            with torch.inference_mode():
-                value = value + self.critic(self.tensor(columns["state"])).cpu().numpy()
-        self.trajectories.add(rows, seats, value=value, **columns)
-        return action
+            columns["state"] = self.critic_inputs(rows)
+            columns["value"] = (
+                columns["value"] + as_array(self.critic(self.tensor(columns["state"]))).ravel()
+            )
+        columns |= self.remember(rows, outputs)
+        self.games.apply(rows, action)
+        reward = np.asarray(self.step_rewards(rows, seats, action), np.float32)
+        self._trajectories.add(rows, seats, reward=reward, **columns)
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
-        """PPO's gradient steps on one batch. Returns the means of what `loss` reports."""
+        """The gradient steps on one batch. Returns the means of what `loss` reports."""
         self.modules.train()
-        self.optimizer.param_groups[0]["lr"] = self.run.learning_rate()
+        for group, rate in zip(self.optimizer.param_groups, self._first_rates, strict=True):
+            group["lr"] = rate * (1 - self.run.spent)
         advantage = batch["advantage"]
         batch["advantage"] = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         # A fixed number of steps, so that ranks with batches of different sizes stay in step.
         parts = self.config.batch_size // self.config.minibatch_size
+        unroll = (self.config.unroll or 8) if self._policy.is_recurrent else 1
         reports = defaultdict(list)
         for _ in range(self.config.epochs):
-            for rows in np.array_split(self.order_rng.permutation(len(advantage)), parts):
-                loss, report = self.loss({k: self.tensor(v[rows]) for k, v in batch.items()})
+            for steps in minibatches(batch["following"], parts, unroll, self.rng):
+                loss, report = self.loss(*self._replay(batch, steps))
                 self.optimizer.zero_grad()
                 loss.backward()
                 ranks.average_gradients(self.parameters)
                 nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm)
                 self.optimizer.step()
                 for name, value in report.items():
-                    reports[name].append(value.item())
+                    reports[name].append(torch.as_tensor(value).item())
         return {name: float(np.mean(values)) for name, values in reports.items()}
 
-    def loss(self, batch: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
-        logits, values = self.network(batch["observation"])
-        values = values.view(len(logits))
-        # A modest floor: the exponential of a huge negative number is slow on a CPU.
-        log_probs = logits.masked_fill(batch["mask"] == 0, -1e4).log_softmax(1)
+    def _replay(self, batch: dict[str, Array], steps: list[Ints]) -> tuple[Batch, Outputs]:
+        """A minibatch, and the network's outputs. Each stretch starts from its old memory."""
+        picked = {name: column[np.concatenate(steps)] for name, column in batch.items()}
+        memory, outputs = self.tensor(picked["memory"]), []
+        for seen in np.split(picked["observation"], np.cumsum([*map(len, steps)])[:-1]):
+            outputs.append(self._policy(seen, memory[: len(seen)]))
+            memory = outputs[-1].memory
+        tensors = {name: self.tensor(column) for name, column in picked.items()}
+        if len(outputs) == 1:
+            return tensors, outputs[0]
+        logits, values, extras, memories = zip(*outputs, strict=True)
+        joined = tuple(map(torch.cat, zip(*extras, strict=True)))
+        return tensors, Outputs(torch.cat(logits), torch.cat(values), joined, torch.cat(memories))
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.run.device)
+
+    # The hooks
+
+    def make_critic(self) -> nn.Module | None:
+        """From `critic_inputs` to a correction [game] of the network's own value."""
+        return build_critic() if self.config.critic == "state" else None
+
+    def critic_inputs(self, rows: Ints) -> Array:
+        return critic_features(self.games.state(rows), self._league.opponents[rows])
+
+    def make_heads(self) -> dict[str, nn.Module]:
+        """More modules to train and checkpoint, as `self.heads[name]`. The agent has none."""
+        return {}
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        """For `self.parameters`. Each of its learning rates falls linearly to zero."""
+        return torch.optim.Adam(self.parameters, self.config.learning_rate, eps=1e-5, fused=True)
+
+    def choose(self, logits: Floats, mask: Bytes) -> tuple[Ints, Floats]:
+        """A legal action [game] for the learner, and its log-probability."""
+        return sample(self._action_rng, logits, mask, 1.0)
+
+    def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
+        """More columns [game, ...] for `loss`, taken before the learner's move."""
+        return {}
+
+    def step_rewards(self, rows: Ints, seats: Ints, actions: Ints) -> Floats:
+        """[game]: a shaped reward for the move that the learner has just made."""
+        return np.zeros(len(rows), np.float32)
+
+    def final_rewards(self, rows: Ints) -> Floats:
+        """[game, seat], for rounds that are over."""
+        return self.games.rewards(rows, self.config.reward)
+
+    def loss(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, dict[str, Tensor]]:
+        """What to minimise, and the metrics for metrics.csv and TensorBoard.
+
+        `batch` has `observation`, `mask`, `action`, `log_prob`, `advantage`, `target` (the
+        lambda-return), and what `remember` gave.
+        """
+        log_probs, values = masked_log_probs(outputs.logits, batch["mask"]), outputs.values
         log_ratio = log_probs.gather(1, batch["action"][:, None])[:, 0] - batch["log_prob"]
         ratio, advantage, clip = log_ratio.exp(), batch["advantage"], self.config.clip
         policy_loss = -torch.min(
             ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage
         ).mean()
-        entropy = -(log_probs.softmax(1) * log_probs).sum() / len(logits)
+        entropy = -(log_probs.softmax(1) * log_probs).sum() / len(values)
         value_loss = nn.functional.mse_loss(values, batch["target"])
         if self.critic:
-            value_loss = value_loss + nn.functional.mse_loss(
-                values.detach() + self.critic(batch["state"]), batch["target"]
-            )
+            corrected = values.detach() + self.critic(batch["state"]).view_as(values)
+            value_loss = value_loss + nn.functional.mse_loss(corrected, batch["target"])
         loss = policy_loss - self.run.entropy() * entropy + self.config.value_weight * value_loss
-        kl = (ratio - 1 - log_ratio).mean()
-        return loss, {
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "entropy": entropy,
-            "kl": kl,
-        }
-
-    def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.run.device)
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return loss, metrics | {"kl": (ratio - 1 - log_ratio).mean()}

@@ -19,7 +19,7 @@ from elfer_env.play.table import Table
 from elfer_env.play.web import create_app
 from elfer_env.training import train
 
-from helpers import ALL_RULES, TINY, played, playing, with_other_hidden_cards
+from helpers import ALL_RULES, ROOT, TINY, played, playing, with_other_hidden_cards
 
 
 class Bookkeeper(RecurrentAgent):
@@ -268,3 +268,11 @@ def test_no_instance_of_a_named_agent_sees_two_hands_of_a_deal(play, module):
     seen = [spy.hands for spy in __import__("spy").made if spy.hands]
     assert len(seen) >= 9
     assert all(len(frozenset.intersection(*hands)) >= 20 for hands in seen)
+
+
+def test_the_example_gru_goes_through_a_report(elfer, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    cells = elfer.json("report", "agents.gru_agent:GRUAgent", "--players", 2, "--games", 200)[
+        "cells"
+    ]
+    assert cells[0]["mean"]["mean"] > 0.7

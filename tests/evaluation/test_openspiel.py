@@ -57,7 +57,7 @@ def test_information_states_have_perfect_recall_and_no_more():
 
 @pytest.mark.slow
 def test_exact_exploitability_and_cfr_run_on_mini(elfer):
-    result = elfer.json("exploit", "blocker", "--variant", "mini")
+    result = elfer.json("exploit", "blocker", "--variant", "mini")  # which calls `exploit`
     assert (result["exploitability"], result["lower_bound"]) == (pytest.approx(1 / 105), False)
     assert 0 < cfr_exploitability(2) < 0.06  # the uniform policy that it starts from has 0.133
 

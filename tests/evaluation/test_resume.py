@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from elfer_env import ElferError, load_agent
+from elfer_env import ElferError, evaluate, load_agent
 from elfer_env.evaluation import report, tournament
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.training import HalfRowNetwork, save_weights, sweep, train
@@ -23,7 +23,7 @@ MINE = """
     import helper
     from elfer_env import Agent, load_agent
 
-    SPARRING, WORDS = load_agent("random"), {"a", "b", "c"}
+    SPARRING, WORDS, LOG = load_agent("random"), {"a", "b", "c"}, []
 
     class Mine(Agent):
         def __init__(self, seed=None):
@@ -34,7 +34,7 @@ MINE = """
 
         def act_batch(self, observations, masks):
             import late
-            assert SPARRING and WORDS
+            LOG.append((SPARRING, WORDS))
             return (masks * (2 + self.bias * helper.sign() * late.SIGN)).argmax(axis=1)
 """
 EDITS = {
@@ -90,6 +90,7 @@ def test_an_edited_agent_is_refused_and_the_old_one_resumes(command, mine, modul
 @pytest.mark.parametrize("edit", EDITS)
 def test_whatever_the_agent_depends_on_counts(edit, mine, module):
     before = load_agent(mine).identity()
+    evaluate(mine, games=1)
     assert load_agent(mine).identity() == before
     EDITS[edit](module)
     assert load_agent(mine).identity() != before

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from elfer_env import Record, Rules
 
-from helpers import played
+from helpers import ROOT, played
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -108,6 +108,19 @@ def test_a_whole_game_with_a_reload_then_its_record_in_the_viewer(visit, tmp_pat
     page.keyboard.press("End")
     moves = len(record.game.actions)
     expect(page.locator("#position")).to_have_text(f"Move {moves} of {moves}")
+
+
+def test_the_example_gru_plays_in_the_browser(visit, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    page = visit(
+        "play", "--against", "agents.gru_agent:GRUAgent", "--players", "2", "--variant", "junior"
+    )
+    page.select_option("#pace", "instant")
+    page.click("#deal")
+    while move(page, lambda: page.keyboard.press("Enter")):
+        pass
+    saved = json.loads(page.request.get(page.url + page.get_attribute("#download", "href")).text())
+    assert saved["names"] == ["you", "agents.gru_agent:GRUAgent"]
 
 
 def test_on_a_phone_names_stay_text_and_ratefix_plays(visit, tmp_path):

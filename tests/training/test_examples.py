@@ -1,27 +1,82 @@
-"""Every script in training/ runs, and leaves something that `elfer eval` can play."""
+"""Every script in training/ runs, learns, and leaves the agent whose win rate it prints."""
 
 import importlib.util
+import json
 import re
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from elfer_env import evaluate
+
 from helpers import ROOT
 
-SCRIPTS = sorted(path for path in (ROOT / "training").glob("*.py") if path.stem != "local_ray")
+pytestmark = pytest.mark.slow
+
+#: A script's decisions here, and the share that it must then win against `random`.
+BUDGETS = {
+    "auxiliary_loss": (100_000, 0.6),
+    "gru_self_play": (80_000, 0.6),
+    "maskable_ppo": (100_000, 0.6),
+    "rllib_ppo": (24_000, 0.5),
+    "self_play": (65_000, 0.6),
+    "torchrl_ppo": (40_000, 0.55),
+    # These need minutes to learn, so only their figure is checked.
+    "own_network": (8000, 0),
+    "stock_ppo": (1, 0),
+    "subprocess_envs": (2000, 0),
+    "tianshou_dqn": (4000, 0),
+}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
-def test_script(script, tmp_path, monkeypatch, capfd):
+@pytest.fixture
+def main(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if script.stem != "rllib_ppo":
-        runpy.run_path(str(script))["main"](steps=100 if "torchrl" in script.stem else 2000)
+    monkeypatch.syspath_prepend(ROOT)
+    return lambda name: runpy.run_path(str(ROOT / f"training/{name}.py"), run_name=name)["main"]
+
+
+def test_no_script_is_left_out():
+    scripts = {path.stem for path in (ROOT / "training").glob("*.py")}
+    assert scripts == {*BUDGETS, "best_response", "comparison", "local_ray"}
+
+
+@pytest.mark.parametrize("name", BUDGETS)
+def test_script(name, main, capfd):
+    steps, floor = BUDGETS[name]
+    if name != "rllib_ppo":
+        main(name)(steps=steps)
     elif importlib.util.find_spec("tree"):  # it changes HOME, so it gets a process of its own
-        subprocess.run([sys.executable, script, "--steps", "2000"], check=True)
+        subprocess.run(
+            [sys.executable, ROOT / "training/rllib_ppo.py", "--steps", str(steps)], check=True
+        )
     else:
         pytest.skip("RLlib has a venv of its own: make test-rllib")
-    assert 1 < float(re.search(r"([\d.]+)% against", capfd.readouterr().out)[1]) < 99
-    assert any((tmp_path / "runs").iterdir())
+    printed = float(re.search(r"([\d.]+)% against random", capfd.readouterr().out)[1]) / 100
+    (stored,) = Path("runs").iterdir()
+    result = evaluate(f"trusted:{stored}", "random", players=2, games=2000, illegal="substitute")
+    # A RunLog measures on deals of its own.
+    assert printed == pytest.approx(
+        result.win_rate, abs=0.04 if (stored / "agent.pickle").exists() else 0.001
+    )
+    assert result.win_rate > floor
+
+
+def test_best_response(main, capfd):
+    main("best_response")(agent="greedy", steps=65_000)
+    result = json.loads(Path("runs/best_response/exploit.json").read_text())
+    assert f"{result['win_rate']:.1%} against greedy" in capfd.readouterr().out
+    assert result["win_rate"] > 0.6
+
+
+def test_comparison(main, capfd):
+    main("comparison")(steps=1, games=20)
+    assert capfd.readouterr().out.count("mine minus ppo against") == 4
+    assert re.search(
+        r"mine & 3 & .*mine minus ppo",
+        Path("runs/comparison/report/report.tex").read_text(),
+        re.DOTALL,
+    )

@@ -94,8 +94,8 @@ def test_a_compiled_network_answers_each_input():
 
 
 def test_normalised_observations_are_refused_in_training_and_afterwards(tmp_path):
-    def trained(policy, **options):
-        env = VecNormalize(ElferVecEnv(4, players=2), **options)
+    def trained(policy, encoding="v0", **options):
+        env = VecNormalize(ElferVecEnv(4, players=2, encoding=encoding), **options)
         MaskablePPO(policy, env, n_steps=16, n_epochs=1).learn(64).save(tmp_path / "m.zip")
         return load_agent(f"trusted:{tmp_path}/m.zip")
 
@@ -103,6 +103,7 @@ def test_normalised_observations_are_refused_in_training_and_afterwards(tmp_path
         with pytest.raises(ElferError, match="VecNormalize"):
             trained(policy)
         assert evaluate(trained(policy, norm_obs=False), players=2, games=2).games == 2
+    assert trained("MlpPolicy", "compact", norm_obs=False).variants[0] == "classic"
 
 
 def test_a_saved_half_row_policy_keeps_its_architecture(tmp_path, caplog):

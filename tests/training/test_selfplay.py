@@ -11,7 +11,7 @@ import torch
 from elfer_env import ElferError, Game, Rules, evaluate, load_agent
 from elfer_env.agents.kinds import KINDS
 from elfer_env.core import rules
-from elfer_env.training import HalfRowNetwork, TorchAgent, config, ranks, train
+from elfer_env.training import HalfRowNetwork, Outputs, TorchAgent, config, ranks, train
 from elfer_env.training.selfplay import SelfPlay
 
 from helpers import STORED, TINY
@@ -52,11 +52,12 @@ def test_ppo_clips_only_a_ratio_that_has_moved_far_in_its_favour(
 
     def probe(self):
         batch = {name: self.tensor(column[:8]) for name, column in self.collect().items()}
+        outputs = Outputs(*self.network(batch["observation"]), (), batch["memory"])
         batch |= {
             "log_prob": batch["log_prob"] - np.log(ratio),
             "advantage": torch.full((8,), advantage),
         }
-        policy_loss = self.loss(batch)[1]["policy_loss"]
+        policy_loss = self.loss(batch, outputs)[1]["policy_loss"]
         policy_loss.backward()
         found.extend([policy_loss.item(), bool(self.network["score"].weight.grad.any())])
         raise KeyboardInterrupt

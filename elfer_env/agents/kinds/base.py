@@ -8,6 +8,9 @@ from elfer_env.core.arrays import Array, Bytes, Ints
 if TYPE_CHECKING:
     from elfer_env.agents.weights import Architecture
 
+#: The logit of an action that a network has no output for. `exp` of a huge one is slow on a CPU.
+UNREACHABLE = -1e4
+
 
 class Layers(Protocol):
     """A network's layers, and the few operations that the two libraries spell differently."""

@@ -26,20 +26,26 @@ def _scale(layout: Layout, history: bool) -> Floats:
     return scale
 
 
-def layers(shape: "Architecture") -> dict[str, tuple[int, int]]:
-    inputs, width = shape.rules.family.observation.size, shape.width
+def towers(inputs: int, width: int, actions: int) -> dict[str, tuple[int, int]]:
     return {
         f"{tower}_{depth}": sizes
-        for tower, outputs in (("policy", shape.rules.actions), ("value", 1))
+        for tower, outputs in (("policy", actions), ("value", 1))
         for depth, sizes in enumerate([(width, inputs), (width, width), (outputs, width)], 1)
     }
 
 
-def forward(net: Layers, observations: Bytes, shape: "Architecture") -> tuple[Any, Any]:
-    scaled = net.array(observations * _scale(shape.rules.family.observation, shape.history))
-
+def through_towers(net: Layers, inputs: Any) -> tuple[Any, Any]:
     def tower(name: str) -> Any:
-        hidden = net.relu(net.linear(f"{name}_2", net.relu(net.linear(f"{name}_1", scaled))))
+        hidden = net.relu(net.linear(f"{name}_2", net.relu(net.linear(f"{name}_1", inputs))))
         return net.linear(f"{name}_3", hidden)
 
     return tower("policy"), tower("value")[:, 0]
+
+
+def layers(shape: "Architecture") -> dict[str, tuple[int, int]]:
+    return towers(shape.rules.family.observation.size, shape.width, shape.rules.actions)
+
+
+def forward(net: Layers, observations: Bytes, shape: "Architecture") -> tuple[Any, Any]:
+    scale = _scale(shape.rules.family.observation, shape.history)
+    return through_towers(net, net.array(observations * scale))

@@ -9,7 +9,7 @@ from elfer_env.core.arrays import Array, State
 from elfer_env.core.cards import CARDS, NUMBERS
 from elfer_env.core.family import Family
 from elfer_env.core.history import Guess
-from elfer_env.core.ratefix import engine, observation
+from elfer_env.core.ratefix import compact, engine, observation
 from elfer_env.core.state import DEAL_FIELDS, MAX_PLAYERS, NOBODY, TURN_FIELDS, as_dealt
 from elfer_env.errors import IllegalActionError, quoted
 
@@ -33,6 +33,7 @@ class _Ratefix(Family):
     name = "ratefix"
     dtype = np.dtype(_FIELDS, align=True)
     compiled = (engine, observation)
+    compact = compact
     state, observation = observation.STATE, observation.OBSERVATION
     baselines = ("random", "counter")
     penalty = "cards not taken"
@@ -40,6 +41,9 @@ class _Ratefix(Family):
 
     def actions(self, players: int) -> range:
         return range(players, NUMBERS * players + 1)
+
+    def compact_actions(self, rules: "Rules") -> int:
+        return len(self.actions(rules.players))
 
     def hands(self, game: State) -> tuple[tuple[int, ...], ...]:
         return tuple(stack[game["trick"] :] for stack in as_dealt(game)[:-1])

@@ -11,7 +11,7 @@ from elfer_env.core.bits.cardset import from_slot, to_slot
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW
 from elfer_env.core.family import Family
 from elfer_env.core.history import Move
-from elfer_env.core.rows import engine, observation, refusals
+from elfer_env.core.rows import compact, engine, observation, refusals
 from elfer_env.core.state import DEAL_FIELDS, MAX_PLAYERS, SET, TURN_FIELDS, as_dealt
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class _Rows(Family):
     name = "the row games"
     dtype = np.dtype(_FIELDS, align=True)
     compiled = (engine, observation)
+    compact = compact
     state, observation = observation.STATE, observation.OBSERVATION
     baselines = ("random", "greedy", "blocker")
     penalty = "penalty"
@@ -68,6 +69,10 @@ class _Rows(Family):
 
     def actions(self, players: int) -> range:
         return range(ACTIONS)
+
+    def compact_actions(self, rules: "Rules") -> int:
+        starters = len(rules.setup.starting_numbers) * rules.setup.colours
+        return 1 + max(compact.SLOTS, min(starters, max(rules.setup.hand_sizes.values())))
 
     def hands(self, game: State) -> tuple[tuple[int, ...], ...]:
         return tuple(map(from_slot, game["hands"][: game["players"]]))

@@ -1,0 +1,50 @@
+"""A user's code by name: `module:Class`."""
+
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from elfer_env.agents.blame import FAILURES
+from elfer_env.errors import ElferError, MissingExtraError, quoted, unknown
+
+CODE = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
+
+#: Classes that were handed over in this process, and that no import would find.
+_HANDED_OVER: dict[str, Any] = {}
+
+
+def name_of(code: Any) -> str:
+    """The name under which `imported` finds a class or function."""
+    name = f"{code.__module__}:{re.sub(r'[^A-Za-z0-9_]+', '_', code.__qualname__)}"
+    if getattr(sys.modules.get(code.__module__), code.__qualname__, None) is not code:
+        _HANDED_OVER[name] = code
+    return name
+
+
+def imported(text: str) -> Any:
+    """The class or function that `module:Class` names."""
+    if text in _HANDED_OVER:
+        return _HANDED_OVER[text]
+    if not CODE.fullmatch(text):
+        raise ElferError(f"write code as module:Class, not {quoted(text)}")
+    module, _, name = text.partition(":")
+    if (
+        not module.startswith("elfer_env.")
+        and "" not in sys.path
+        and str(Path.cwd()) not in sys.path
+    ):
+        # As `python -m` does, and an installed command does not.
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        members = vars(importlib.import_module(module))
+    except MissingExtraError:
+        raise
+    except FAILURES as error:
+        raise ElferError(f"cannot import {module}: {type(error).__name__}: {error}") from error
+    make: Callable[..., Any] | None = members.get(name)
+    if not callable(make):
+        raise unknown(f"class in {module}", name, (k for k, v in members.items() if callable(v)))
+    return make

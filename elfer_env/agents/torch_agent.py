@@ -1,0 +1,124 @@
+"""Any torch module as an agent."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elfer_env.agents.base import RecurrentAgent
+from elfer_env.agents.network import PolicyAgent
+from elfer_env.agents.torch_policy import Policy, as_array, evaluating
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.layout import as_bytes
+from elfer_env.core.rules import FAMILIES, VARIANTS
+
+
+def _floats(tensor: Tensor) -> Floats:
+    return np.ascontiguousarray(as_array(tensor), np.float32)
+
+
+class TorchAgent(PolicyAgent):
+    """Plays a torch network in its evaluation mode, and leaves it as it was.
+
+    The network returns logits, or logits and values. If its `forward` also takes a memory, it
+    returns the new one last, and the agent is a `RecurrentAgent`.
+
+    Args:
+        encoding: `v0` or `compact`: what the network takes and scores.
+        masked: False for a network that learnt without masks. Under `illegal="substitute"` it then
+            makes its own choice, as in training. Otherwise it takes its best legal action.
+        recurrent: By default, whether `forward` has a second argument for a memory.
+    """
+
+    name = "torch"
+    variants = tuple(VARIANTS)
+    _ignores_mask = False
+
+    def __new__(cls, network: nn.Module | None = None, *_: Any, **options: Any) -> Self:
+        if (
+            cls is TorchAgent
+            and network is not None
+            and Policy(network, recurrent=options.get("recurrent")).is_recurrent
+        ):
+            return super().__new__(_RecurrentTorchAgent)  # type: ignore[return-value]
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        network: nn.Module,
+        seed: int | None = None,
+        temperature: float = 0.0,
+        *,
+        encoding: str = "v0",
+        masked: bool = True,
+        recurrent: bool | None = None,
+    ) -> None:
+        super().__init__(seed, temperature)
+        self.network, self._masked = network, masked
+        self._policy = Policy(network, encoding, recurrent)
+
+    def _content(self) -> Any:
+        return self.temperature, self._policy.is_compact, self._masked, self.network
+
+    def _with_substitutes(self) -> Self:
+        if self._masked:
+            return self
+        twin = copy.copy(self)
+        twin._ignores_mask = True
+        return twin
+
+    def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
+        self._policy.network = self.network
+        with evaluating(self.network):
+            outputs = self._policy(observations)
+        return _floats(outputs.logits), _floats(outputs.values)
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        if self._ignores_mask or self._is_compact(observations):
+            return self._act(observations, action_masks, None)[0]
+        return super().act_batch(observations, action_masks)
+
+    def _is_compact(self, observations: Any) -> bool:
+        """Whether a compact env has already encoded them, and wants its own actions back."""
+        shapes = [(family.compact.WHOLE.size,) for family in FAMILIES] * self._policy.is_compact
+        return np.shape(observations)[1:] in shapes
+
+    def _act(self, observations: Any, masks: Any, memory: Tensor | None) -> tuple[Ints, Tensor]:
+        if self._is_compact(observations):
+            observations, masks = np.asarray(observations, np.float32), as_bytes("a mask", masks)
+        else:
+            observations, masks = self.checked(observations, masks)
+        self._policy.network = self.network
+        with evaluating(self.network):
+            outputs, compact = self._policy.in_own_actions(observations, memory)
+        logits = _floats(outputs.logits)
+        if self._policy.is_compact:  # the network may have fewer actions than this game, or more
+            masks = masks if compact is None else compact.masks(masks)
+            count = min(logits.shape[1], masks.shape[1])
+            logits, masks = (np.ascontiguousarray(each[:, :count]) for each in (logits, masks))
+        actions = self._pick(logits, np.ones_like(masks) if self._ignores_mask else masks)
+        return actions if compact is None else compact.plain(actions), outputs.memory
+
+
+class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
+    name = "torch"
+
+    def step_batch(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
+    ) -> tuple[Ints, Sequence[Any]]:
+        known = next((memory for memory in memories if memory is not None), None)
+        before = None
+        if known is not None:
+            zeros = torch.zeros_like(known)
+            before = torch.stack([zeros if memory is None else memory for memory in memories])
+        actions, after = self._act(observations, action_masks, before)
+        return actions, after.unbind()
+
+    def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        """Without its memory it has no opinion."""
+        return None
+
+    action_chances = win_chances = preferences  # type: ignore[assignment]

@@ -1,0 +1,61 @@
+"""The compact encoding as functions of `v0` observations and masks, one or a batch.
+
+They are all that an env with `encoding="compact"` does, so it can show nothing that `v0` hides.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from elfer_env.core.arrays import Array, Bytes, Floats
+from elfer_env.core.encoding import Compact, Encoder
+from elfer_env.core.illegal import as_actions
+from elfer_env.core.layout import as_bytes
+from elfer_env.core.rules import Rules, family_of, variants_of
+from elfer_env.errors import ElferError, IllegalActionError, whole_number
+
+__all__ = ["action_from_v0", "action_to_v0", "encode"]
+
+
+def _compacted(observation: Any) -> tuple[Compact, int]:
+    """Also the number of `v0` actions."""
+    batch = np.atleast_2d(observation)
+    if (family := family_of(batch)) is None or len(batch) == 0:
+        raise ElferError(f"expected v0 observations, not an array of shape {np.shape(observation)}")
+    seen, names = family.observation.checked(batch), variants_of(family)
+    parts = family.observation.split(seen)
+    places = parts.get("variant", 0 * parts["players"])
+    tables = [
+        Rules(players, names[whole_number("the variant", place, 0, len(names) - 1)])
+        for players, place in {*zip(parts["players"].tolist(), places.tolist(), strict=True)}
+    ]
+    return Encoder("compact", tables).compacted(seen), max(rules.actions for rules in tables)
+
+
+def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:
+    """The compact observation and mask."""
+    (compact, actions), masks = (
+        _compacted(observation),
+        np.atleast_2d(as_bytes("a mask", action_mask)),
+    )
+    if masks.shape != (len(compact.moves), actions):
+        raise ElferError(f"expected a mask of {actions} for each observation, not {masks.shape}")
+    which = 0 if np.ndim(observation) == 1 else slice(None)
+    return compact.observations[which], compact.masks(masks)[which]
+
+
+def action_to_v0(observation: Any, action: Any) -> Any:
+    """The `v0` action that a compact one stands for. One that stands for none is negative."""
+    compact, _ = _compacted(observation)
+    actions = compact.plain(as_actions(np.atleast_1d(action), len(compact.moves)))
+    return int(actions[0]) if np.ndim(observation) == 1 else actions
+
+
+def action_from_v0(observation: Any, action: Any) -> Any:
+    """The compact action for a `v0` action. Every legal one has one."""
+    compact, _ = _compacted(observation)
+    wanted = as_actions(np.atleast_1d(action), len(compact.moves))
+    hits: Array = (compact.moves == wanted[:, None]) & (compact.moves >= 0)
+    if len(missing := wanted[~hits.any(axis=1)]):
+        raise IllegalActionError(f"no compact action stands for {missing[0]} here")
+    return int(hits[0].argmax()) if np.ndim(observation) == 1 else hits.argmax(axis=1)

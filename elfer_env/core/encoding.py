@@ -1,0 +1,103 @@
+"""How an env shows its observations and takes its actions: as `v0` has them, or compact."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.family import Family
+from elfer_env.core.jit import jit
+from elfer_env.core.rules import Rules
+from elfer_env.core.state import BOUND, NO_MOVE
+from elfer_env.errors import choice
+
+#: Like an env version, an encoding never changes; `compact` will always mean `compact-v0`.
+_NAMES = {"v0": "v0", "compact": "compact", "compact-v0": "compact"}
+
+
+def encoding_name(name: object) -> str:
+    return _NAMES[choice("encoding", name, _NAMES)]
+
+
+class Compact(NamedTuple):
+    #: [game, size]
+    observations: Floats
+    #: [game, action]: the `v0` action that each stands for, or NO_MOVE.
+    moves: Array
+
+    def masks(self, masks: Bytes) -> Bytes:
+        out = np.empty(self.moves.shape, np.int8)
+        _mask(self.moves, masks, out)
+        return out
+
+    def plain(self, actions: Ints) -> Ints:
+        """Compact actions [game] as `v0`'s. An illegal one stays illegal."""
+        out = np.empty(len(actions), np.int64)
+        _look_up(self.moves, actions, out)
+        return out
+
+    def places(self, actions: int, count: int) -> Ints:
+        """[game, `v0` action]: its place among the first `count` compact ones, else `count`."""
+        out = np.full((len(self.moves), actions), count)
+        _invert(self.moves[:, :count], out)
+        return out
+
+
+@jit
+def _mask(moves: Array, masks: Bytes, out: Bytes) -> None:
+    for game in range(len(moves)):
+        for action, move in enumerate(moves[game]):
+            out[game, action] = 0 <= move < masks.shape[1] and masks[game, move] != 0
+
+
+@jit
+def _look_up(moves: Array, actions: Ints, out: Ints) -> None:
+    for game, action in enumerate(actions):
+        out[game] = moves[game, action] if 0 <= action < moves.shape[1] else NO_MOVE
+
+
+@jit
+def _invert(moves: Array, out: Ints) -> None:
+    for game in range(len(moves)):
+        for action, move in enumerate(moves[game]):
+            if 0 <= move < out.shape[1]:
+                out[game, move] = action
+
+
+def compacted(family: Family, observations: Bytes, actions: int) -> Compact:
+    """Checked `v0` observations [game, size], for a policy with that many compact actions."""
+    count = len(observations)
+    floats = np.zeros((count, family.compact.WHOLE.size), np.float32)
+    # The slots that are described must be listed, even for a policy with fewer actions.
+    moves = np.empty((count, max(actions, 9)), np.int16)
+    family.compact.encode(observations, floats, moves)
+    return Compact(floats, np.ascontiguousarray(moves[:, :actions]))
+
+
+class Encoder:
+    """An env's encoding. With `v0` it changes nothing."""
+
+    def __init__(self, name: str, tables: Sequence[Rules]) -> None:
+        self.name, self._rules = encoding_name(name), tables[0]
+        self.is_compact, family = self.name == "compact", tables[0].family
+        self.size, self.actions = family.observation.size, tables[0].actions
+        if self.is_compact:
+            self.size = family.compact.WHOLE.size
+            self.actions = max(map(family.compact_actions, tables))
+
+    def observation_space(self) -> spaces.Space[Any]:
+        if self.is_compact:
+            return spaces.Box(-BOUND, BOUND, (self.size,), np.float32)
+        return self._rules.family.observation.space()
+
+    def compacted(self, observations: Bytes) -> Compact:
+        return compacted(self._rules.family, observations, self.actions)
+
+    def shown(self, observations: Bytes, masks: Bytes) -> tuple[Array, Bytes, Compact | None]:
+        """Observations and masks [game, ...], and what turns the answers into `v0` actions."""
+        if not self.is_compact:
+            return observations, masks, None
+        compact = self.compacted(observations)
+        return compact.observations, compact.masks(masks), compact

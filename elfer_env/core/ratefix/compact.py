@@ -1,0 +1,54 @@
+"""The compact encoding of `ratefix`. Trained policies depend on every line.
+
+The actions are the legal guesses by their distance from the expected total: action 0 is that total,
+rounded, then come one more, one less, two more, and so on. So every action is legal.
+"""
+
+import math
+
+from elfer_env.core.arrays import Array, Bytes, Floats
+from elfer_env.core.cards import CARDS, NUMBERS
+from elfer_env.core.jit import jit
+from elfer_env.core.layout import columns
+from elfer_env.core.ratefix.observation import GUESSES, PLAYERS, SEEN, TRICKS_LEFT, WON
+from elfer_env.core.state import MAX_PLAYERS, NO_MOVE
+
+WHOLE = columns(
+    rounded_off=1, mean=1, spread=1, tricks_left=1, players=1, lead=MAX_PLAYERS - 1,
+    guesses=MAX_PLAYERS,
+)  # fmt: skip
+
+
+@jit
+def encode(observations: Bytes, out: Floats, moves: Array) -> None:
+    """Fill zeroed observations, and `moves` [game, action] with the `v0` action of each."""
+    for game in range(len(observations)):
+        seen, whole, players = observations[game], out[game], observations[game, PLAYERS] + 0
+        count = total = squares = 0
+        for card in range(CARDS):
+            if not seen[SEEN + card]:
+                number = card % NUMBERS + 1
+                count, total, squares = count + 1, total + number, squares + number**2
+        count = max(count, 1)
+        middle = min(max((2 * total * players + count) // (2 * count), players), NUMBERS * players)
+        whole[WHOLE.rounded_off] = 2 * (total * players / count - middle)
+        whole[WHOLE.mean] = (total / count - 10.5) / 2
+        whole[WHOLE.spread] = math.sqrt(squares * count - total**2) / count / 6
+        whole[WHOLE.tricks_left] = seen[TRICKS_LEFT] / 10
+        whole[WHOLE.players] = players / MAX_PLAYERS
+        for seat in range(players):
+            if seat:
+                whole[WHOLE.lead + seat - 1] = (seen[WON] - seen[WON + seat]) / players / 4
+            if seen[GUESSES + seat]:
+                whole[WHOLE.guesses + seat] = min(max((seen[GUESSES + seat] - middle) / 8, -1), 1)
+        moves[game, :], action = NO_MOVE, 0
+        for step in range(2 * NUMBERS * players):
+            guess = middle + (step + 1) // 2 * (1 if step % 2 else -1)
+            if players <= guess <= NUMBERS * players and action < moves.shape[1]:
+                moves[game, action], action = guess, action + 1
+
+
+def is_as_encoded(observations: Array) -> bool:
+    """False for a batch that has been scaled or normalised since."""
+    players = observations[:, WHOLE.players] * MAX_PLAYERS
+    return bool(((players > 1) & (abs(players - players.round()) < 1e-4)).all())

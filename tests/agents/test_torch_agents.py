@@ -1,0 +1,127 @@
+"""Torch modules and SB3 models of any kind, as agents."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.vec_env import VecNormalize
+from torch import nn
+
+from elfer_env import BatchEnv, ElferError, RecurrentAgent, Rules, compact, evaluate, load_agent
+from elfer_env.evaluation import tournament
+from elfer_env.solo.sb3 import ElferVecEnv
+from elfer_env.training import TorchAgent
+
+SEEN, MASKS = BatchEnv(Rules(2), 16, 0, skip_forced=True).reset()[:2]
+SHORT, FEW = compact.encode(SEEN, MASKS)
+SIZE = SHORT.shape[1]
+
+
+def best_legal(scores, masks):
+    return np.where(masks, scores.detach().numpy(), -np.inf).argmax(axis=1)
+
+
+def test_a_stock_layer_is_an_agent_in_either_encoding():
+    plain, short = nn.Linear(1052, 82), nn.Linear(SIZE, 9)
+    assert np.array_equal(
+        TorchAgent(plain).act_batch(SEEN, MASKS),
+        best_legal(plain(torch.tensor(SEEN).float()), MASKS),
+    )
+    agent, chosen = (
+        TorchAgent(short, encoding="compact"),
+        best_legal(short(torch.tensor(SHORT)), FEW),
+    )
+    assert np.array_equal(agent.act_batch(SEEN, MASKS), compact.action_to_v0(SEEN, chosen))
+    assert np.array_equal(agent.act_batch(SHORT, FEW), chosen)  # as in a compact env
+    assert agent.win_chances(SEEN, MASKS) is None
+    assert evaluate(agent, variant="free_start", games=8).games == 8  # which has more actions
+
+
+class Stacked(nn.Module):
+    """An LSTM's memory: a pair, with the games on its second axis."""
+
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.out = nn.LSTM(SIZE, 5, 2), nn.Linear(5, 9)
+
+    def forward(self, observations, state):
+        outputs, state = self.lstm(observations[None], state)
+        return self.out(outputs[0]), state
+
+
+def test_a_recurrent_module_keeps_each_games_memory_apart():
+    agent = copy.deepcopy(TorchAgent(network := Stacked(), encoding="compact"))
+    assert isinstance(agent, RecurrentAgent)
+    memories = agent.step_batch(SEEN[:8], MASKS[:8], [None] * 8)[1]
+    actions, memories = agent.step_batch(SEEN[::-1], MASKS[::-1], [*memories, *[None] * 8])
+    for game, before in ((0, SHORT[:1]), (15, None)):
+        state = None if before is None else network(torch.tensor(before), None)[1]
+        logits, (hidden, _) = network(torch.tensor(SHORT[[15 - game]]), state)
+        assert memories[game][:10].tolist() == pytest.approx(hidden.ravel().tolist(), abs=1e-5)
+        assert actions[game] == compact.action_to_v0(
+            SEEN[15 - game], best_legal(logits, FEW[15 - game])[0]
+        )
+
+
+def test_a_module_that_gives_no_logits_is_named():
+    with pytest.raises(ElferError, match="must return logits"):
+        TorchAgent(nn.Sequential(nn.Linear(1052, 1), nn.Flatten(0))).act_batch(SEEN, MASKS)
+
+
+@pytest.mark.parametrize("encoding", ["v0", "compact"])
+@pytest.mark.parametrize("algorithm", [PPO, A2C, DQN, QRDQN, TRPO, ARS, MaskablePPO, RecurrentPPO])
+def test_a_zip_plays_as_its_model_predicts(algorithm, encoding, tmp_path):
+    env = ElferVecEnv(1 if algorithm is ARS else 16, players=2, encoding=encoding)
+    options = {
+        DQN: {"buffer_size": 16},
+        QRDQN: {"buffer_size": 16},
+        ARS: {"zero_policy": False},
+        MaskablePPO: {"n_steps": 8},
+    }
+    model = algorithm(
+        "MlpLstmPolicy" if algorithm is RecurrentPPO else "MlpPolicy",
+        env,
+        **options.get(algorithm, {} if algorithm is A2C else {"n_steps": 8}),
+    )
+    model.save(tmp_path / "m.zip")
+    agent, state, memories = load_agent(f"trusted:{tmp_path}/m.zip"), None, [None] * 16
+    given, masks = (SHORT, FEW) if encoding == "compact" else (SEEN, MASKS)
+    for _ in range(3):  # with every action allowed, it must choose as the model does
+        expected, state = model.predict(given, state, deterministic=True)
+        if algorithm is RecurrentPPO:
+            actions, memories = agent.step_batch(given, np.ones_like(masks), memories)
+            assert memories[3][:256].tolist() == pytest.approx(state[0][0, 3], abs=1e-5)
+        else:
+            actions = agent.act_batch(given, np.ones_like(masks))
+        assert actions.tolist() == expected.tolist()
+    assert evaluate(agent, players=2, games=2).illegal_rate == 0
+    replaced = evaluate(agent, players=2, games=4, illegal="substitute").illegal_rate
+    assert (replaced > 0) == (algorithm is not MaskablePPO)
+
+
+@pytest.mark.parametrize("encoding", ["v0", "compact"])
+def test_vec_normalize_statistics_are_used_when_given_and_missed_when_not(encoding, tmp_path):
+    env = VecNormalize(ElferVecEnv(4, players=2, encoding=encoding, illegal="substitute"))
+    model = PPO("MlpPolicy", env, n_steps=16, n_epochs=1).learn(64)
+    model.save(tmp_path / "m.zip")
+    env.save(statistics := tmp_path / "v.pkl")
+    given, masks = (SHORT, FEW) if encoding == "compact" else (SEEN, MASKS)
+    expected, name = (
+        model.predict(env.normalize_obs(given), deterministic=True)[0],
+        f"trusted:{tmp_path}/m.zip",
+    )
+    for agent in (
+        load_agent(f"{name}+{statistics}"),
+        load_agent(name, vec_normalize=statistics),
+        load_agent(model),
+    ):
+        assert agent.act_batch(given, np.ones_like(masks)).tolist() == expected.tolist()
+    with pytest.raises(ElferError, match="name its saved statistics too"):
+        load_agent(name)
+    assert tournament([model, "random"], tmp_path / "t", players=2, games=2)["agents"] == [
+        "PPO",
+        "random",
+    ]
