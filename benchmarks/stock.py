@@ -1,4 +1,4 @@
-"""What stock policies learn, and what needs no learning: python benchmarks/stock.py PART [--write]"""
+"""What stock policies learn, or get for nothing: python benchmarks/stock.py PART [--write]"""
 
 import contextlib
 import runpy

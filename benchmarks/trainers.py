@@ -36,7 +36,7 @@ def timed(name, spent):
 def one(out: Path, algo: str, threads: int, seconds: float):
     """One run in a process of its own. It reports the median update."""
     spent, speeds = {}, []
-    for name in ("collect", "decide", "update"):
+    for name in ("collect", "_decide", "update"):
         timed(name, spent)
 
     def progress(_, status):
@@ -83,7 +83,7 @@ def main(context: typer.Context, seconds: float = 10.0, write: bool = False):
     for name, result in results.items():
         split = ""
         if "update" in result:
-            parts = (result["collect"] - result["decide"], result["decide"], result["update"])
+            parts = (result["collect"] - result["_decide"], result["_decide"], result["update"])
             split = " / ".join(f"{part / sum(parts):.0%}" for part in parts)
         ratio = result["speed"] / results["MaskablePPO, 1 thread"]["speed"]
         speed, memory = round(result["speed"], -2), result["megabytes"]

@@ -83,6 +83,7 @@ def test_links_lead_somewhere():
         ("speed.py --seconds 0.05 --no-start-up", "crazy_eights"),
         ("soak.py --games 1 --passes 1 --bounds-checked 0", "games under 53 rules"),
         ("facts.py --games 24", "opener wins"),
+        ("stock.py floors --games 6", "counter"),
         ("strength.py variants --games 12", "free_start"),
     ],
 )

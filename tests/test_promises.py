@@ -151,6 +151,28 @@ def test_sb3_zips_of_the_first_release_play_as_they_did(name, variant, penalty):
 
 
 @pytest.mark.parametrize(
+    ("name", "penalty"),
+    [
+        ("outside-run-1", 25.235),
+        ("own-network-1.safetensors", 36.155),
+        ("compact-mlp-1.safetensors", 20.715),
+    ],
+)
+def test_stored_agents_of_other_kinds_play_as_they_did(name, penalty, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)  # for the class that one of them names
+    result = evaluate(f"trusted:{STORED / name}", players=2, games=200)
+    assert result.mean_penalty == pytest.approx(penalty, abs=0.5)
+
+
+def test_a_version_2_plan_still_knows_its_agents(tmp_path, monkeypatch):
+    folder, played = shutil.copytree(STORED / "tournament-plan-2", tmp_path / "out"), []
+    monkeypatch.chdir(STORED / "run-1")
+    agents = ["weights.safetensors", "pretrained-v0", "ismcts:2"]
+    results = tournament(agents, folder, players=2, games=4, resume=True, progress=played.append)
+    assert (played, results["agents"]) == ([], agents)
+
+
+@pytest.mark.parametrize(
     ("command", "name", "key", "options"),
     [
         (tournament, "tournament-1/results.json", "cross_play", {"players": 2}),

@@ -51,7 +51,8 @@ def main(steps: int = 150_000, seed: int = 0, out: str = "runs/tianshou"):
     )
     with RunLog(out, "Tianshou DQN", seed, players=2, against="random", games=2000) as log:
         dqn.run_training(training)
-        print(f"{log.measure(TorchAgent(net, encoding='compact'), steps):.1%} against random")
+        agent = TorchAgent(net, encoding="compact", recurrent=False)
+        print(f"{log.measure(agent, steps):.1%} against random")
 
 
 if __name__ == "__main__":

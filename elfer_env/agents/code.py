@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from elfer_env.agents.blame import FAILURES
+from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.errors import ElferError, MissingExtraError, quoted, unknown
 
 CODE = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
@@ -18,8 +19,10 @@ _HANDED_OVER: dict[str, Any] = {}
 
 def name_of(code: Any) -> str:
     """The name under which `imported` finds a class or function."""
-    name = f"{code.__module__}:{re.sub(r'[^A-Za-z0-9_]+', '_', code.__qualname__)}"
-    if getattr(sys.modules.get(code.__module__), code.__qualname__, None) is not code:
+    module, own = code.__module__, getattr(code, "__qualname__", type(code).__name__)
+    name = f"{module}:{re.sub(r'[^A-Za-z0-9_]+', '_', own)}"
+    if getattr(sys.modules.get(module), own, None) is not code:
+        name += f"_{fingerprint(code)[:8]}"  # every lambda has the same name
         _HANDED_OVER[name] = code
     return name
 

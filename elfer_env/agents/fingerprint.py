@@ -7,6 +7,7 @@ import functools
 import hashlib
 import importlib.util
 import numbers
+import re
 import sys
 import sysconfig
 from collections import deque
@@ -19,6 +20,7 @@ from typing import Any
 import numpy as np
 
 _LITERALS = (str, numbers.Number, np.generic, PurePath, Enum, range, slice, type(None))
+_DATA_FILE = re.compile(r".+\.(json|npy|npz|onnx|pkl|pth?|safetensors|toml|yaml|zip)")
 _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
 
 
@@ -53,7 +55,7 @@ def fingerprint(value: Any) -> str:
         if isinstance(value, bytes | bytearray):
             digest.update(value)
         elif isinstance(value, _LITERALS):
-            digest.update(repr(value).encode(errors="backslashreplace"))
+            digest.update(repr(value).encode(errors="backslashreplace") + _data_file(value))
         # Python shares equal constants or not, as it likes, and no cycle runs through them alone.
         elif isinstance(value, tuple | frozenset | CodeType) or id(value) not in seen:
             seen[id(value)] = value
@@ -94,25 +96,30 @@ class _Reader:
             ]
             return [*members, *getattr(value, "__bases__", ())]
         steps = list(_instructions(value.__code__))
-        names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+        names = sorted(
+            {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        )
+        attributes = sorted({step.argval for step in steps if step.opcode in dis.hasname})
         imported = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
         cells = []
         for cell in value.__closure__ or ():
             with contextlib.suppress(ValueError):  # one that is not filled yet
                 cells.append(_unless_a_log(cell.cell_contents))
         defaults = [value.__defaults__, value.__kwdefaults__]
-        used = self._used(value.__globals__, names, set())
+        used = self._used(value.__globals__, names, attributes, set())
         return [value.__code__, *defaults, *cells, *used, *map(_source, imported)]
 
-    def _used(self, space: Mapping[str, Any], names: list[str], entered: set[str]) -> Iterator[Any]:
-        """The globals with these names, and the same again in each of the user's modules."""
-        for name in names:
-            value = space.get(name)
-            if not isinstance(value, ModuleType):
+    def _used(
+        self, space: Mapping[str, Any], names: list[str], attributes: list[str], entered: set[int]
+    ) -> Iterator[Any]:
+        """The globals with these names. Of a module or parsed arguments, only what is used."""
+        for value in (space[name] for name in names if name in space):
+            is_module = isinstance(value, ModuleType)
+            if not (is_module or isinstance(value, argparse.Namespace)):
                 yield _unless_a_log(value)
-            elif self._reads(value.__name__) and value.__name__ not in entered:
-                entered.add(value.__name__)
-                yield from self._used(vars(value), names, entered)
+            elif id(value) not in entered and (not is_module or self._reads(value.__name__)):
+                entered.add(id(value))
+                yield from self._used(vars(value), attributes, attributes, entered)
 
     def _instance(self, value: Any) -> list[Any]:
         kind = type(value)
@@ -140,6 +147,14 @@ class _Reader:
         # A scripted torch module keeps its weights out of Python's sight.
         tensors = [*value.parameters()] if hasattr(kind, "named_parameters") else []
         return [kind, *tensors, *((k, v) for k, v in held.items() if k not in ("rng", "_rng"))]
+
+
+def _data_file(value: Any) -> bytes:
+    """The digest of a file of weights or settings, if `value` is its path."""
+    if isinstance(value, str | PurePath) and _DATA_FILE.fullmatch(str(value)):
+        with contextlib.suppress(OSError, ValueError), Path(value).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    return b""
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

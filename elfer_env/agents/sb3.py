@@ -1,10 +1,11 @@
 """A model of Stable-Baselines3 or sb3-contrib as an agent, whatever its algorithm."""
 
-from elfer_env.errors import ElferError, require
+from elfer_env.errors import ElferError, require, warn
 
 require("sb3_contrib")
 
 import contextlib
+import functools
 import inspect
 import io
 from typing import Any, cast
@@ -62,6 +63,9 @@ class _Network(nn.Module):
         return logits, policy.predict_values(observations)
 
 
+_warn_once = functools.cache(warn)
+
+
 def _trained_on(space: Any, last: Any) -> tuple[Family, str] | None:
     """The family and encoding. A wrapper need not say what it did, but `last` shows it."""
     for family in FAMILIES if isinstance(space, spaces.Box) else ():
@@ -108,6 +112,13 @@ def from_zip(
             if was_normalised
             else f"{name}: was not trained on normalised observations, so leave the statistics out"
         )
+    if last is None and plain is not None and normalizer is None:
+        _warn_once(
+            f"{name} was trained under VecNormalize: if that changed its observations, name its "
+            "statistics too"
+        )
+    if hasattr(policy, "lstm_actor"):
+        _warn_once("an agent is not shown forced moves, so train an LSTM with skip_forced=True")
     found = _trained_on(saved["observation_space"], plain if was_normalised else last)
     if found is None or not isinstance(saved["action_space"], spaces.Discrete):
         raise ElferError(

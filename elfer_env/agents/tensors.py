@@ -43,7 +43,12 @@ def unpack(kind: str, newest: int, data: bytes) -> tuple[str, dict[str, Any], di
     if (made_for := header.pop("env_version", None)) not in [f.env_version for f in FAMILIES]:
         raise ElferError(f"was made for observation version {quoted(made_for)}: upgrade elfer-env")
     for name, tensor in tensors.items():
-        if not np.isfinite(tensor).all():
+        # A network of one's own may hold an infinite mask, as a transformer does.
+        if np.isnan(tensor).any() or (
+            np.isinf(tensor).any()
+            and kind == "weights"
+            and "custom" not in str(header.get("architecture"))
+        ):
             raise ElferError(f"its tensor {quoted(name)} holds NaN or infinity")
     return made_for, header, tensors
 

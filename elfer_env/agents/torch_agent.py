@@ -14,6 +14,7 @@ from elfer_env.agents.torch_policy import Policy, as_array, evaluating
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.layout import as_bytes
 from elfer_env.core.rules import FAMILIES, VARIANTS
+from elfer_env.errors import ElferError
 
 
 def _floats(tensor: Tensor) -> Floats:
@@ -59,6 +60,16 @@ class TorchAgent(PolicyAgent):
         super().__init__(seed, temperature)
         self.network, self._masked = network, masked
         self._policy = Policy(network, encoding, recurrent)
+        if self._policy.is_recurrent and not (
+            isinstance(self, RecurrentAgent) or self._policy._may_be_unused
+        ):
+            raise self._without_memory()
+
+    def _without_memory(self) -> ElferError:
+        return ElferError(
+            f"{self.name} has a memory, which this would lose: call step(observation, memory) on a "
+            "TorchAgent itself, not act or a subclass"
+        )
 
     def _content(self) -> Any:
         return self.temperature, self._policy.is_compact, self._masked, self.network
@@ -74,11 +85,16 @@ class TorchAgent(PolicyAgent):
         self._policy.network = self.network
         with evaluating(self.network):
             outputs = self._policy(observations)
+        if self._policy.is_recurrent:
+            raise self._without_memory()
         return _floats(outputs.logits), _floats(outputs.values)
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         if self._ignores_mask or self._is_compact(observations):
-            return self._act(observations, action_masks, None)[0]
+            actions, _ = self._act(observations, action_masks, None)
+            if self._policy.is_recurrent:
+                raise self._without_memory()
+            return actions
         return super().act_batch(observations, action_masks)
 
     def _is_compact(self, observations: Any) -> bool:
@@ -95,9 +111,9 @@ class TorchAgent(PolicyAgent):
         with evaluating(self.network):
             outputs, compact = self._policy.in_own_actions(observations, memory)
         logits = _floats(outputs.logits)
-        if self._policy.is_compact:  # the network may have fewer actions than this game, or more
+        if self._policy.is_compact:  # the network may have more actions than this game
             masks = masks if compact is None else compact.masks(masks)
-            count = min(logits.shape[1], masks.shape[1])
+            count = masks.shape[1] if compact is None else min(logits.shape[1], masks.shape[1])
             logits, masks = (np.ascontiguousarray(each[:, :count]) for each in (logits, masks))
         actions = self._pick(logits, np.ones_like(masks) if self._ignores_mask else masks)
         return actions if compact is None else compact.plain(actions), outputs.memory
@@ -105,6 +121,8 @@ class TorchAgent(PolicyAgent):
 
 class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
     name = "torch"
+
+    act_batch = TorchAgent.act_batch  # type: ignore[assignment]  # for a memory that goes unused
 
     def step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()

@@ -9,6 +9,7 @@ import contextlib
 import inspect
 import itertools
 import random
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from torch import Tensor, nn
 from elfer_env.agents.kinds.base import UNREACHABLE
 from elfer_env.agents.tensors import check_shapes
 from elfer_env.core.arrays import Array, Bytes
-from elfer_env.core.encoding import Compact, compacted, encoding_name
+from elfer_env.core.encoding import Compact, check_actions, compacted, encoding_name
 from elfer_env.core.rules import family_of
 from elfer_env.errors import ElferError
 
@@ -58,11 +59,11 @@ class Outputs(NamedTuple):
 
 
 def _takes_memory(network: nn.Module) -> bool:
-    parameters = [*inspect.signature(network.forward).parameters.values()]
+    """Whether `forward` has a second argument that is required, or named like a memory."""
     return any(
-        each.name in ("memory", "hidden", "h", "hx")
-        or (each.default is each.empty and each.kind == each.POSITIONAL_OR_KEYWORD)
-        for each in parameters[1:2]
+        (each.default is each.empty and each.kind == each.POSITIONAL_OR_KEYWORD)
+        or (each.default is None and re.search("mem|state|hid|carry|^hx?$", each.name))
+        for each in [*inspect.signature(network.forward).parameters.values()][1:2]
     )
 
 
@@ -74,6 +75,8 @@ class Policy:
     ) -> None:
         self.network, self.is_compact = network, encoding_name(encoding) == "compact"
         self.is_recurrent = _takes_memory(network) if recurrent is None else recurrent
+        second = [*inspect.signature(network.forward).parameters.values()][1:2]
+        self._may_be_unused = recurrent is None and any(each.default is None for each in second)
         # What the first call finds out: its outputs, the type of its input, its memory's form.
         self._actions, self._needs_floats, self._is_tuple = 0, False, False
         self._parts: list[tuple[int, torch.Size]] = []
@@ -100,6 +103,8 @@ class Policy:
         inputs = torch.from_numpy(observations if compact is None else compact.observations)
         if not self._actions:
             self._try_out(inputs)
+        if compact is not None and family:
+            check_actions(type(self.network).__name__, self._actions, family, observations)
         logits, *rest = self._forward(inputs, None if memory is None else self._unpacked(memory))
         packed = self._packed(rest.pop()) if self.is_recurrent else logits.new_empty(len(inputs), 0)
         values, *extras = rest or [None]
@@ -123,6 +128,18 @@ class Policy:
             except (RuntimeError, ValueError):  # torch's stock layers refuse whole numbers
                 self._needs_floats = True
                 one = self._forward(inputs[:1], None)
+            # An optional argument may go unused: then nothing comes back for it, or only values.
+            last = one[-1]
+            if (
+                len(one) <= 2
+                and self._may_be_unused
+                and (
+                    last is None
+                    or len(one) == 1
+                    or (isinstance(last, Tensor) and last.numel() == 1)
+                )
+            ):
+                self.is_recurrent = False
             if not isinstance(one[0], Tensor) or one[0].ndim != 2 or len(one) <= self.is_recurrent:
                 raise ElferError(
                     f"{type(self.network).__name__} must return logits [game, action] first"

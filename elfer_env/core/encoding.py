@@ -1,5 +1,6 @@
 """How an env shows its observations and takes its actions: as `v0` has them, or compact."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ from gymnasium import spaces
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.family import Family
 from elfer_env.core.jit import jit
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import VARIANTS, Rules, variants_of
 from elfer_env.core.state import BOUND, NO_MOVE
-from elfer_env.errors import choice
+from elfer_env.errors import ElferError, choice, whole_number
 
 #: Like an env version, an encoding never changes; `compact` will always mean `compact-v0`.
 _NAMES = {"v0": "v0", "compact": "compact", "compact-v0": "compact"}
@@ -74,6 +75,27 @@ def compacted(family: Family, observations: Bytes, actions: int) -> Compact:
     moves = np.empty((count, max(actions, 9)), np.int16)
     family.compact.encode(observations, floats, moves)
     return Compact(floats, np.ascontiguousarray(moves[:, :actions]))
+
+
+@functools.cache
+def _actions_at(family: Family, players: int, variant: int) -> range:
+    """From the fewest compact actions that will do at a table to the most that any there has."""
+    names = variants_of(family)
+    tables = [Rules(players, name) for name in names if players in VARIANTS[name].hand_sizes]
+    needed = family.compact_actions(
+        Rules(players, names[whole_number("the variant", variant, 0, len(names) - 1)])
+    )
+    return range(needed, max(map(family.compact_actions, tables)) + 1)
+
+
+def actions_for(family: Family, observation: Bytes) -> range:
+    seen = family.observation.split(observation)
+    return _actions_at(family, int(seen["players"]), int(seen.get("variant", 0)))
+
+
+def check_actions(name: str, actions: int, family: Family, observations: Bytes) -> None:
+    if actions not in (fitting := actions_for(family, observations[0])):
+        raise ElferError(f"{name} has {actions} compact actions, and this game {fitting.start}")
 
 
 class Encoder:

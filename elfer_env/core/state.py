@@ -13,7 +13,7 @@ NOBODY = -1
 NO_ACTION = -1
 #: What a compact action stands for where its slot is empty.
 NO_MOVE = -(2**15)
-#: No compact observation has a value beyond this, and few are beyond 2.
+#: No compact observation has a value beyond this.
 BOUND = 5
 
 SET = (np.int64, (2,))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from elfer_env.agents.registry import AgentLike, Factory, agent_factory, load_agent
-from elfer_env.errors import ElferError, plain_name
+from elfer_env.errors import ElferError, plain_name, warn
 from elfer_env.evaluation.parts import PLAN_FILE, read_plan
 from elfer_env.files import about, parse_toml, read_text
 from elfer_env.runs import RunFolder
@@ -26,13 +26,14 @@ class Entry:
     runs: list[dict[str, Any]] = field(default_factory=list)
 
 
-def _recipe(run: RunFolder) -> str:
+def _recipe(run: RunFolder) -> tuple[str, str]:
+    """Its settings, and the agents and code that they name."""
     if not run.has(run.RUN) or not (record := run.record())["finished"]:
         raise ElferError(f"{run.path} is unfinished: resume it, or name its weights file")
     with about(run.path / run.CONFIG):
         config = parse_toml(read_text(run.path / run.CONFIG))
     settings = sorted((k, v) for k, v in config.items() if k not in ("seed", "out"))
-    return repr([settings, record.get("identities", {})])
+    return repr(settings), repr(record.get("identities", {}))
 
 
 def _check_sweeps(folder: Path) -> None:
@@ -91,7 +92,7 @@ def _method(name: str, given: Any) -> Entry:
     members: list[tuple[RunFolder | None, AgentLike]] = []
     for agent in given if isinstance(given, list | tuple) else [given]:
         runs = _runs(agent)
-        if len({_recipe(run) for run, _ in runs}) > 1:
+        if len({_recipe(run)[0] for run, _ in runs}) > 1:
             raise ElferError(f"{agent} holds several methods, so it cannot be {name} alone")
         members += runs or [(None, agent)]
     if not members:
@@ -101,7 +102,7 @@ def _method(name: str, given: Any) -> Entry:
 
 def find_entries(agents: Entrants) -> list[Entry]:
     """Without a method's name, runs that differ in nothing but the seed make one entry."""
-    entries, recipes = [], dict[str, list[tuple[RunFolder, AgentLike]]]()
+    entries, recipes = [], dict[tuple[str, str], list[tuple[RunFolder, AgentLike]]]()
     for agent in [agents] if isinstance(agents, Mapping) else agents:
         if isinstance(agent, Mapping):
             entries += [_method(str(name), given) for name, given in agent.items()]
@@ -110,6 +111,10 @@ def find_entries(agents: Entrants) -> list[Entry]:
                 recipes.setdefault(_recipe(run), []).append((run, loads))
         else:
             entries.append(_entry(None, [(None, agent)]))
+    if len({settings for settings, _ in recipes}) < len(recipes):
+        warn(
+            "runs with the same settings had different code or opponents, so they are listed apart"
+        )
     for seeds in recipes.values():
         name = _name_of([run for run, _ in seeds])
         is_taken = name in (entry.name for entry in entries)

@@ -1,6 +1,7 @@
 """A run's learning curve and its record, for our trainers and for anybody's training loop."""
 
 import contextlib
+import copy
 import importlib.util
 import platform
 import time
@@ -134,7 +135,11 @@ class RunLog:
             illegal_policy(illegal),
         )
         self._summary: dict[str, Any] = {"algo": str(method), "method": str(method), "seed": seed}
-        given = {key: value for key, value in (settings or {}).items() if value is not None}
+        given = {
+            key: value
+            for key, value in (settings or {}).items()
+            if value is not None and key not in ("seed", "out")
+        }
         try:
             self._config = tomli_w.dumps(
                 {
@@ -171,7 +176,9 @@ class RunLog:
         began, agent = time.monotonic(), load_agent(agent)
         with blaming(f"pickling {agent.name}"):
             packed = pack_agent(agent)
-        scores = self._curve.measure(agent, progress)
+        scores = self._curve.measure(
+            copy.deepcopy(agent), progress
+        )  # an evaluation reseeds its agent
         points[-1] |= own
         self._summary |= progress
         self._folder.write(self._folder.AGENT, packed)

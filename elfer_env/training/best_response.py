@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from elfer_env.agents.registry import AgentLike, is_named, load_for, names_code
+from elfer_env.agents.registry import AgentLike, is_named, load_for
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, require, warn, whole_number
+from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
 from elfer_env.files import as_json, claimed, new_folder, stamp
 from elfer_env.runs import RunFolder
@@ -46,14 +46,24 @@ def exploit(
         )
     # An object's own name may be that of a shipped agent, which it need not play like.
     key = name if is_named(agent) else f"the object {name}"
-    method: dict[str, Any] = (
-        {"league": {key: 1}} if rules.is_row_game else {"algo": "sb3", "opponents": key}
-    )
+    given = (
+        read_table(settings["config"])
+        if isinstance(settings.get("config"), str | os.PathLike)
+        else {}
+    ) | settings
+    algo = given.get("trainer") or given.get("algo") or ("selfplay" if rules.is_row_game else "sb3")
+    is_sb3, trained = plain_name(str(algo)) == "sb3", []
+    method: dict[str, Any] = {"algo": "sb3", "opponents": key} if is_sb3 else {"league": {key: 1}}
     method |= {"eval_against": key, "agents": {key: agent}}
+    settings["callbacks"] = [
+        lambda run: trained.append(run.agent()) if run.is_done else None,
+        *settings.get("callbacks", ()),
+    ]
     folder = RunFolder(train(**vars(rules) | method | settings))
-    run, own = folder.record(), names_code(read_table(folder.path / folder.CONFIG)["network"])
-    trained = f"trusted:{folder.path}" if own else folder.path
-    result = evaluate(trained, agent, rules, games=games, seed=run["seed"]).to_dict()
+    # No name loads what `make_network` built.
+    response = trained[-1] if trained and "make_network" in settings else f"trusted:{folder.path}"
+    run = folder.record()
+    result = evaluate(response, agent, rules, games=games, seed=run["seed"]).to_dict()
     result |= {
         "lower_bound": True,
         "training_steps": run["steps"],

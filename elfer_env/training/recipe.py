@@ -131,6 +131,9 @@ class Loader:
             self._check(name, tuple(tables), True)
         agents = {name: self._factory(name) for name in (measure, *config.opponent_names())}
         network = None if config.network in KINDS else imported(config.network)
+        width = inspect.signature(network).parameters.get("width") if network else None
+        if width and isinstance(width.default, int) and "width" not in config.model_fields_set:
+            config = config.model_copy(update={"width": width.default})  # its own default, not ours
         return Recipe(
             config, agents, start, imported(config.trainer or TRAINERS[config.algo]), network
         )

@@ -37,7 +37,36 @@ def test_a_stock_layer_is_an_agent_in_either_encoding():
     assert np.array_equal(agent.act_batch(SEEN, MASKS), compact.action_to_v0(SEEN, chosen))
     assert np.array_equal(agent.act_batch(SHORT, FEW), chosen)  # as in a compact env
     assert agent.win_chances(SEEN, MASKS) is None
-    assert evaluate(agent, variant="free_start", games=8).games == 8  # which has more actions
+    assert evaluate(TorchAgent(nn.Linear(SIZE, 21), encoding="compact"), games=4).games == 4
+
+
+@pytest.mark.parametrize(
+    ("variant", "inputs", "actions"),
+    [("free_start", SIZE, 9), ("classic", SIZE, 82), ("ratefix", 16, 39)],
+)
+def test_a_compact_network_for_another_game_is_refused(variant, inputs, actions):
+    with pytest.raises(ElferError, match=f"has {actions} compact actions"):
+        evaluate(TorchAgent(nn.Linear(inputs, actions), encoding="compact"), variant=variant)
+
+
+def test_an_optional_state_is_a_memory_only_if_one_comes_back():
+    class Optional(nn.Linear):
+        def forward(self, observations, state=None):
+            logits = super().forward(observations)
+            return logits, logits[:, 0], *[logits[:, :3]] * self.remembers
+
+    class Subclass(TorchAgent):
+        pass
+
+    network = Optional(SIZE, 9)
+    network.remembers = False
+    assert len(TorchAgent(network, encoding="compact").act_batch(SEEN, MASKS)) == 16
+    network.remembers = True
+    assert (
+        len(TorchAgent(network, encoding="compact").step_batch(SEEN, MASKS, [None] * 16)[1][0]) == 3
+    )
+    with pytest.raises(ElferError, match="has a memory, which this would lose"):
+        Subclass(network, encoding="compact").act_batch(SEEN, MASKS)
 
 
 class Stacked(nn.Module):

@@ -21,7 +21,9 @@ class Sloppy(Agent):
 
 
 def outside_run(folder, method, seed, share):
-    with RunLog(folder, method, seed, variant="mini", settings={"share": share}, games=20) as log:
+    with RunLog(
+        folder, method, seed, variant="mini", settings={"share": share, "seed": seed}, games=20
+    ) as log:
         log.measure(Sloppy(1), 0)
         return log.measure(Sloppy(share), 500, loss=np.float32(0.5))
 
@@ -97,3 +99,11 @@ def test_a_difference_is_seldom_found_where_there_is_none_and_found_where_there_
         false.append(p_value < 0.05)
         true.append(difference(one + 0.4, other)[1] < 0.05)
     assert (np.mean(false) < 0.07, np.mean(true) > 0.8) == (True, True)
+
+
+def test_measuring_leaves_the_agents_generator_alone(tmp_path):
+    agent = Sloppy(0.5)
+    agent.seed(3)
+    with RunLog(tmp_path, "m", 0, games=4) as log:
+        log.measure(agent, 1)
+    assert agent.rng.random() == Agent(3).rng.random()

@@ -34,6 +34,7 @@ MINE = """
 
         def act_batch(self, observations, masks):
             import late
+            open("knobs.json").close()
             LOG.append((SPARRING, WORDS))
             return (masks * (2 + self.bias * helper.sign() * late.SIGN)).argmax(axis=1)
 """
@@ -41,6 +42,7 @@ EDITS = {
     "class": lambda module: module("mine", MINE.replace("(2 +", "(2 -")),
     "helper": lambda module: module("helper", "def sign(): return -1"),
     "late import": lambda module: module("late", "SIGN = -1"),
+    "file read in play": lambda module: Path("knobs.json").write_text("2"),
     "data": lambda module: np.save("bias.npy", np.linspace(1, 0, 82)),
 }
 SMALL = TINY | {"steps": 600, "batch_size": 256, "num_envs": 8}
@@ -69,6 +71,7 @@ def mine(module):
     module("helper", "def sign(): return 1")
     module("late", "SIGN = 1")
     np.save("bias.npy", np.linspace(0, 1, 82))
+    Path("knobs.json").write_text("1")
     return "mine:Mine"
 
 
@@ -91,6 +94,7 @@ def test_an_edited_agent_is_refused_and_the_old_one_resumes(command, mine, modul
 def test_whatever_the_agent_depends_on_counts(edit, mine, module):
     before = load_agent(mine).identity()
     evaluate(mine, games=1)
+    sys.modules["mine"].bias = "a global that is only named like an attribute"
     assert load_agent(mine).identity() == before
     EDITS[edit](module)
     assert load_agent(mine).identity() != before

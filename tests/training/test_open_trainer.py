@@ -2,6 +2,7 @@
 
 import csv
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -253,3 +254,43 @@ def test_exploit_takes_an_object_and_does_what_the_command_does(elfer):
     )
     assert (result["against"], result["lower_bound"]) == ("pretrained-v0", True)
     assert json.loads(Path("runs/exploit-1/exploit.json").read_text()) == result
+
+
+class Masked(nn.Module):
+    def __init__(self, bend, width=5):
+        super().__init__()
+        self.bend, self.layers = bend(), nn.Sequential(nn.Linear(1052, width), nn.Linear(width, 83))
+        self.mask = nn.Buffer(torch.tensor(-torch.inf))
+
+    def forward(self, observations):
+        return self.bend(self.layers(observations.float())).split([82, 1], dim=1)
+
+
+def test_each_run_loads_the_network_that_it_was_given(tmp_path):
+    given = {
+        nn.ReLU: lambda: Masked(nn.ReLU),
+        nn.Tanh: lambda: Masked(nn.Tanh),
+        nn.ELU: partial(Masked, nn.ELU),
+    }
+    runs = {
+        bend: train(network=make, out=tmp_path / bend.__name__, **TINY | {"steps": 1})
+        for bend, make in given.items()
+    }
+    for bend, run in runs.items():
+        network = load_agent(f"trusted:{run}").network
+        assert (type(network.bend), network.layers[0].out_features) == (bend, 5)
+
+
+@pytest.mark.parametrize(
+    ("variant", "settings"),
+    [
+        ("ratefix", {"trainer": "mmd"}),
+        ("classic", {"algo": "sb3", "make_network": lambda: Masked(nn.ELU)}),
+    ],
+)
+def test_exploit_takes_the_settings_of_train(variant, settings, tmp_path):
+    sizes = {key: value for key, value in TINY.items() if key != "players"} | {"steps": 1}
+    assert (
+        exploit("random", Rules(2, variant), games=4, out=tmp_path, **sizes, **settings)["games"]
+        == 4
+    )

@@ -89,17 +89,17 @@ def _describe_slot(seen: Bytes, card: int, out: Floats, whole: Floats) -> None:
             own, foreign = own + held, foreign + 1 - held
             needed, wanted = (foreign, wanted) if held else (needed, own)
         if reach:
-            out[SLOT.next_held] += seen[HAND + card + direction] - 0.5
-            out[SLOT.own] += (own - is_held) / 4
-            out[SLOT.needed] += needed / 4
-            out[SLOT.beyond_own] += (foreign - needed) / 4
-            out[SLOT.opens] = max(out[SLOT.opens], (run == 0) / 2)
-            whole[WHOLE.wanted] += wanted / 32
-            whole[WHOLE.own_spare] += is_held * run / 4
-            whole[WHOLE.foreign_spare] += (1 - is_held) * run / 12
-    out[SLOT.held] = is_held - 0.5
-    out[SLOT.needs_any] = (out[SLOT.needed] > 0) / 2
-    out[SLOT.starts_row] = (down > 0 and up > 0) / 2
+            out[SLOT.next_held] += 2 * seen[HAND + card + direction] - 1
+            out[SLOT.own] += (own - is_held) / 2
+            out[SLOT.needed] += needed / 2
+            out[SLOT.beyond_own] += (foreign - needed) / 2
+            out[SLOT.opens] = max(out[SLOT.opens], run == 0)
+            whole[WHOLE.wanted] += wanted / 16
+            whole[WHOLE.own_spare] += is_held * run / 2
+            whole[WHOLE.foreign_spare] += (1 - is_held) * run / 6
+    out[SLOT.held] = 2 * is_held - 1
+    out[SLOT.needs_any] = out[SLOT.needed] > 0
+    out[SLOT.starts_row] = down > 0 and up > 0
     whole[WHOLE.needed] += out[SLOT.needed] / 8
 
 
@@ -108,21 +108,21 @@ def _describe_table(seen: Bytes, whole: Floats) -> None:
     hand, fits = read_plane(seen, HAND), read_plane(seen, FITS)
     left_over = size(hand) - size(in_one_turn(hand, fits, read_plane(seen, TABLE)))
     for seat in range(MAX_PLAYERS):
-        whole[WHOLE.hand_sizes + seat] = seen[HAND_SIZES + seat] / 32
-    whole[WHOLE.pile] = seen[PILE_SIZE] / 32
-    whole[WHOLE.no_pile] = (seen[PILE_SIZE] == 0) / 2
-    whole[WHOLE.has_laid] = seen[HAS_LAID]
-    whole[WHOLE.can_finish] = (left_over == 0) * 1.5
-    whole[WHOLE.left_over] = left_over / 32
-    whole[WHOLE.play_on] = seen[PLAY_ON] / 2
-    whole[WHOLE.lead] = min(max((seen[HAND_SIZES + 1] - seen[HAND_SIZES]) / 8, -1.5), 1.5)
-    whole[WHOLE.choices] = size(hand & fits) / 8
+        whole[WHOLE.hand_sizes + seat] = seen[HAND_SIZES + seat] / 16
+    whole[WHOLE.pile] = seen[PILE_SIZE] / 16
+    whole[WHOLE.no_pile] = seen[PILE_SIZE] == 0
+    whole[WHOLE.has_laid] = 2 * seen[HAS_LAID]
+    whole[WHOLE.can_finish] = (left_over == 0) * 3
+    whole[WHOLE.left_over] = left_over / 16
+    whole[WHOLE.play_on] = seen[PLAY_ON]
+    whole[WHOLE.lead] = min(max((seen[HAND_SIZES + 1] - seen[HAND_SIZES]) / 4, -3), 3)
+    whole[WHOLE.choices] = size(hand & fits) / 4
     own_slots = range(0, min(size(hand & fits), SLOTS) * SLOT.size, SLOT.size)
-    most = 0.25
+    most = 0.5
     for start in own_slots:
         most = max(most, whole[start + SLOT.needed])
     for start in own_slots:
-        whole[start + SLOT.needed_of_most] = whole[start + SLOT.needed] / most
+        whole[start + SLOT.needed_of_most] = 2 * whole[start + SLOT.needed] / most
     whole[WHOLE.most_needed] = most / 2
 
 
@@ -138,11 +138,11 @@ def encode(observations: Bytes, out: Floats, moves: Array) -> None:
         _describe_table(seen, whole)
         must_draw = whole[WHOLE.choices] == 0 and seen[PILE_SIZE] > 0 and not seen[HAS_LAID]
         moves[game, 0] = DRAW if must_draw else END_TURN
-        for column in range(WHOLE.size):  # only the strangest deal of `free_start` gets near it
+        for column in range(WHOLE.size):
             whole[column] = min(whole[column], BOUND)
 
 
 def is_as_encoded(observations: Array) -> bool:
     """False for a batch that has been scaled or normalised since."""
-    cards = observations[:, WHOLE.hand_sizes : WHOLE.pile] * 32
+    cards = observations[:, WHOLE.hand_sizes : WHOLE.pile] * 16
     return bool((cards % 1 == 0).all() and cards[:, :2].any(axis=1).all())
