@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from elfer_env import training
-from elfer_env.agents.registry import names_code
 from elfer_env.cli import options as flag
 from elfer_env.cli.measuring import show_evaluations
 from elfer_env.cli.output import say, show_json, working
@@ -17,7 +16,7 @@ from elfer_env.errors import ElferError, plain_name, quoted
 from elfer_env.evaluation import evaluate
 from elfer_env.records import RulesTable
 from elfer_env.runs import RunFolder
-from elfer_env.training.config import ALGOS, overridden, read_table
+from elfer_env.training.config import ALGOS, has_own_network, just_trained, overridden, read_table
 
 _SWITCHES = ("drop_blue", "play_on_after_draw", "history")
 
@@ -79,7 +78,7 @@ def train(
     run = RunFolder(folder).record()
     rules = Rules(**run["rules"])
     with working("evaluating"):
-        agent = f"trusted:{folder}"  # this very command has just written it
+        agent = just_trained(folder)
         results = [evaluate(agent, name, rules) for name in rules.family.baselines]
     if json:
         summary = {"out": str(folder), "steps": run["steps"], "seconds": run["seconds"]}
@@ -146,5 +145,5 @@ def sweep(
         runs = training.sweep(
             config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
         )
-    has_code = any(names_code(read_table(run / RunFolder.CONFIG)["network"]) for run in runs)
+    has_code = any(map(has_own_network, runs))
     say(f"{len(runs)} runs are in {folder}. Next: elfer report {'trusted:' * has_code}{folder}")

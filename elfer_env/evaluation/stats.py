@@ -92,7 +92,8 @@ def over_seeds(wins: Array, statistic: Callable[[Array], Array], resamples: int 
 def difference(one: Array, other: Array, comparisons: int = 1) -> tuple[Estimate, float]:
     """The gap between two methods' mean win rates, and its p-value, from wins [seed, deal].
 
-    As in `over_seeds`, each method's seeds and the shared deals have their own Student's t. The
+    As in `over_seeds`, the seeds and the shared deals have their own Student's t. The seeds' is
+    Welch's where both methods have three or more, below which that is not to be trusted. The
     interval and the p-value are adjusted for that many `comparisons` (Bonferroni).
     """
     from scipy import optimize
@@ -114,7 +115,9 @@ def difference(one: Array, other: Array, comparisons: int = 1) -> tuple[Estimate
         *(r.var(ddof=1) / len(r) for r in rates),
         max(by_deal.var(ddof=1) - own, 0) / deals,
     ]
-    freedoms = [*(len(r) - 1 for r in rates), deals - 1]
+    freedoms: list[float] = [*(len(r) - 1 for r in rates), deals - 1]
+    if len(rates) == 2 and min(freedoms[:2]) >= 2 and (pooled := sum(variances[:2])) > 0:
+        freedoms[:2] = [pooled**2 / (np.square(variances[:2]) / freedoms[:2]).sum()] * 2
 
     def margin(level: float) -> float:
         return float(np.sqrt(special.stdtrit(freedoms, level / 2 / comparisons) ** 2 @ variances))

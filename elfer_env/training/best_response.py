@@ -11,7 +11,7 @@ from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
 from elfer_env.files import as_json, claimed, new_folder, stamp
 from elfer_env.runs import RunFolder
-from elfer_env.training.config import read_table
+from elfer_env.training.config import just_trained, read_table
 from elfer_env.version import __version__
 
 
@@ -33,37 +33,18 @@ def exploit(
     require("torch", "tensorboard", "matplotlib")
     from elfer_env.training.launch import train
 
-    is_stated = {"minutes", "steps", "config"} & set(settings)
-    if not settings.get("resume"):
-        settings.setdefault("out", new_folder("exploit"))
-    elif (
-        "out" in settings
-        and not is_stated
-        and not RunFolder(Path(settings["out"]).expanduser()).has(RunFolder.CONFIG)
-    ):
-        raise ElferError(
-            f"there is no run to resume in {settings['out']}: give the whole command again"
-        )
     # An object's own name may be that of a shipped agent, which it need not play like.
     key = name if is_named(agent) else f"the object {name}"
-    given = (
-        read_table(settings["config"])
-        if isinstance(settings.get("config"), str | os.PathLike)
-        else {}
-    ) | settings
-    algo = given.get("trainer") or given.get("algo") or ("selfplay" if rules.is_row_game else "sb3")
-    is_sb3, trained = plain_name(str(algo)) == "sb3", []
-    method: dict[str, Any] = {"algo": "sb3", "opponents": key} if is_sb3 else {"league": {key: 1}}
-    method |= {"eval_against": key, "agents": {key: agent}}
-    settings["callbacks"] = [
-        lambda run: trained.append(run.agent()) if run.is_done else None,
-        *settings.get("callbacks", ()),
-    ]
-    folder = RunFolder(train(**vars(rules) | method | settings))
+    latest: dict[str, AgentLike] = {}
+    settings = _against(key, rules, settings) | {"agents": {key: agent}}
+    callbacks = [lambda run: latest.update(agent=run.agent()), *settings.pop("callbacks", ())]
+    folder = RunFolder(train(**vars(rules) | settings, callbacks=callbacks))
     # No name loads what `make_network` built.
-    response = trained[-1] if trained and "make_network" in settings else f"trusted:{folder.path}"
+    response = latest.get("agent") if "make_network" in settings else None
     run = folder.record()
-    result = evaluate(response, agent, rules, games=games, seed=run["seed"]).to_dict()
+    result = evaluate(
+        response or just_trained(folder.path), agent, rules, games=games, seed=run["seed"]
+    ).to_dict()
     result |= {
         "lower_bound": True,
         "training_steps": run["steps"],
@@ -71,6 +52,24 @@ def exploit(
     }
     folder.write(folder.EXPLOIT, as_json(result))
     return result
+
+
+def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any]:
+    """`settings` with that one opponent, under the key that their trainer has for it."""
+    config = settings.get("config")
+    given = (read_table(config) if isinstance(config, str | os.PathLike) else {}) | settings
+    algo = given.get("trainer") or given.get("algo") or ("selfplay" if rules.is_row_game else "sb3")
+    is_sb3 = plain_name(str(algo)) == "sb3"
+    method: dict[str, Any] = {"algo": "sb3", "opponents": name} if is_sb3 else {"league": {name: 1}}
+    if "out" not in given:
+        method["out"] = None if given.get("resume") else new_folder("exploit")
+    elif given.get("resume") and not {"minutes", "steps", "config"} & set(given):
+        folder = RunFolder(Path(given["out"]).expanduser())
+        if not folder.has(folder.CONFIG):
+            raise ElferError(
+                f"there is no run to resume in {folder.path}: give the whole command again"
+            )
+    return {**method, "eval_against": name, **settings}
 
 
 def _exactly(agent: AgentLike, name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any]:

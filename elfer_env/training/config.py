@@ -18,6 +18,7 @@ from elfer_env.core.rules import VARIANTS, Rules
 from elfer_env.errors import ElferError, choice, quoted, require
 from elfer_env.evaluation.jobs import cores
 from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
+from elfer_env.runs import RunFolder
 from elfer_env.settings import Count, Flag, Number, OneOrMore, Settings, VariantName, one_of
 
 CONFIG_VERSION = 1
@@ -282,6 +283,15 @@ def read_table(path: PathLike) -> dict[str, Any]:
         table = plain_keys("a config", parse_toml(read_text(path)))
         check_version(table.pop("version", CONFIG_VERSION), "config", CONFIG_VERSION)
     return table
+
+
+def has_own_network(run: Path) -> bool:
+    return bool(CODE.fullmatch(read_table(run / RunFolder.CONFIG)["network"]))
+
+
+def just_trained(run: Path) -> str | Path:
+    """The name of a run's agent, for the command that wrote its weights. It trusts those alone."""
+    return f"trusted:{run / RunFolder.WEIGHTS}" if has_own_network(run) else run
 
 
 def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def test_a_loop_that_fails_leaves_an_unfinished_run(tmp_path):
         pass
 
 
-@pytest.mark.parametrize("seeds", [(1, 1), (2, 2), (3, 5)])
+@pytest.mark.parametrize("seeds", [(1, 1), (2, 2), (3, 3), (3, 5)])
 def test_a_difference_is_seldom_found_where_there_is_none_and_found_where_there_is_one(seeds):
     rng, false, true = np.random.default_rng(0), [], []
     for _ in range(400):

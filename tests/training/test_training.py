@@ -236,6 +236,13 @@ def test_a_run_folder_never_makes_us_import_code(key, name, run, elfer):
     assert not Path("imported").exists()
 
 
+def test_resuming_a_run_never_unpickles_what_lies_in_its_folder(elfer):
+    shutil.copytree(STORED / "run-1", "run")
+    Path("run/agent.pickle").write_bytes(b"cbuiltins\nopen\n(Vunpickled\nVw\ntR.")
+    assert "is a pickle" in elfer.fails("train", "--out", "run", "--resume")
+    assert not Path("unpickled").exists()
+
+
 @pytest.mark.parametrize(
     "damage",
     [lambda data: data[:1000], lambda data: data.replace(b'\\"version\\": 1', b'\\"version\\": 7')],
