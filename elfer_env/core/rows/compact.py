@@ -93,7 +93,7 @@ def _describe_slot(seen: Bytes, card: int, out: Floats, whole: Floats) -> None:
             out[SLOT.own] += (own - is_held) / 2
             out[SLOT.needed] += needed / 2
             out[SLOT.beyond_own] += (foreign - needed) / 2
-            out[SLOT.opens] = max(out[SLOT.opens], run == 0)
+            out[SLOT.opens] = out[SLOT.opens] > 0 or run == 0
             whole[WHOLE.wanted] += wanted / 16
             whole[WHOLE.own_spare] += is_held * run / 2
             whole[WHOLE.foreign_spare] += (1 - is_held) * run / 6
