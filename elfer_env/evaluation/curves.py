@@ -1,6 +1,7 @@
 """Learning curves, drawn from the records of runs."""
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,9 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
         lines += axes.plot(steps / 1e6, 100 * rate, marker="o" * (len(steps) == 1))
         axes.fill_between(steps / 1e6, 100 * low, 100 * high, alpha=0.2, linewidth=0)
         titles |= {(r["rules"]["variant"], r["rules"]["players"], r["eval_against"]) for r in runs}
-    labels = [literal(f"{k} ({len(v)} seeds)" if len(v) > 1 else k) for k, v in groups.items()]
+    names = (f"{k} ({len(v)} seeds)" if len(v) > 1 else k for k, v in groups.items())
+    # A legend wider than the figure would squeeze the axes to nothing.
+    labels = [literal(textwrap.fill(name, 60)) for name in names]
     if len(titles) == 1:
         variant, players, against = titles.pop()
         axes.set_title(literal(f"{variant}, {players} players, against {against}"))

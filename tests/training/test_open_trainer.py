@@ -91,6 +91,7 @@ class Counter(nn.Module):
         return self.logits.expand(len(memory), -1), 0 * memory, memory[:, 0], memory
 
 
+@pytest.mark.filterwarnings("error:constrained_layout")  # its long name fits the curve's legend
 def test_a_memory_follows_its_seat_through_a_round_and_its_gradient_through_unroll_steps(tmp_path):
     spans = set()
 
