@@ -167,18 +167,15 @@ class RunLog:
         if self._stack is None:
             raise ElferError("use a RunLog in a with block")
         points, own = self._curve.points, as_metrics(metrics)
-        if points and whole_number("steps", steps) <= points[-1]["steps"]:
+        decisions = whole_number("steps", steps)
+        if points and decisions <= points[-1]["steps"]:
             raise ElferError(f"steps must rise, and {quoted(steps)} follows {points[-1]['steps']}")
-        progress = {
-            "steps": whole_number("steps", steps),
-            "seconds": time.monotonic() - self._started,
-        }
+        progress = {"steps": decisions, "seconds": time.monotonic() - self._started}
         began, agent = time.monotonic(), load_agent(agent)
         with blaming(f"pickling {agent.name}"):
             packed = pack_agent(agent)
-        scores = self._curve.measure(
-            copy.deepcopy(agent), progress
-        )  # an evaluation reseeds its agent
+        # A copy, because an evaluation reseeds its agent.
+        scores = self._curve.measure(copy.deepcopy(agent), progress)
         points[-1] |= own
         self._summary |= progress
         self._folder.write(self._folder.AGENT, packed)
