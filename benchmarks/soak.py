@@ -29,7 +29,7 @@ from elfer_env.core.rows.observation import (
     PLAYERS,
     TABLE,
 )
-from elfer_env.core.rules import VARIANTS
+from elfer_env.core.variants import VARIANTS
 
 from pages import peak_megabytes
 

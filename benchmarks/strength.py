@@ -6,7 +6,6 @@ import numpy as np
 import typer
 
 from elfer_env import BatchEnv, Rules, evaluate, load_agent
-from elfer_env.evaluation.exact import cfr_exploitability, exact_exploitability
 
 from pages import machine, publish, table
 
@@ -93,18 +92,6 @@ def thinking(write: bool = False):
         f"{table(('ms a decision', '2 players', '4 players'), rows)}\n\nMeasured on: {machine()}."
     )
     publish("agents/search.md", "thinking", text, write)
-
-
-@app.command()
-def mini(self_play: str = "runs/mini", iterations: int = 15, write: bool = False):
-    """`self_play` is the run of configs/mini.toml."""
-    gains = {f"`{name}`": exact_exploitability(name) for name in ("random", "greedy", "blocker")}
-    gains["self-play PPO, likeliest action"] = exact_exploitability(self_play)
-    gains["self-play PPO, sampled"] = exact_exploitability(load_agent(self_play, temperature=1))
-    gains[f"CFR+, {iterations} iterations"] = cfr_exploitability(iterations)
-    rows = [(name, f"{gain:.5f}", f"{(1 + gain) / 2:.3%}") for name, gain in gains.items()]
-    header = ("policy", "exploitability", "a best response wins")
-    publish("docs/benchmark.md", "mini", table(header, rows), write)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats
-from elfer_env.core.encoding import Compact, Encoder
+from elfer_env.core.encoding import Compact, compacted
 from elfer_env.core.illegal import as_actions
 from elfer_env.core.layout import as_bytes
-from elfer_env.core.rules import Rules, family_of, variants_of
+from elfer_env.core.rules import Rules, family_of
+from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, IllegalActionError, whole_number
 
 __all__ = ["action_from_v0", "action_to_v0", "encode"]
@@ -29,7 +30,10 @@ def _compacted(observation: Any) -> tuple[Compact, int]:
         Rules(players, names[whole_number("the variant", place, 0, len(names) - 1)])
         for players, place in {*zip(parts["players"].tolist(), places.tolist(), strict=True)}
     ]
-    return Encoder("compact", tables).compacted(seen), max(rules.actions for rules in tables)
+    # A deck of one's own may offer more cards at once than its variant has actions for.
+    offered = (parts["hand"] & parts["fits"]).sum(axis=1).max() if "fits" in parts else 0
+    actions = max(1 + int(offered), *map(family.compact_actions, tables))
+    return compacted(family, seen, actions), max(rules.actions for rules in tables)
 
 
 def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:

@@ -22,7 +22,7 @@ from elfer_env.files import (
     stamp,
     write_atomically,
 )
-from elfer_env.settings import Count, Flag, Settings, VariantName
+from elfer_env.settings import Count, Flag, Numbers, Settings, VariantName
 
 RECORD_VERSION = 1
 
@@ -34,10 +34,13 @@ class RulesTable(Settings):
     variant: VariantName = "classic"
     drop_blue: Flag | None = None
     play_on_after_draw: Flag = False
+    colours: Count | None = None
+    numbers: Numbers | None = None
+    hand_size: Count | None = None
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.players, self.variant, self.drop_blue, self.play_on_after_draw)
+        return Rules(**self.model_dump(include={*RulesTable.model_fields}))
 
 
 class _Round(Settings):

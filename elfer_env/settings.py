@@ -7,7 +7,8 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from elfer_env.core.rules import variant_name
+from elfer_env.core.decks import number_span
+from elfer_env.core.variants import variant_name
 from elfer_env.errors import ElferError, choice, quoted, unknown
 from elfer_env.files import plain_keys
 
@@ -38,6 +39,10 @@ def one_of(what: str, names: Iterable[str]) -> pydantic.BeforeValidator:
     return pydantic.BeforeValidator(lambda value: choice(what, value, names))
 
 
+def _numbers(value: Any) -> tuple[int, int]:
+    return number_span([*map(parse_count, value)] if isinstance(value, list) else value)
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -46,6 +51,7 @@ Count = Annotated[int, pydantic.BeforeValidator(parse_count)]
 Number = Annotated[float, pydantic.BeforeValidator(_number)]
 Flag = Annotated[bool, pydantic.BeforeValidator(_trimmed)]
 VariantName = Annotated[str, pydantic.BeforeValidator(variant_name)]
+Numbers = Annotated[tuple[int, int], pydantic.BeforeValidator(_numbers)]
 #: Lets one value stand for a list of one.
 OneOrMore = pydantic.BeforeValidator(_listed)
 

@@ -2,6 +2,8 @@ import random
 from pathlib import Path
 
 import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
 
 from elfer_env import Game, Rules, parse_card
 
@@ -36,6 +38,29 @@ TINY = {
     "eval_points": 2,
     "threads": 1,
 }
+
+
+@st.composite
+def decks(draw, players=None, most_cards=80):
+    """The arguments of `Rules` for any playable deck with at most that many cards to deal."""
+    starts = {"classic": [11], "mini": [11], "number_change": [10, 11, 12], "junior": [1, 11]}
+    variant = draw(st.sampled_from([*starts, "free_start"]))
+    players = 2 if variant == "mini" else players or draw(st.integers(2, 6))
+    colours = draw(st.integers(1, min(4, most_cards // 3)))
+    longest = min(20, most_cards // colours + (variant == "junior"))
+    length = longest - draw(st.integers(0, longest - 1))  # so that long rows are the simple case
+    start = draw(st.sampled_from(starts.get(variant, range(1, 21))))
+    low = draw(st.integers(max(1, start - length + 1), min(start, 21 - length)))
+    laid_out = sum(low <= number < low + length for number in (1, 11)) * (variant == "junior")
+    assume((most := colours * (length - laid_out) // players) > 0)
+    return {
+        "players": players,
+        "variant": variant,
+        "play_on_after_draw": draw(st.booleans()),
+        "colours": colours,
+        "numbers": (low, low + length - 1),
+        "hand_size": draw(st.integers(1, most).map(lambda size: (size + most // 2) % most + 1)),
+    }
 
 
 def flags(settings):

@@ -12,11 +12,12 @@ def number_of(a_card):
 
 
 class RowGame:
-    def __init__(self, variant, play_on, hands, pile, first):
+    def __init__(self, variant, play_on, hands, pile, first, deck=None):
         self.variant, self.play_on = variant, play_on
         self.hands = [{card(each) for each in hand} for hand in hands]
         self.pile = [card(each) for each in pile]
         self.table = {(c, n) for c in range(4) for n in (1, 11)} if variant == "junior" else set()
+        self.table &= deck or self.table
         self.deck = self.table.union(self.pile, *self.hands)
         self.opening = self.winner = self.first_card = None
         if variant in ("classic", "mini"):

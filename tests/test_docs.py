@@ -84,6 +84,8 @@ def test_links_lead_somewhere():
         ("soak.py --games 1 --passes 1 --bounds-checked 0", "games under 53 rules"),
         ("facts.py --games 24", "opener wins"),
         ("stock.py floors --games 6", "counter"),
+        ("exact.py guesses --games 2", "gain, in tricks"),
+        ("bridge.py speed --seconds 0.05", "information states"),
         ("strength.py variants --games 12", "free_start"),
     ],
 )

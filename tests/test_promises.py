@@ -23,12 +23,21 @@ from elfer_env.training.config import ALGOS
 
 from helpers import ROOT, STORED
 
-PACKAGES = ["", ".agents", ".evaluation", ".training", ".solo", ".render", ".compact"]
+PACKAGES = [
+    "",
+    ".agents",
+    ".evaluation",
+    ".training",
+    ".solo",
+    ".render",
+    ".compact",
+    ".evaluation.exact",
+]
 OTHERS = {
     ".solo.sb3": ["ElferVecEnv"],
-    ".openspiel": ["load_game"],
+    ".openspiel": ["load_game", "state_of"],
+    ".agents.openspiel": ["as_policy"],
     ".agents.pretrained": ["PretrainedAgent"],
-    ".evaluation.exact": ["exact_exploitability", "cfr_exploitability"],
     ".play.web": ["create_app"],
 }
 

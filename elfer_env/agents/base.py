@@ -13,8 +13,9 @@ from elfer_env.core.family import Family
 from elfer_env.core.history import Moves
 from elfer_env.core.illegal import as_action
 from elfer_env.core.layout import as_bytes
-from elfer_env.core.rules import ROW_GAMES, VARIANTS, Rules, family_of, variants_of
+from elfer_env.core.rules import Rules, family_of
 from elfer_env.core.state import NO_ACTION
+from elfer_env.core.variants import ROW_GAMES, VARIANTS, variants_of
 from elfer_env.errors import ElferError, quoted
 
 #: Follows the name of an agent that sees hidden cards, wherever it is listed.
@@ -163,6 +164,19 @@ class RecurrentAgent(Agent):
             actions[game] = as_action(action)
         return actions, after
 
+    def step_chances(
+        self,
+        observations: Bytes,
+        action_masks: Bytes,
+        memories: Sequence[Any],
+        moves: Sequence[Moves] = (),
+    ) -> tuple[Array, Sequence[Any]] | None:
+        """Like `step_batch`, with probabilities [game, action], or None if the agent cannot say.
+
+        It leaves `memories` as they are, and the new ones hold whichever action is then played.
+        """
+        return None
+
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> NoReturn:
         raise ElferError(f"{self.name} has a memory: call step(observation, memory), not act")
 
@@ -188,7 +202,7 @@ def reseed(agent: Any, seed: int | None) -> None:
 
 def certainly(actions: Ints, masks: Bytes) -> Array:
     """The `action_chances` of an agent that leaves nothing to chance."""
-    return np.eye(masks.shape[1])[actions]
+    return np.equal.outer(actions, np.arange(masks.shape[1])).astype(np.float64)
 
 
 def as_batch(observation: Mapping[str, Any]) -> tuple[Bytes, Bytes]:

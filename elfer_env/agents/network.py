@@ -101,11 +101,14 @@ class PolicyAgent(CompiledAgent):
         logits, values = self._checked_forward(observations, masks)
         return _softmax(logits, masks), values
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         if self.temperature == 0:
             return certainly(self.act_batch(observations, action_masks), action_masks)
         observations, masks = self.checked(observations, action_masks)
-        return _softmax(self._checked_forward(observations, masks)[0] / self.temperature, masks)
+        return self._chances(self.forward(observations)[0], masks)
+
+    def _chances(self, logits: Floats, masks: Bytes) -> Array:
+        return _softmax(checked_logits(self.name, logits, masks) / self.temperature, masks)
 
     def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         return self.evaluate_batch(observations, action_masks)[0]

@@ -11,7 +11,8 @@ from elfer_env.agents.weights import Weights
 from elfer_env.core.arrays import Bytes, Floats
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.rows.observation import PLAYERS, VARIANT
-from elfer_env.core.rules import ROW_GAMES, Rules
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import ROW_GAMES
 from elfer_env.errors import choice
 
 _FOLDER = Path(__file__).parent / "shipped"

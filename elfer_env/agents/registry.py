@@ -17,6 +17,7 @@ from elfer_env.agents.code import CODE, imported
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search import ClairvoyantAgent, ISMCTSAgent, MonteCarloAgent
+from elfer_env.agents.solved import EquilibriumAgent
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.chance import checked_seed
 from elfer_env.core.rules import Rules
@@ -24,6 +25,7 @@ from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
 SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent)}
+SOLVED = {EquilibriumAgent.name: EquilibriumAgent}
 
 
 @dataclass
@@ -65,7 +67,7 @@ def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
     from elfer_env.agents import pretrained
 
-    others = map(plain_name, (*SCRIPTED, *pretrained.NAMES))
+    others = map(plain_name, (*SCRIPTED, *SOLVED, *pretrained.NAMES))
     return plain_name(name.partition(":")[0]) in SEARCH or plain_name(name) in others
 
 
@@ -82,7 +84,7 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Age
         agent: A name from `elfer agents` (`blocker`, `pretrained`, `ismcts:2000`), a run folder, a
             weights file, `module:Class`, or `trusted:PATH` for a file that can run code: an SB3
             zip, or a run with a network or agent of your own. An object with `act` or `act_batch`
-            is taken as it is, and an SB3 model as it is now.
+            is taken as it is, and so is an OpenSpiel policy. An SB3 model is taken as it is now.
         seed: For the agent's own random generator. An object keeps its own if none is given.
         options: For its constructor, such as `temperature=1` for a network.
     """
@@ -124,8 +126,8 @@ def agent_factory(agent: AgentLike) -> Factory:
 def _from_name(text: str) -> Callable[..., Agent]:
     head, colon, tail = text.partition(":")
     name = plain_name(head)
-    if name in SCRIPTED and not colon:
-        return SCRIPTED[name]
+    if name in SCRIPTED | SOLVED and not colon:
+        return (SCRIPTED | SOLVED)[name]
     if name in SEARCH:
         return partial(SEARCH[name].named, tail if colon else None)
     if name == "trusted" and colon:
@@ -145,7 +147,7 @@ def _from_name(text: str) -> Callable[..., Agent]:
         return _from_path(Path(path))
     if re.search(r"[/\\.]", text):
         raise ElferError(f"there is no run folder or weights file {quoted(text)}")
-    raise unknown("agent", text, [*SCRIPTED, *SEARCH, *pretrained.NEWEST])
+    raise unknown("agent", text, [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.NEWEST])
 
 
 def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
@@ -195,11 +197,16 @@ def _reseeded_copy(agent: Agent, *, seed: int) -> Agent:
 def _adopted(agent: Any) -> Agent:
     if isinstance(agent, Agent):
         return agent
+    has_act = hasattr(agent, "act") or hasattr(agent, "act_batch")
     if any(each.__name__ == "BaseAlgorithm" for each in type(agent).__mro__):
         from elfer_env.agents import sb3
 
         return sb3.from_model(agent)
-    if isinstance(agent, type) or not (hasattr(agent, "act") or hasattr(agent, "act_batch")):
+    if not isinstance(agent, type) and hasattr(agent, "action_probabilities") and not has_act:
+        from elfer_env.agents.openspiel import OpenSpielAgent
+
+        return OpenSpielAgent(agent)
+    if isinstance(agent, type) or not has_act:
         raise ElferError(
             f"{quoted(agent)} is no agent: give a name, a path, an instance with an act method, "
             "or TorchAgent(module)"

@@ -20,8 +20,9 @@ from torch import Tensor, nn
 from elfer_env.agents.torch_agent import TorchAgent
 from elfer_env.agents.torch_policy import global_generators_kept
 from elfer_env.core.family import Family
-from elfer_env.core.rules import FAMILIES, variants_of
+from elfer_env.core.rules import FAMILIES
 from elfer_env.core.state import BOUND
+from elfer_env.core.variants import variants_of
 
 
 class _Network(nn.Module):

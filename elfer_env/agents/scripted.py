@@ -13,8 +13,8 @@ from elfer_env.core.jit import inlined, jit
 from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
 from elfer_env.core.rows.observation import DECK, FITS, HAND, HAS_LAID, TABLE
-from elfer_env.core.rules import VARIANTS
 from elfer_env.core.state import NO_ACTION
+from elfer_env.core.variants import VARIANTS
 
 
 @inlined
@@ -160,3 +160,6 @@ class CounterAgent(Agent):
         mean = unseen @ (np.arange(CARDS) % NUMBERS + 1) / unseen.sum(axis=1)
         totals: Ints = np.floor(mean * observations[:, ratefix.PLAYERS] + 0.5).astype(np.int64)
         return totals
+
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+        return certainly(self.act_batch(observations, action_masks), action_masks)

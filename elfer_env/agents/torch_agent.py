@@ -8,17 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elfer_env.agents.base import RecurrentAgent
+from elfer_env.agents.base import RecurrentAgent, certainly
 from elfer_env.agents.network import PolicyAgent
 from elfer_env.agents.torch_policy import Policy, as_array, evaluating
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.layout import as_bytes
-from elfer_env.core.rules import FAMILIES, VARIANTS
+from elfer_env.core.rules import FAMILIES
+from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError
 
 
 def _floats(tensor: Tensor) -> Floats:
     return np.ascontiguousarray(as_array(tensor), np.float32)
+
+
+def _stacked(memories: Sequence[Tensor | None]) -> Tensor | None:
+    if (known := next((memory for memory in memories if memory is not None), None)) is None:
+        return None
+    zeros = torch.zeros_like(known)
+    return torch.stack([zeros if memory is None else memory for memory in memories])
 
 
 class TorchAgent(PolicyAgent):
@@ -97,6 +105,11 @@ class TorchAgent(PolicyAgent):
             return actions
         return super().act_batch(observations, action_masks)
 
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        if self._ignores_mask and self.temperature:  # the logits leave out the illegal choices
+            return None
+        return super().action_chances(observations, action_masks)
+
     def _is_compact(self, observations: Any) -> bool:
         """Whether a compact env has already encoded them, and wants its own actions back."""
         shapes = [(family.compact.WHOLE.size,) for family in FAMILIES] * self._policy.is_compact
@@ -127,16 +140,25 @@ class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
     def step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Ints, Sequence[Any]]:
-        known = next((memory for memory in memories if memory is not None), None)
-        before = None
-        if known is not None:
-            zeros = torch.zeros_like(known)
-            before = torch.stack([zeros if memory is None else memory for memory in memories])
-        actions, after = self._act(observations, action_masks, before)
+        actions, after = self._act(observations, action_masks, _stacked(memories))
         return actions, after.unbind()
+
+    def step_chances(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
+    ) -> tuple[Array, Sequence[Any]] | None:
+        if self.temperature == 0:
+            actions, after = self.step_batch(observations, action_masks, memories)
+            return certainly(actions, action_masks), after
+        if self._ignores_mask:
+            return None
+        observations, masks = self.checked(observations, action_masks)
+        self._policy.network = self.network
+        with evaluating(self.network):
+            outputs = self._policy(observations, _stacked(memories))
+        return self._chances(_floats(outputs.logits), masks), outputs.memory.unbind()
 
     def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         """Without its memory it has no opinion."""
         return None
 
-    action_chances = win_chances = preferences  # type: ignore[assignment]
+    action_chances = win_chances = preferences

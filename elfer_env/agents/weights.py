@@ -14,7 +14,8 @@ from elfer_env.agents.kinds import KINDS
 from elfer_env.agents.kinds.base import Kind
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.jit import jit
-from elfer_env.core.rules import Rules, variants_of
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, choice
 from elfer_env.files import (
     MAX_STORED_BYTES,

@@ -12,7 +12,7 @@ import typer
 from elfer_env import evaluation
 from elfer_env.agents import pretrained
 from elfer_env.agents.base import PEEKS
-from elfer_env.agents.registry import SCRIPTED, SEARCH, load_agent
+from elfer_env.agents.registry import SCRIPTED, SEARCH, SOLVED, load_agent
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, show_json, show_table, working
 from elfer_env.core.rules import Rules
@@ -61,6 +61,9 @@ def evaluate(
     variant: flag.Variant = "classic",
     drop_blue: flag.DropBlue = None,
     play_on_after_draw: flag.PlayOn = False,
+    colours: flag.Colours = None,
+    numbers: flag.Numbers = None,
+    hand_size: flag.HandSize = None,
     games: Annotated[int, flag.count("Rounded up to whole deals.")] = 10_000,
     rounds: Annotated[int, flag.count("Make each game a match of this many rounds.")] = 1,
     seed: flag.Seed = 0,
@@ -73,7 +76,7 @@ def evaluate(
     """Play an agent from every seat of each deal against its opponents."""
     if players is None and against and len(against) > 1:
         players = len(against) + 1
-    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
     with working("playing") as update:
         try:
             result = evaluation.evaluate(
@@ -98,6 +101,9 @@ def tournament(
     variant: flag.Variant = "classic",
     drop_blue: flag.DropBlue = None,
     play_on_after_draw: flag.PlayOn = False,
+    colours: flag.Colours = None,
+    numbers: flag.Numbers = None,
+    hand_size: flag.HandSize = None,
     games: Annotated[int, flag.count("For each pairing, and for the mixed tables.")] = 2000,
     seed: flag.Seed = 0,
     illegal: flag.Illegal = "raise",
@@ -108,7 +114,7 @@ def tournament(
     json: flag.Json = False,
 ) -> None:
     """Play every agent against every other, and at mixed tables."""
-    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
     folder = flag.output_folder(out, resume, "tournament")
     with working("playing") as update:
         results = evaluation.tournament(
@@ -183,6 +189,9 @@ def report(
     ],
     players: Annotated[list[int] | None, flag.count("Only this table; may be repeated.")] = None,
     variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
+    colours: flag.Colours = None,
+    numbers: flag.Numbers = None,
+    hand_size: flag.HandSize = None,
     games: Annotated[int, flag.count("For each cell; another number is marked.")] = reports.GAMES,
     search_games: Annotated[int | None, flag.count("The same, for search agents.")] = None,
     illegal: flag.Illegal = "raise",
@@ -200,6 +209,9 @@ def report(
             folder,
             players=players or (),
             variant=variant,
+            colours=colours,
+            numbers=numbers,
+            hand_size=hand_size,
             games=games,
             search_games=search_games,
             illegal=illegal,
@@ -220,7 +232,7 @@ def report(
 def agents(json: flag.Json = False) -> None:
     """List the agents that come with the package."""
     listed = []
-    for name in [*SCRIPTED, *SEARCH, *pretrained.NEWEST]:
+    for name in [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.NEWEST]:
         agent = load_agent(name)
         about = pretrained.ABOUT.get(name) or inspect.getdoc(agent)
         listed.append(

@@ -34,6 +34,11 @@ Variant = Annotated[
 ]
 DropBlue = Annotated[bool | None, switch("--drop-blue/--no-drop-blue", "Two players omit blue.")]
 PlayOn = Annotated[bool, switch("--play-on-after-draw", "Whoever lays a drawn card may go on.")]
+Colours = Annotated[int | None, count("A deck of your own: the first 1 to 4 colours.")]
+Numbers = Annotated[
+    str | None, typer.Option(metavar="LOW-HIGH", help="Its lowest and highest number.")
+]
+HandSize = Annotated[int | None, count("Cards dealt to each seat.")]
 Seed = Annotated[int, count("Fixes the deals and the agents' random choices.")]
 Illegal = Annotated[
     str, typer.Option(help="raise stops at an illegal move; substitute plays a legal one.")

@@ -55,6 +55,9 @@ def play(
     variant: flag.Variant = "classic",
     drop_blue: flag.DropBlue = None,
     play_on_after_draw: flag.PlayOn = False,
+    colours: flag.Colours = None,
+    numbers: flag.Numbers = None,
+    hand_size: flag.HandSize = None,
     rounds: Annotated[int, flag.count("Rounds in the match.")] = 1,
     seed: Annotated[int | None, flag.count("Fixes the deals.")] = None,
     seat: Annotated[int | None, flag.count("Your seat; by default 0.")] = None,
@@ -72,12 +75,13 @@ def play(
         or seed is not None
         or drop_blue is not None
         or play_on_after_draw
+        or (colours, numbers, hand_size) != (None, None, None)
         or (variant, rounds) != ("classic", 1)
     ):
         raise ElferError("--resume takes the rules, the rounds and the deals from the record")
     if players is None and against and len(against) > 1 and not web:
         players = len(against) + 1
-    rules = Rules(players, variant, drop_blue, play_on_after_draw)
+    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
     match = Match(rules, rounds, seed)
     if web:
         if record or resume or adviser or seat:

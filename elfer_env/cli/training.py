@@ -11,6 +11,7 @@ from elfer_env import training
 from elfer_env.cli import options as flag
 from elfer_env.cli.measuring import show_evaluations
 from elfer_env.cli.output import say, show_json, working
+from elfer_env.core.decks import deck_options
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted
 from elfer_env.evaluation import evaluate
@@ -18,7 +19,8 @@ from elfer_env.records import RulesTable
 from elfer_env.runs import RunFolder
 from elfer_env.training.config import ALGOS, has_own_network, just_trained, overridden, read_table
 
-_SWITCHES = ("drop_blue", "play_on_after_draw", "history")
+_SWITCHES = ("drop_blue", "play_on_after_draw", "history", "eval_exact")
+_SAMPLED = "The agent does not state its probabilities, so they were sampled, which errs upward."
 
 
 def _with_settings_as_flags(command: Any) -> Any:
@@ -94,6 +96,13 @@ def exploit(
     variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
     drop_blue: flag.DropBlue = None,
     play_on_after_draw: flag.PlayOn = False,
+    colours: flag.Colours = None,
+    numbers: flag.Numbers = None,
+    hand_size: flag.HandSize = None,
+    exact: Annotated[
+        bool | None, flag.switch("--exact/--no-exact", "Train nothing; the default on small decks.")
+    ] = None,
+    illegal: flag.Illegal = "raise",
     minutes: Annotated[str | None, typer.Option(help="Training budget; by default 2.")] = None,
     steps: Annotated[int | None, flag.count("Training budget in decisions.")] = None,
     config: Annotated[Path | None, typer.Option(help="Training settings, as TOML.")] = None,
@@ -104,34 +113,67 @@ def exploit(
     resume: flag.Resume = False,
     json: flag.Json = False,
 ) -> None:
-    """Train a best response to an agent. On mini, compute the exact one."""
+    """Train a best response to an agent, or on a small deck compute the exact one."""
     flags = {"players": players, "variant": variant, "drop_blue": drop_blue, "seed": seed}
-    flags["play_on_after_draw"] = play_on_after_draw or None
+    deck = deck_options(colours, numbers, hand_size)
+    flags |= {"play_on_after_draw": play_on_after_draw or None, **deck}
     given = overridden({"players": 2} | (read_table(config) if config else {}), flags)
     rules = RulesTable.parse({k: v for k, v in given.items() if k in RulesTable.model_fields}).rules
     settings = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}
+    if (
+        exact is None
+        and deck
+        and rules.players == 2
+        and not (minutes or steps or config or init or resume)
+    ):
+        exact = True  # even if the flags spell out a usual deck
     with working("exploiting") as update:
         result = training.exploit(
-            agent, rules, games=games, config=config, resume=resume, progress=update, **settings
+            agent,
+            rules,
+            games=games,
+            exact=exact,
+            illegal=illegal,
+            config=config,
+            resume=resume,
+            progress=update,
+            **settings,
         )
-    text = "wins exactly {win_rate:.2%}: the exploitability is {exploitability:.4f}."
-    if result["lower_bound"]:
+    show_json(result) if json else _show_response(result, agent, rules)
+
+
+def _show_response(result: dict[str, Any], agent: str, rules: Rules) -> None:
+    def tell(response: str, text: str, figures: dict[str, Any]) -> None:
+        say(f"In {rules}, the {response} {agent} {text.format(**result | figures)}")
+
+    if "exploitability" in result:
+        text = "wins {exactly}{win_rate:.2%}: the exploitability is {exploitability:.6f}."
+        text += f" {_SAMPLED}" * result["sampled"]
+        tell("best response to", text, {"exactly": "about " if result["sampled"] else "exactly "})
+        return
+    if result["training_steps"]:
         text = (
             "wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%}) after {training_steps:,} "
-            "decisions; the even share is {even_share:.1%}. "
-            "This is a lower bound on what a best response can win."
+            "decisions; the even share is {even_share:.1%}."
         )
-    text += " With more than two players it says nothing of equilibrium." * (rules.players > 2)
-    if json:
-        show_json(result)
-    else:
-        say(f"In {rules}, the best response to {agent} {text.format(**result)}")
+        tell("best response to", text, {})
+    if "per_trick" in result:
+        text = (
+            "takes {trick_share:.2%} of the tricks, a gain of {gain:.4f} of a trick over the even "
+            "share, and wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%})."
+        )
+        tell("exact best guess against", text, result["per_trick"])
+    caveat = " With more than two players it says nothing of equilibrium." * (rules.players > 2)
+    say(f"This is a lower bound on what a best response can win.{caveat}")
 
 
 def sweep(
     config: Annotated[Path, typer.Argument(help="A training config with seeds, a grid or cases.")],
     players: flag.Players = None,
     variant: Annotated[str | None, typer.Option(help="Overrides the file.")] = None,
+    colours: flag.Colours = None,
+    numbers: flag.Numbers = None,
+    hand_size: flag.HandSize = None,
     steps: Annotated[int | None, flag.count("Overrides the file's budget.")] = None,
     out: flag.Out = None,
     resume: flag.Resume = False,
@@ -142,6 +184,7 @@ def sweep(
     folder = flag.output_folder(out, resume, "sweep")
     with working("training") as update:
         overrides: dict[str, Any] = {"players": players, "variant": variant, "steps": steps}
+        overrides |= deck_options(colours, numbers, hand_size)
         runs = training.sweep(
             config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
         )

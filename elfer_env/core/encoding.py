@@ -10,8 +10,9 @@ from gymnasium import spaces
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.family import Family
 from elfer_env.core.jit import jit
-from elfer_env.core.rules import VARIANTS, Rules, variants_of
+from elfer_env.core.rules import Rules
 from elfer_env.core.state import BOUND, NO_MOVE
+from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, choice, whole_number
 
 #: Like an env version, an encoding never changes; `compact` will always mean `compact-v0`.
@@ -79,13 +80,12 @@ def compacted(family: Family, observations: Bytes, actions: int) -> Compact:
 
 @functools.cache
 def _actions_at(family: Family, players: int, variant: int) -> range:
-    """From the fewest compact actions that will do at a table to the most that any there has."""
+    """From the fewest compact actions that will do at a table to the most that any deck needs."""
     names = variants_of(family)
-    tables = [Rules(players, name) for name in names if players in VARIANTS[name].hand_sizes]
     needed = family.compact_actions(
         Rules(players, names[whole_number("the variant", variant, 0, len(names) - 1)])
     )
-    return range(needed, max(map(family.compact_actions, tables)) + 1)
+    return range(needed, family.most_compact_actions(players) + 1)
 
 
 def actions_for(family: Family, observation: Bytes) -> range:

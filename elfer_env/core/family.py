@@ -55,6 +55,10 @@ class Family(ABC):
         """Enough to reach every legal move."""
 
     @abstractmethod
+    def most_compact_actions(self, players: int) -> int:
+        """Under any rules."""
+
+    @abstractmethod
     def hands(self, game: State) -> tuple[tuple[int, ...], ...]: ...
 
     @abstractmethod

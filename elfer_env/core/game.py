@@ -118,7 +118,7 @@ class Game:
 
     def legal_actions(self) -> list[int]:
         """Ascending; none once the round is over."""
-        return np.flatnonzero(self.observe(self.current_player)["action_mask"]).tolist()
+        return self.observe(self.current_player)["action_mask"].nonzero()[0].tolist()
 
     @property
     def forced_action(self) -> int | None:

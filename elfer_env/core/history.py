@@ -1,6 +1,7 @@
 """What happened in a round: in full, and as one seat saw it."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 from elfer_env.core.cards import CARDS, DRAW, card_name
 
@@ -71,3 +72,9 @@ class Moves(tuple[Move | Guess | RoundEnd, ...]):
     """What a seat saw since it was last asked. Its own moves are those whose `player` is `seat`."""
 
     seat: int
+
+    @classmethod
+    def of(cls, seat: int, moves: Iterable[Move | Guess | RoundEnd]) -> Self:
+        told = cls(moves)
+        told.seat = seat
+        return told

@@ -1,85 +1,27 @@
-"""The variants, as data for the engine, and the `Rules` that choose among them."""
+"""The `Rules` in force: a variant, a table and a deck."""
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from elfer_env.core import decks
 from elfer_env.core.arrays import Array, State
 from elfer_env.core.bits.cardset import to_slot
-from elfer_env.core.cards import NUMBERS, card_id
+from elfer_env.core.cards import COLOURS, card_id
 from elfer_env.core.family import Family
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.state import MAX_PLAYERS, NO_MOVE
-from elfer_env.errors import ElferError, UnknownOptionError, choice, quoted, whole_number
+from elfer_env.core.variants import VARIANTS, Variant, variant_name, variants_of
+from elfer_env.errors import ElferError, UnknownOptionError, quoted, whole_number
 
 FAMILIES = (ROWS, RATEFIX)
+OPTIONS = ("players", "variant", "drop_blue", "play_on_after_draw", *decks.OPTIONS)
 _BY_SHAPE: dict[tuple[int, ...], Family] = {(each.observation.size,): each for each in FAMILIES}
-
-
-@dataclass(frozen=True)
-class Variant:
-    """How one game on the rule sheet differs from the others."""
-
-    family: Family = ROWS
-    #: Cards dealt to each seat, by the number of players.
-    hand_sizes: Mapping[int, int] = field(
-        default_factory=lambda: {2: 20, 3: 20, 4: 15, 5: 12, 6: 10}
-    )
-    colours: int = 4
-    numbers: range = range(1, NUMBERS + 1)
-    #: Two players may leave blue out, and do by default.
-    may_drop_blue: bool = True
-    #: The numbers that start a colour's row.
-    starting_numbers: Collection[int] = (11,)
-    #: The numbers that lie on the table before the first turn.
-    laid_out_numbers: Iterable[int] = ()
-    #: The holder of the highest-ranking 11 opens with it. Otherwise the lot picks a starter.
-    eleven_opens: bool = False
-    #: The round's first card decides the number that starts every other row.
-    first_card_sets_number: bool = False
-    #: The most cards that one draw takes.
-    draw_limit: int = 3
-
-
-#: The observation holds a variant's place among its family's, so new ones go at the end.
-VARIANTS = {
-    "classic": Variant(eleven_opens=True),
-    "number_change": Variant(starting_numbers=(10, 11, 12)),
-    "free_start": Variant(starting_numbers=range(1, NUMBERS + 1), first_card_sets_number=True),
-    "junior": Variant(
-        hand_sizes=dict.fromkeys(range(2, MAX_PLAYERS + 1), 5),
-        numbers=range(1, 12),
-        may_drop_blue=False,
-        starting_numbers=(),
-        laid_out_numbers=(1, 11),
-        draw_limit=1,
-    ),
-    "mini": Variant(
-        hand_sizes={2: 3}, colours=1, numbers=range(7, 15), may_drop_blue=False, eleven_opens=True
-    ),
-    "ratefix": Variant(
-        RATEFIX, hand_sizes={2: 20, 3: 13, 4: 10, 5: 8, 6: 7}, may_drop_blue=False, draw_limit=0
-    ),
-}
-_GERMAN_NAMES = {"zahlenwechsel": "number_change", "auslosen": "free_start"}
-
-
-def variants_of(family: Family) -> tuple[str, ...]:
-    return tuple(name for name, variant in VARIANTS.items() if variant.family is family)
-
-
-ROW_GAMES = variants_of(ROWS)
-
-
-def variant_name(name: object) -> str:
-    """The variant that `name` spells, in English or German and in any letter case."""
-    spelled = choice("variant", name, [*VARIANTS, *_GERMAN_NAMES])
-    return _GERMAN_NAMES.get(spelled, spelled)
 
 
 def _flag(name: str, value: object) -> bool:
@@ -88,7 +30,7 @@ def _flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Rules:
     """The rules in force.
 
@@ -97,12 +39,23 @@ class Rules:
         variant: `classic`, `number_change`, `free_start`, `junior`, `mini` or `ratefix`.
         drop_blue: Leave blue out. By default two players do, where the variant allows it.
         play_on_after_draw: House rule: whoever lays a drawn card may go on laying.
+        colours: A row game's first 1 to 4 colours. If given, it decides about blue.
+        numbers: The lowest and the highest of each colour, such as `(6, 16)` or `"6-16"`.
+        hand_size: Cards dealt to each seat.
+        own_deck: Those three as other rules have them, which `dataclasses.replace` passes on.
+
+    `vars(rules)` are the arguments that make the same rules. The deck's are among them only where
+    they depart from the variant's.
     """
 
     players: int
     variant: str
     drop_blue: bool
     play_on_after_draw: bool
+    #: None for the variant's own deck and deal.
+    own_deck: tuple[tuple[str, Any], ...] | None = property(  # type: ignore[assignment]
+        lambda self: tuple((k, v) for k, v in vars(self).items() if k in decks.OPTIONS) or None
+    )
 
     def __init__(
         self,
@@ -110,8 +63,18 @@ class Rules:
         variant: str = "classic",
         drop_blue: bool | None = None,
         play_on_after_draw: bool = False,
+        colours: int | None = None,
+        numbers: tuple[int, int] | str | None = None,
+        hand_size: int | None = None,
+        *,
+        own_deck: Iterable[tuple[str, Any]] | None = None,
     ) -> None:
         variant = variant_name(variant)
+        deck = decks.deck_options(colours, numbers, hand_size)
+        if own_deck:
+            deck = decks.deck_options(**dict.fromkeys(decks.OPTIONS) | dict(own_deck) | deck)
+        if deck and VARIANTS[variant].family is not ROWS:
+            raise ElferError(f"{next(iter(deck))} is for the row games, not for {variant}")
         most = max(VARIANTS[variant].hand_sizes)
         players = min(4, most) if players is None else players
         players = whole_number("players", players, 2, MAX_PLAYERS)
@@ -119,6 +82,8 @@ class Rules:
             raise ElferError(f"{variant} is for {most} players, not {players}")
         may_drop = VARIANTS[variant].may_drop_blue and players == 2
         drop_blue = may_drop if drop_blue is None else _flag("drop_blue", drop_blue)
+        if "colours" in deck:
+            drop_blue = may_drop and deck["colours"] < len(COLOURS)
         if drop_blue and not may_drop:
             raise ElferError(
                 "drop_blue is for two players in classic, number_change and free_start, "
@@ -130,6 +95,9 @@ class Rules:
         vars(self).update(
             players=players, variant=variant, drop_blue=drop_blue, play_on_after_draw=play_on
         )
+        if own := {name: value for name, value in deck.items() if value != getattr(self, name)}:
+            vars(self).update(own)
+            decks.check_playable(self)
 
     @property
     def setup(self) -> Variant:
@@ -154,9 +122,19 @@ class Rules:
         return self.family.in_turns and not self.setup.eleven_opens
 
     @property
+    def colours(self) -> int:
+        return int(vars(self).get("colours", self.setup.colours - self.drop_blue))
+
+    @property
+    def numbers(self) -> tuple[int, int]:
+        """The lowest and the highest."""
+        low, high = vars(self).get("numbers", self.setup.numbers)
+        return low, high
+
+    @property
     def hand_size(self) -> int:
         """Cards dealt to each seat."""
-        return self.setup.hand_sizes[self.players]
+        return int(vars(self).get("hand_size", self.setup.hand_sizes[self.players]))
 
     @property
     def actions(self) -> int:
@@ -171,7 +149,7 @@ class Rules:
     @property
     def deck(self) -> tuple[int, ...]:
         """Every card in play."""
-        return self.cards_numbered(self.setup.numbers)
+        return self.cards_numbered(range(self.numbers[0], self.numbers[1] + 1))
 
     @property
     def laid_out(self) -> tuple[int, ...]:
@@ -179,13 +157,25 @@ class Rules:
         return self.cards_numbered(self.setup.laid_out_numbers)
 
     def cards_numbered(self, numbers: Iterable[int]) -> tuple[int, ...]:
-        """The cards with these numbers, in every colour in play."""
-        colours = range(self.setup.colours - self.drop_blue)
-        return tuple(card_id(colour, number) for colour in colours for number in numbers)
+        """The cards in play that have these numbers."""
+        low, high = self.numbers
+        kept = [number for number in numbers if low <= number <= high]
+        return tuple(card_id(colour, number) for colour in range(self.colours) for number in kept)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rules) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((*vars(self).values(),))
+
+    def __repr__(self) -> str:
+        return f"Rules({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
     def __str__(self) -> str:
         text = f"{self.variant}, {self.players} players"
-        if self.drop_blue != Rules(self.players, self.variant).drop_blue:
+        if self.own_deck:
+            text += f", {decks.in_words(self)}"
+        elif self.drop_blue != Rules(self.players, self.variant).drop_blue:
             text += ", with blue"
         return text + ", play on after a draw" * self.play_on_after_draw
 
@@ -194,12 +184,11 @@ def rules_from(
     rules: Rules | None, options: Mapping[str, Any], *callers: Callable[..., Any]
 ) -> Rules:
     """The rules for a call that takes either a `Rules` or its fields, beside those of `callers`."""
-    names = [each.name for each in fields(Rules)]
     for name in options:
-        if name not in names:
+        if name not in (*OPTIONS, "own_deck"):
             taken = (p for each in callers for p in inspect.signature(each).parameters.values())
             others = [each.name for each in taken if each.default is not each.empty]
-            raise UnknownOptionError.among(name, [*names, *others])
+            raise UnknownOptionError.among(name, [*OPTIONS, *others])
     if rules is None:
         return Rules(**options)
     if not isinstance(rules, Rules):

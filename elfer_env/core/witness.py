@@ -27,6 +27,5 @@ class Witness:
     def tell(self, game: Game) -> Moves:
         """All that the seat saw since the last call."""
         self.watch(game)
-        moves, self._untold = Moves(self._untold), []
-        moves.seat = self._seat
+        moves, self._untold = Moves.of(self._seat, self._untold), []
         return moves

@@ -5,6 +5,7 @@ from typing import Any
 from pettingzoo import AECEnv
 
 from elfer_env.core.arrays import Observation
+from elfer_env.core.decks import redeals
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError, unknown
@@ -47,7 +48,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Deal. `options` may hold a `deal`, a `first_player`, a `dealer` or a `game_number`."""
         game = self._session.deal(seed, options)
-        while self.skip_forced:
+        for _ in redeals(self.rules) if self.skip_forced else ():
             game.play_forced()
             if not game.is_over or self._session.is_given:
                 break

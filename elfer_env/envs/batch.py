@@ -12,7 +12,9 @@ import numpy as np
 from elfer_env.core import rounds
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.decks import redeals
 from elfer_env.core.encoding import Compact, Encoder
+from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
 from elfer_env.core.jit import jit
@@ -82,6 +84,14 @@ def _advance(
         rounds.look(game, out.player[i], out.observation[i], out.action_mask[i])
 
 
+def _check_for_choices(rules: Rules) -> None:
+    """`_deal_live` would look for one for ever."""
+    for number in redeals(rules) if rules.own_deck else ():
+        (game := Game(rules, 0, number=number)).play_forced()
+        if not game.is_over:
+            return
+
+
 @functools.cache
 def _helpers(count: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
@@ -123,6 +133,8 @@ class BatchEnv:
         # Without a seed, one is drawn at the first reset, so that copies made before it differ.
         self._first_seed = seed if seed is None else checked_seed(seed)
         self._games = GameArray(rules if isinstance(rules, Sequence) else [rules], num_envs)
+        for table in self._games.rules if skip_forced else ():
+            _check_for_choices(table)
         self.num_envs = count = len(self._games.rows)
         self._settings = _Settings(0, count, bool(skip_forced), for_points)
         #: [game]: whether the last step replaced an illegal action.

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from elfer_env.core.arrays import Array
+from elfer_env.core.rules import Rules
 from elfer_env.errors import require
 from elfer_env.evaluation.stats import estimate
 from elfer_env.files import PathLike, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-_DRAWN = ("steps", "win_rate", "ci95_low", "ci95_high")
 
 
 def new_figure(width: float, height: float) -> "Figure":
@@ -52,31 +51,60 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
-    """One line for each group of runs, with a 95% band: over its seeds, or a lone run's games."""
-    figure = new_figure(7, 4)
-    axes, lines, titles = figure.subplots(), [], set()
+def _line(runs: Sequence[Mapping[str, Any]], key: str) -> tuple[Array, Array]:
+    """Millions of decisions [point], and the runs' values [run, point] there."""
+    curves = [np.array([(p["steps"], p[key]) for p in run["curve"]]).T for run in runs]
+    steps = curves[0][0]
+    if len(runs) > 1:
+        first, last = max(c[0, 0] for c in curves), min(c[0, -1] for c in curves)
+        steps = np.linspace(first, last, len(steps))
+    return steps / 1e6, np.array([np.interp(steps, *curve) for curve in curves])
+
+
+def _draw_exploitability(axes: Any, groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
     for runs in groups.values():
-        curves = [{key: [p[key] for p in run["curve"]] for key in _DRAWN} for run in runs]
-        steps, rate = np.array(curves[0]["steps"]), np.array(curves[0]["win_rate"])
-        low, high = np.array(curves[0]["ci95_low"]), np.array(curves[0]["ci95_high"])
+        steps, values = _line(runs, "exploitability")
+        axes.plot(steps, values.mean(axis=0), marker="o" * (len(steps) == 1))
+        axes.fill_between(steps, values.min(axis=0), values.max(axis=0), alpha=0.2, linewidth=0)
+    axes.set_yscale("symlog", linthresh=1e-4)  # it can be exactly zero
+    axes.set(ylabel="exploitability", ylim=(0, 1))
+
+
+def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
+    """One line for each group of runs, with a 95% band: over its seeds, or a lone run's games.
+
+    If every run has its exploitability, that is drawn below, with the seeds' range as its band.
+    """
+    points = (point for runs in groups.values() for run in runs for point in run["curve"])
+    is_exact = all("exploitability" in point for point in points)
+    figure = new_figure(7, 4 + 2 * is_exact)
+    panels = figure.subplots(1 + is_exact, sharex=True, squeeze=False)[:, 0]
+    axes, lines, titles = panels[0], [], set()
+    for runs in groups.values():
+        steps, rates = _line(runs, "win_rate")
         if len(runs) > 1:
-            first = max(curve["steps"][0] for curve in curves)
-            steps = np.linspace(first, min(curve["steps"][-1] for curve in curves), len(steps))
-            rates = np.array([np.interp(steps, c["steps"], c["win_rate"]) for c in curves])
             rate, low, high = np.array([estimate(column) for column in rates.T]).T
-        lines += axes.plot(steps / 1e6, 100 * rate, marker="o" * (len(steps) == 1))
-        axes.fill_between(steps / 1e6, 100 * low, 100 * high, alpha=0.2, linewidth=0)
-        titles |= {(r["rules"]["variant"], r["rules"]["players"], r["eval_against"]) for r in runs}
+        else:
+            rate, low, high = (
+                rates[0],
+                *(_line(runs, end)[1][0] for end in ("ci95_low", "ci95_high")),
+            )
+        lines += axes.plot(steps, 100 * rate, marker="o" * (len(steps) == 1))
+        axes.fill_between(steps, 100 * low, 100 * high, alpha=0.2, linewidth=0)
+        titles |= {(Rules(**run["rules"]), run["eval_against"]) for run in runs}
     names = (f"{k} ({len(v)} seeds)" if len(v) > 1 else k for k, v in groups.items())
     # A legend wider than the figure would squeeze the axes to nothing.
     labels = [literal(textwrap.fill(name, 60)) for name in names]
     if len(titles) == 1:
-        variant, players, against = titles.pop()
-        axes.set_title(literal(f"{variant}, {players} players, against {against}"))
-        lines.append(axes.axhline(100 / players, color="grey", linestyle="--", linewidth=1))
+        rules, against = titles.pop()
+        axes.set_title(literal(textwrap.fill(f"{rules}, against {against}", 64)))
+        lines.append(axes.axhline(100 / rules.players, color="grey", linestyle="--", linewidth=1))
         labels.append("even share")
     axes.legend(lines, labels, loc="lower right")
-    axes.set(xlabel="decisions (millions)", ylabel="win rate (%)")
-    axes.grid(alpha=0.3)
+    axes.set(ylabel="win rate (%)")
+    if is_exact:
+        _draw_exploitability(panels[1], groups)
+    panels[-1].set(xlabel="decisions (millions)")
+    for panel in panels:
+        panel.grid(alpha=0.3)
     return figure

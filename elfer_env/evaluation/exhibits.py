@@ -1,6 +1,7 @@
 """A report's cells as Markdown, LaTeX and a heat map."""
 
 import re
+import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +67,8 @@ def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
 
 
 def _title(cell: Cell) -> str:
-    return f"{cell['variant']}, {cell['players']} players"
+    deck = f", {cell['deck']}" if "deck" in cell else ""
+    return f"{cell['variant']}, {cell['players']} players{deck}"
 
 
 def _differences(report: Mapping[str, Any], title: str, opponents: list[str]) -> list[list[str]]:
@@ -91,6 +93,8 @@ def caption(report: Mapping[str, Any], title: str = "") -> str:
     )
     if any(cell["games"] != report["protocol_games"] for cell in report["cells"]):
         text += f" † Not the protocol's {report['protocol_games']:,} games."
+    if any("deck" in cell for cell in report["cells"]):
+        text += " Not the protocol's deck."
     if "illegal_rate" in report["cells"][0]:
         text += " Not the protocol's rule for illegal moves: they were substituted."
     return text + f" {_HOW_TO_READ}" * bool(report.get("comparisons") and not title)
@@ -155,6 +159,6 @@ def plot_heat_map(report: Mapping[str, Any]) -> "Figure":
             axes.text(x, y, f"{100 * rate:.1f}", ha="center", va="center", color=ink, size=9)
         axes.set_xticks(range(len(first)), [c["against"] for c in first], rotation=30, ha="right")
         axes.set_yticks(range(len(labels)), map(literal, labels))
-        axes.set_title(title, size=10)
+        axes.set_title(textwrap.fill(title, 26), size=10)
     figure.supxlabel("win rate (%) against copies of each opponent", size=10)
     return figure

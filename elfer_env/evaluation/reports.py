@@ -10,7 +10,9 @@ import numpy as np
 
 from elfer_env.agents.registry import Factory, load_agent
 from elfer_env.core.arrays import Array
-from elfer_env.core.rules import Rules, rules_from, variant_name
+from elfer_env.core.decks import deck_options, in_words
+from elfer_env.core.rules import Rules, rules_from
+from elfer_env.core.variants import variant_name
 from elfer_env.errors import ElferError, require, whole_number
 from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.curves import plot_curves, save_for_papers
@@ -36,20 +38,34 @@ ROW_OPPONENTS = ("random", "greedy", "blocker", "pretrained-v0")
 OPPONENTS = {"mini": ROW_OPPONENTS[:3], "ratefix": ("random", "counter")}
 
 
-def _tables(entries: list[Entry], players: Sequence[int], variant: str | None) -> list[Rules]:
+def _tables(
+    entries: list[Entry], players: Sequence[int], variant: str | None, deck: dict[str, Any]
+) -> list[Rules]:
     """Those asked for; else each run's first table; else every table of `classic`."""
-    if not players and not variant and all(entry.runs for entry in entries):
+    if not (players or variant or deck) and all(entry.runs for entry in entries):
         trained = {rules_from(None, run["rules"]) for entry in entries for run in entry.runs}
         for rules in trained:
-            if rules != Rules(rules.players, rules.variant):
+            if rules != Rules(rules.players, rules.variant, own_deck=rules.own_deck):
                 raise ElferError(
                     f"a run was trained on {rules}, and the protocol has no house rules: pass "
                     "--players to measure it under the usual ones"
                 )
+        if len({(rules.variant, rules.players) for rules in trained}) < len(trained):
+            raise ElferError(
+                "the runs were trained on different decks: name one with --players, --colours, "
+                "--numbers and --hand-size"
+            )
         return sorted(trained, key=lambda rules: (rules.variant, rules.players))
     name = variant_name(variant or "classic")
     counts = sorted(set(players)) or Rules(variant=name).setup.hand_sizes
-    return [Rules(count, name) for count in counts]
+    return [Rules(count, name, **deck) for count in counts]
+
+
+def _place(rules: Rules) -> dict[str, Any]:
+    """What a cell says of its table."""
+    is_usual = rules == Rules(rules.players, rules.variant)
+    deck = {} if is_usual else {"deck": in_words(rules)}
+    return {"variant": rules.variant, "players": rules.players, **deck}
 
 
 def _play(maker: Factory, against: str, rules: Rules, games: int, illegal: str) -> dict[str, Any]:
@@ -64,6 +80,9 @@ def report(
     *,
     players: Sequence[int] = (),
     variant: str | None = None,
+    colours: int | None = None,
+    numbers: tuple[int, int] | str | None = None,
+    hand_size: int | None = None,
     games: int = GAMES,
     search_games: int | None = None,
     illegal: str = "raise",
@@ -78,6 +97,7 @@ def report(
         agents: Anything that `load_agent` takes, and folders of runs. A dict groups them by
             method: `{"mine": [seed_0, seed_1], "ours": "runs/sweep/ppo"}`.
         players: Only the protocol's tables for these numbers of players.
+        colours, numbers, hand_size: A deck of your own, which is marked in the report.
         games: For each cell. Any other number than the protocol's is marked in the report.
         search_games: The same for search agents, which are a thousand times slower.
         illegal: As in `evaluate`. A report with `substitute` is marked.
@@ -86,7 +106,8 @@ def report(
     whole_number("the number of agents", len(agents), 1, 1000)
     sizes = {False: games, True: games if search_games is None else search_games}
     entries, pool, folder = find_entries(agents), Workers(workers, ray), Path(out)
-    tables, illegal = _tables(entries, players, variant), illegal_policy(illegal)
+    tables = _tables(entries, players, variant, deck_options(colours, numbers, hand_size))
+    illegal = illegal_policy(illegal)
     makers: list[Factory] = []
     parts: dict[str, Part] = {}
     cells: list[tuple[dict[str, Any], list[str]]] = []
@@ -104,8 +125,7 @@ def report(
                     for seed, maker in enumerate(entry.makers)
                 }
                 parts |= seeds
-                cell = {"agent": entry.name, "variant": rules.variant, "players": rules.players}
-                cell |= {"against": against, "games": count}
+                cell = {"agent": entry.name, **_place(rules), "against": against, "games": count}
                 cells.append((cell | {"sees_hidden_cards": agent.sees_hidden_cards}, list(seeds)))
         makers += entry.makers
     plan = {
@@ -154,7 +174,7 @@ def _comparisons(cells: list[tuple[dict[str, Any], list[list[float]]]]) -> list[
     """The methods against each other, for each table and opponent."""
     columns: dict[tuple[Any, ...], dict[str, Array]] = {}
     for cell, wins in cells:
-        place = tuple((key, cell[key]) for key in ("variant", "players", "against"))
+        place = tuple((k, cell[k]) for k in ("variant", "players", "deck", "against") if k in cell)
         columns.setdefault(place, {})[cell["agent"]] = np.array(wins)
     found = []
     for place, methods in columns.items():

@@ -26,9 +26,11 @@ from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, quoted, require, whole_number
 from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.curves import as_png, plot_curves
+from elfer_env.evaluation.exact import best_response
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.files import PathLike, as_csv, as_json, claimed, stamp
 from elfer_env.runs import RUN_VERSION, RunFolder
+from elfer_env.solver.tree import check_size
 from elfer_env.version import __version__
 
 _OURS = ("steps", "updates", "seconds", "win_rate", "ci95_low", "ci95_high", "mean_penalty")
@@ -53,8 +55,11 @@ class Curve:
         seed: int,
         games: int,
         illegal: str = "raise",
+        exact: bool = False,
     ) -> None:
-        self.rules, self.against = rules, against
+        if exact:
+            check_size(rules)
+        self.rules, self.against, self._exact = rules, against, exact
         self.points: list[dict[str, Any]] = []
         self._opponent, self._games, self._illegal = opponent, games, illegal
         # A seed that nobody types, so that the curve never shows the deals of a final evaluation.
@@ -66,6 +71,9 @@ class Curve:
         result = evaluate(agent, self._opponent, self.rules, illegal=self._illegal, **options)  # type: ignore[arg-type]
         scores = {"win_rate": result.win_rate, "mean_penalty": result.mean_penalty}
         scores |= {"illegal_rate": result.illegal_rate} if self._illegal == "substitute" else {}
+        if self._exact:
+            response = best_response(agent, self.rules, seed=self._seed, illegal=self._illegal)
+            scores["exploitability"] = response.exploitability
         self.points.append(
             {**progress, **scores, "ci95_low": result.ci95[0], "ci95_high": result.ci95[1]}
         )
@@ -107,6 +115,7 @@ class RunLog:
         against: The curve's opponent; by default `blocker`, or `counter` in `ratefix`.
         games: For each point of the curve.
         illegal: As in `evaluate`.
+        exact: Also measure the exact exploitability, on a deck that the solver takes.
     """
 
     def __init__(
@@ -120,6 +129,7 @@ class RunLog:
         against: AgentLike | None = None,
         games: int = 1000,
         illegal: str = "raise",
+        exact: bool = False,
         **rule_fields: Any,
     ) -> None:
         require("matplotlib")
@@ -133,6 +143,7 @@ class RunLog:
             seed,
             whole_number("games", games, 1),
             illegal_policy(illegal),
+            exact,
         )
         self._summary: dict[str, Any] = {"algo": str(method), "method": str(method), "seed": seed}
         given = {

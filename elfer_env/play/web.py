@@ -25,9 +25,11 @@ from pydantic import Field
 
 from elfer_env.agents.base import Agent
 from elfer_env.agents.registry import AgentLike, agent_factory
+from elfer_env.core import decks
 from elfer_env.core.chance import checked_seed, derive
 from elfer_env.core.match import Match
-from elfer_env.core.rules import VARIANTS, Rules
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, unknown
 from elfer_env.files import decode, parse_json
 from elfer_env.play.analysis import opinions
@@ -243,6 +245,9 @@ def create_app(
     """The app. `rules` and `rounds` fill in the first screen; a `record` opens in the viewer."""
     start = {
         "rules": vars(rules or Rules()),
+        "own_deck": {k: getattr(rules, k) for k in decks.OPTIONS}
+        if rules and rules.own_deck
+        else None,
         "rounds": rounds,
         "seat": seat,
         "round": round_number,

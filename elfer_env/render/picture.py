@@ -47,9 +47,10 @@ def as_picture(view: View) -> Image.Image:
     pen = ImageDraw.Draw(image)
     pen.text((_MARGIN, 24), str(rules), _PAPER, _font(18), "lm")
     pen.text((_WIDTH - _MARGIN - 4, 24), view.remaining, _PAPER, _font(18), "rm")
-    left = (_WIDTH - len(rules.setup.numbers) * _STEP[0]) // 2
+    low, high = rules.numbers
+    left = (_WIDTH - (high - low + 1) * _STEP[0]) // 2
     for card in rules.deck:
-        x = left + (number_of(card) - rules.setup.numbers[0]) * _STEP[0]
+        x = left + (number_of(card) - low) * _STEP[0]
         y = _HEADER + colour_of(card) * _STEP[1]
         is_laid = card in view.table
         face = _card(card, card in view.last_laid) if is_laid else _card(None, False, _SLOT)

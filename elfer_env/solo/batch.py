@@ -8,6 +8,7 @@ import numpy as np
 from elfer_env.agents.registry import AgentLike
 from elfer_env.core.arrays import Array, Floats, Ints
 from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.decks import redeals
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game_array import MAX_GAMES, GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
@@ -80,7 +81,9 @@ class SoloBatch:
 
     def deal(self, rows: Ints) -> None:
         """The next game in each of these rows."""
-        while len(rows):  # again for the rounds that end before the learner has a decision
+        for _ in redeals(self.rules):  # for the rounds that end before the learner has a decision
+            if len(rows) == 0:
+                return
             self._games.deal(rows, self._key)
             self._seating.seat(rows, self._games.numbers(rows))
             self._play_to_learner(rows)

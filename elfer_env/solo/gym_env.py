@@ -8,6 +8,7 @@ import numpy as np
 
 from elfer_env.agents.registry import AgentLike
 from elfer_env.core.arrays import Array, Bytes
+from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Session, action_space
@@ -74,15 +75,16 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             super().reset(seed=session.seed)
         if seed is not None or is_first:
             self._seating.seed(session.seed)
-        while True:
+        for _ in redeals(self.rules):
             self._seating.seat(np.array([0]), np.array([session.number]))
             self.seat = int(self._seating.seats[0])
             self._play_to_learner()
             if not self.game.is_over:
-                return self._shown()
+                break
             if session.is_given:
                 raise ElferError(f"this deal ends before seat {self.seat} has a decision")
             session.deal(None, options)
+        return self._shown()
 
     def step(self, action: Any) -> tuple[Bytes, float, bool, bool, dict[str, Any]]:
         if self.game.is_over:

@@ -1,5 +1,6 @@
 """The native Stable-Baselines3 `VecEnv`."""
 
+from elfer_env.core.rules import OPTIONS
 from elfer_env.errors import require
 
 require("stable_baselines3")
@@ -62,7 +63,7 @@ class ElferVecEnv(VecEnv):
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if attr_name in {*inspect.signature(SoloBatch).parameters, *vars(self.rules), "seed"}:
+        if attr_name in {*inspect.signature(SoloBatch).parameters, *OPTIONS, "seed"}:
             raise ElferError(f"{attr_name} is fixed when an ElferVecEnv is made: make another")
         if indices is not None:
             raise ElferError("the games of an ElferVecEnv share their attributes")

@@ -1,35 +1,61 @@
-"""How much an agent loses to an opponent that knows it: trained, or on `mini` exact."""
+"""How much an agent loses to an opponent that knows it: a trained one, or the exact one."""
 
 import contextlib
 import os
 from pathlib import Path
 from typing import Any
 
+from elfer_env.agents.chances import UnstatedError
 from elfer_env.agents.registry import AgentLike, is_named, load_for
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
+from elfer_env.evaluation.arena import illegal_policy
+from elfer_env.evaluation.exact import BestResponse, best_guesses, best_response
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
 from elfer_env.files import as_json, claimed, new_folder, stamp
 from elfer_env.runs import RunFolder
+from elfer_env.solver.tree import MAX_POSITIONS, TooLargeError, estimated_positions
 from elfer_env.training.config import just_trained, read_table
 from elfer_env.version import __version__
 
+_NO_TRAINING = ("out", "seed", "progress")
+
 
 def exploit(
-    agent: AgentLike, rules: Rules, *, games: int = 20_000, **settings: Any
+    agent: AgentLike,
+    rules: Rules,
+    *,
+    games: int = 20_000,
+    exact: bool | None = None,
+    illegal: str = "raise",
+    **settings: Any,
 ) -> dict[str, Any]:
     """Train a best response to copies of `agent`, and measure it on held-out deals.
 
     The win rate is a lower bound: more training or a better method may find more. With more than
-    two players it says nothing of any equilibrium. `settings` are those of `train`. On `mini`
-    nothing is trained, and the result has the exact `exploitability`.
+    two players it says nothing of any equilibrium. In `ratefix` the result also has `per_trick`,
+    for the exact best guess in each trick.
+
+    Args:
+        exact: Train nothing. For a row game the result then has the exact `exploitability`. It is
+            the default for two players on `mini` or a deck of your own, unless that is too large
+            to solve and `settings` ask for training.
+        illegal: As in `evaluate`, for the exact figure of a row game.
+        settings: Those of `train`.
     """
     whole_number("games", games, 1, MAX_GAMES)
     settings = {key: value for key, value in settings.items() if value is not None}
     loaded = load_for(rules, agent, None)
     name = os.fspath(agent) if isinstance(agent, str | os.PathLike) else loaded.name
-    if rules.variant == "mini":
-        return _exactly(agent, name, rules, settings)
+    if exact is None:
+        exact = _is_solved(rules, any(v and k not in _NO_TRAINING for k, v in settings.items()))
+    if illegal_policy(illegal) != "raise" and not (exact and rules.is_row_game):
+        raise ElferError("illegal moves are substituted only for the exact figure of a row game")
+    if exact:
+        try:
+            return _exactly(agent, name, rules, games, illegal, settings)
+        except TooLargeError as error:
+            raise TooLargeError(f"{error}. With --no-exact, a response is trained") from None
     require("torch", "tensorboard", "matplotlib")
     from elfer_env.training.launch import train
 
@@ -50,6 +76,8 @@ def exploit(
         "training_steps": run["steps"],
         "training_seconds": run["seconds"],
     }
+    if not rules.is_row_game:
+        result |= _per_trick(agent, rules, games, settings | {"seed": run["seed"]})
     folder.write(folder.EXPLOIT, as_json(result))
     return result
 
@@ -72,27 +100,62 @@ def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any
     return {**method, "eval_against": name, **settings}
 
 
-def _exactly(agent: AgentLike, name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any]:
-    from elfer_env.evaluation.exact import exact_exploitability
+def _is_solved(rules: Rules, trains: bool) -> bool:
+    """A deck that is too large is refused, unless training was asked for."""
+    if rules.players != 2 or not (rules.own_deck or rules.variant == "mini"):
+        return False
+    return not trains or estimated_positions(rules) <= MAX_POSITIONS
 
-    if moot := [
-        key
-        for key, value in settings.items()
-        if value and key not in ("out", "seed", "progress", "config")
-    ]:
-        warn(f"{', '.join(moot)} has no effect on mini, where the figure is exact")
+
+def _exactly(
+    agent: AgentLike, name: str, rules: Rules, games: int, illegal: str, settings: dict[str, Any]
+) -> dict[str, Any]:
+    if moot := [k for k, value in settings.items() if value and k not in (*_NO_TRAINING, "config")]:
+        warn(f"{', '.join(moot)} has no effect where the figure is exact: --no-exact trains")
+    options = _shared(settings)
     folder = RunFolder(settings["out"]) if "out" in settings else None
     with claimed(folder.path, resume=False) if folder else contextlib.nullcontext():
-        gain = exact_exploitability(agent, settings.get("seed", 0), rules)
-        result = {**stamp("evaluation", EVALUATION_VERSION), "against": name, **vars(rules)}
-        result |= {"win_rate": (1 + gain) / 2, "ci95": [(1 + gain) / 2] * 2, "even_share": 0.5}
-        result |= {
-            "exploitability": gain,
-            "lower_bound": False,
-            "training_steps": 0,
-            "training_seconds": 0,
-        }
-        result |= {"env_version": rules.env_version, "package_version": __version__}
+        if rules.is_row_game:
+            result = _solved(best_response(agent, rules, illegal=illegal, **options), rules)
+        else:
+            guesses = best_guesses(agent, rules, games=games, **options)
+            result = guesses.evaluation.to_dict() | {
+                "lower_bound": True,
+                "per_trick": guesses.to_dict(),
+            }
+        result |= {"against": name, "training_steps": 0, "training_seconds": 0}
         if folder:
             folder.write(folder.EXPLOIT, as_json(result))
     return result
+
+
+def _shared(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings of `train` that the exact tools take too."""
+    report = settings.get("progress", lambda done, status: None)
+    return {"seed": settings.get("seed", 0), "progress": lambda done: report(done, "")}
+
+
+def _solved(response: BestResponse, rules: Rules) -> dict[str, Any]:
+    return {
+        **stamp("evaluation", EVALUATION_VERSION),
+        **vars(rules),
+        "win_rate": response.win_rate,
+        "ci95": [response.win_rate] * 2,
+        "even_share": 0.5,
+        "exploitability": response.exploitability,
+        "information_sets": response.information_sets,
+        "sampled": response.sampled,
+        "lower_bound": False,
+        "env_version": rules.env_version,
+        "package_version": __version__,
+    }
+
+
+def _per_trick(
+    agent: AgentLike, rules: Rules, games: int, settings: dict[str, Any]
+) -> dict[str, Any]:
+    try:
+        return {"per_trick": best_guesses(agent, rules, games=games, **_shared(settings)).to_dict()}
+    except UnstatedError as error:
+        warn(str(error))
+        return {}

@@ -14,12 +14,22 @@ from elfer_env.agents.kinds import KINDS
 from elfer_env.agents.weights import CUSTOM, Architecture
 from elfer_env.core.encoding import encoding_name
 from elfer_env.core.rounds import REWARDS
-from elfer_env.core.rules import VARIANTS, Rules
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, choice, quoted, require
 from elfer_env.evaluation.jobs import cores
 from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
 from elfer_env.runs import RunFolder
-from elfer_env.settings import Count, Flag, Number, OneOrMore, Settings, VariantName, one_of
+from elfer_env.settings import (
+    Count,
+    Flag,
+    Number,
+    Numbers,
+    OneOrMore,
+    Settings,
+    VariantName,
+    one_of,
+)
 
 CONFIG_VERSION = 1
 DEFAULT_MINUTES = 2.0
@@ -81,6 +91,12 @@ class TrainConfig(Settings):
         False
     ]
     """House rule: whoever lays a drawn card may go on."""
+    colours: Count | None = None
+    """A deck of your own: the first 1 to 4 colours."""
+    numbers: Numbers | None = None
+    """A deck of your own: the lowest and the highest number, such as 6-16."""
+    hand_size: Count | None = None
+    """A deck of your own: cards dealt to each seat."""
     reward: Annotated[str, one_of("reward", REWARDS)] = "win"
     """win or points."""
     seed: Count = Field(0, ge=0, lt=2**63)
@@ -137,6 +153,8 @@ class TrainConfig(Settings):
     """Games for each point of the curve."""
     eval_points: Count = Field(20, ge=1, le=10_000)
     """Points on the curve after the first."""
+    eval_exact: Flag | None = None
+    """Add the exact exploitability to the curve, on a deck that the solver takes."""
     checkpoint_seconds: Number = Field(20, ge=0)
     """Time between checkpoints."""
 
@@ -156,12 +174,12 @@ class TrainConfig(Settings):
 
     def tables(self) -> list[Rules]:
         """The rules to train on. The curve is measured on the first."""
-        tables = []
+        tables, deck = [], (self.colours, self.numbers, self.hand_size)
         for players, variant, drop_blue, play_on in itertools.product(
             self.players, self.variant, self.drop_blue, self.play_on_after_draw
         ):
             is_moot = len(self.drop_blue) > 1 and not Rules(players, variant).drop_blue
-            tables.append(Rules(players, variant, None if is_moot else drop_blue, play_on))
+            tables.append(Rules(players, variant, None if is_moot else drop_blue, play_on, *deck))
         return tables
 
     def architecture(self) -> Architecture:
@@ -190,7 +208,7 @@ class TrainConfig(Settings):
 
     def to_table(self) -> dict[str, Any]:
         """The settings as a file has them, with every default filled in."""
-        values = self.model_dump()
+        values = self.model_dump() | {"numbers": self.numbers and [*self.numbers]}
         if self.players == [None] and len(usual := {r.players for r in self.tables()}) == 1:
             values["players"] = usual.pop()
         table = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in values.items()}

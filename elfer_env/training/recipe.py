@@ -23,10 +23,12 @@ from elfer_env.agents.registry import (
 )
 from elfer_env.agents.weights import CUSTOM, Architecture, Weights
 from elfer_env.core.encoding import Encoder
-from elfer_env.core.rules import Rules, variants_of
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, quoted
 from elfer_env.files import about
 from elfer_env.runs import RunFolder
+from elfer_env.solver.tree import check_size
 from elfer_env.training.config import TRAINERS, TrainConfig, make_config, overridden
 
 MAY_CHANGE = {"minutes", "steps", "out", "device", "threads", "learning_rate", "checkpoint_seconds"}
@@ -125,6 +127,8 @@ class Loader:
         if config.init and needs_start:
             start = self._start(config.init, tables[0])
             config = shaped_like(start.architecture, config)
+        if config.eval_exact:
+            check_size(tables[0])
         measure = config.eval_against or default_opponent(tables[0])
         self._check(measure, (tables[0],), False)
         for name in config.opponent_names():

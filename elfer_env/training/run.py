@@ -50,7 +50,12 @@ class Run:
         self._identities, self._own_network = recipe.identities, recipe.own_network
         self._rules, self._is_stopped, against = config.tables()[0], False, next(iter(self.agents))
         self._curve = Curve(
-            self._rules, against, self.agents[against], config.seed, config.eval_games
+            self._rules,
+            against,
+            self.agents[against],
+            config.seed,
+            config.eval_games,
+            exact=bool(config.eval_exact),
         )
         if not folder.has(folder.CONFIG):  # at once, so that a resume knows what was asked
             self._save_config()

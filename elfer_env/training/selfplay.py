@@ -14,6 +14,7 @@ from elfer_env.agents.network import checked_logits, sample
 from elfer_env.agents.torch_policy import Outputs, Policy, as_array
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.chance import deal_key, derive, generator
+from elfer_env.core.decks import redeals
 from elfer_env.core.game_array import GameArray
 from elfer_env.errors import ElferError
 from elfer_env.training import ranks
@@ -107,7 +108,9 @@ class SelfPlay:
         self._lineup.forget(rows)
         if self._memories is not None:
             self._memories[rows] = 0
-        while len(rows):  # again where nobody had a choice
+        for _ in redeals(self.games.rules[0]):  # where nobody had a choice
+            if len(rows) == 0:
+                return
             self.games.deal(rows, self._key)
             self.games.play_forced(rows)
             rows = rows[self.games.players(rows) < 0]

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from elfer_env import ElferError, Game, Match, Record, RecurrentAgent, RoundEnd, Rules, evaluate
 from elfer_env.evaluation import AgentError, report, tournament
-from elfer_env.evaluation.exact import exact_exploitability
 from elfer_env.play.analysis import opinions
 from elfer_env.play.table import Table
 from elfer_env.play.web import create_app
@@ -222,8 +221,6 @@ def test_an_agent_that_does_not_ask_gets_no_moves():
 
 
 def test_what_cannot_honour_a_memory_says_so():
-    with pytest.raises(ElferError, match="Diarist has a memory"):
-        exact_exploitability(Diarist())
     with pytest.raises(ElferError, match="Diarist has a memory: call step"):
         Diarist().act(Game().observe(0))
 

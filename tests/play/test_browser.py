@@ -123,6 +123,18 @@ def test_the_example_gru_plays_in_the_browser(visit, monkeypatch):
     assert saved["names"] == ["you", "agents.gru_agent:GRUAgent"]
 
 
+def test_a_deck_of_ones_own_is_dealt_until_it_is_unticked(visit):
+    page = visit(
+        "play", *["--players", "2", "--colours", "1", "--numbers", "6-16", "--hand-size", "4"]
+    )
+    page.on("dialog", lambda question: question.accept())
+    for places in (11, 60):
+        page.set_checked("#ownDeck", places == 11)
+        page.click("#deal")
+        expect(page.locator(".row > *")).to_have_count(places)
+        page.click("#new")
+
+
 def test_on_a_phone_names_stay_text_and_ratefix_plays(visit, tmp_path):
     name = "<img src=x onerror=alert(1)>"
     Record(played(Rules(2), 3), (name, "b")).save(tmp_path / "game.json")

@@ -5,7 +5,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from elfer_env import Record, Rules, action_name
-from elfer_env.core.rules import VARIANTS
+from elfer_env.core.variants import VARIANTS
 from elfer_env.play.web import create_app
 
 from helpers import played

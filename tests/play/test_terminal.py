@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from elfer_env import Record
-from elfer_env.core.rules import VARIANTS
+from elfer_env.core.variants import VARIANTS
 
 from helpers import STORED
 

@@ -30,6 +30,8 @@ BUDGETS = {
     "subprocess_envs": (2000, 0),
     "tianshou_dqn": (4000, 0),
 }
+#: Budgets on the deck of `mini`, where an untrained policy is exploitable by 0.13.
+OPENSPIEL = {"openspiel_mccfr": 1500, "openspiel_deep_cfr": 2, "openspiel_nfsp": 2500}
 
 
 @pytest.fixture
@@ -41,7 +43,14 @@ def main(tmp_path, monkeypatch):
 
 def test_no_script_is_left_out():
     scripts = {path.stem for path in (ROOT / "training").glob("*.py")}
-    assert scripts == {*BUDGETS, "best_response", "comparison", "local_ray"}
+    assert scripts == {
+        *BUDGETS,
+        "best_response",
+        "comparison",
+        "local_ray",
+        *OPENSPIEL,
+        "openspiel_ismcts",
+    }
 
 
 @pytest.mark.parametrize("name", BUDGETS)
@@ -49,7 +58,7 @@ def test_script(name, main, capfd):
     steps, floor = BUDGETS[name]
     if name != "rllib_ppo":
         main(name)(steps=steps)
-    elif importlib.util.find_spec("tree"):  # it changes HOME, so it gets a process of its own
+    elif importlib.util.find_spec("lz4"):  # it changes HOME, so it gets a process of its own
         subprocess.run(
             [sys.executable, ROOT / "training/rllib_ppo.py", "--steps", str(steps)], check=True
         )
@@ -70,6 +79,17 @@ def test_best_response(main, capfd):
     result = json.loads(Path("runs/best_response/exploit.json").read_text())
     assert f"{result['win_rate']:.1%} against greedy" in capfd.readouterr().out
     assert result["win_rate"] > 0.6
+
+
+@pytest.mark.parametrize("name", OPENSPIEL)
+def test_openspiels_learners_improve(name, main, capfd):
+    main(name)(steps=OPENSPIEL[name], numbers="7-14", points=1)
+    assert float(re.search(r"exploitability ([\d.]+)", capfd.readouterr().out)[1]) < 0.08
+
+
+def test_openspiels_search_beats_random(main, capfd):
+    main("openspiel_ismcts")(games=100, simulations=20)
+    assert float(re.match(r"[\d.]+", capfd.readouterr().out)[0]) > 52
 
 
 def test_comparison(main, capfd):

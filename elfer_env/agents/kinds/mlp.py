@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from elfer_env.agents.kinds.base import Layers
-from elfer_env.core import rules
+from elfer_env.core import variants
 from elfer_env.core.arrays import Bytes, Floats
 from elfer_env.core.layout import Layout
 
 if TYPE_CHECKING:
     from elfer_env.agents.weights import Architecture
 
-VARIANTS: tuple[str, ...] = tuple(rules.VARIANTS)
+VARIANTS: tuple[str, ...] = tuple(variants.VARIANTS)
 OUTPUTS: tuple[str, ...] = ("policy_3", "value_3")
 
 

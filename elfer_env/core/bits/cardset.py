@@ -135,6 +135,12 @@ def nth(cards: CardSet, n: int) -> int:
 
 
 @inlined
+def hashed(cards: CardSet) -> int:
+    """40 bits that differ widely between sets."""
+    return (cards.low * 0x1E3779B97F4A7C15 + cards.high * 0x3F58476D1CE4E5B9) >> 64 - WORD & _ALL
+
+
+@inlined
 def neighbours(cards: CardSet) -> CardSet:
     """The cards one above or one below any of `cards`, in the same colour."""
     return CardSet(

@@ -43,7 +43,10 @@ class _Ratefix(Family):
         return range(players, NUMBERS * players + 1)
 
     def compact_actions(self, rules: "Rules") -> int:
-        return len(self.actions(rules.players))
+        return self.most_compact_actions(rules.players)
+
+    def most_compact_actions(self, players: int) -> int:
+        return len(self.actions(players))
 
     def hands(self, game: State) -> tuple[tuple[int, ...], ...]:
         return tuple(stack[game["trick"] :] for stack in as_dealt(game)[:-1])

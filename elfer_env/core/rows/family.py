@@ -71,8 +71,15 @@ class _Rows(Family):
         return range(ACTIONS)
 
     def compact_actions(self, rules: "Rules") -> int:
-        starters = len(rules.setup.starting_numbers) * rules.setup.colours
-        return 1 + max(compact.SLOTS, min(starters, max(rules.setup.hand_sizes.values())))
+        """The variant's usual number, unless a deck of one's own offers more cards at once."""
+        setup, (low, high) = rules.setup, rules.numbers
+        hand = max(rules.hand_size, *setup.hand_sizes.values())
+        starters = min(len(setup.starting_numbers) * setup.colours, hand)
+        ends = sum((n > low) + (n < high) for n in map(cards.number_of, rules.laid_out))
+        return 1 + max(compact.SLOTS, starters, ends)
+
+    def most_compact_actions(self, players: int) -> int:
+        return 1 + max(cards.NUMBERS, CARDS // players)
 
     def hands(self, game: State) -> tuple[tuple[int, ...], ...]:
         return tuple(map(from_slot, game["hands"][: game["players"]]))

@@ -20,7 +20,6 @@ from elfer_env.core.layout import as_bytes
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.observation import (
-    DECK,
     DRAWN,
     FITS,
     HAS_LAID,
@@ -28,15 +27,13 @@ from elfer_env.core.rows.observation import (
     LAID_BY,
     OBSERVATION,
     PILE_SIZE,
-    PLAY_ON,
-    PLAYERS,
     STATE,
     TABLE,
     TURN,
-    VARIANT,
     WAITING,
 )
-from elfer_env.core.rules import ROW_GAMES, VARIANTS, Rules, undealt
+from elfer_env.core.rows.seen_rules import rules_of
+from elfer_env.core.rules import undealt
 from elfer_env.core.state import NOBODY, seat_after
 from elfer_env.errors import ElferError, whole_number
 
@@ -170,23 +167,17 @@ def _draw_worlds(games: Array, plan: Plan, rng: Array) -> None:
         draw_world(games[index], plan, rng)
 
 
-def _rules_of(seen: Bytes) -> Rules:
-    variant = ROW_GAMES[whole_number("the variant", seen[VARIANT], 0, len(ROW_GAMES) - 1)]
-    drop_blue = VARIANTS[variant].may_drop_blue and not seen[DECK + CARDS - 1]
-    return Rules(int(seen[PLAYERS]), variant, drop_blue, bool(seen[PLAY_ON]))
-
-
 class Position:
     """An observation as a game without its unseen cards, and the plans to deal them.
 
     Given a full state in place of an observation, it leaves only the pile's order unseen.
     """
 
-    def __init__(self, seen: Bytes, seat: int = 0) -> None:
+    def __init__(self, seen: Bytes, seat: int = 0, hand_size: int | None = None) -> None:
         layout = STATE if seen.shape == (STATE.size,) else OBSERVATION
         if seen.shape != (layout.size,):
             raise ElferError("this is not an observation of a row game")
-        self.rules = rules = _rules_of(layout.checked(seen[None])[0])
+        self.rules = rules = rules_of(layout.checked(seen[None])[0], hand_size)
         seat = whole_number("seat", seat, 0, rules.players - 1)
         parts = layout.split(seen)
         holders, sizes = parts.get("holder", parts["hand"]), parts["hand_sizes"][: rules.players]
@@ -210,6 +201,15 @@ class Position:
             self.plans = [plan for plan in plans if len(plan.finals)]
         if not self.plans:
             raise ElferError("no game agrees with this observation")
+
+    def any_plan(self, rng: Array) -> Plan:
+        """One of them, by how many games it stands for."""
+        if len(self.plans) == 1:
+            return self.plans[0]
+        weights = np.array([plan.totals[-1] for plan in self.plans])
+        return self.plans[
+            np.random.default_rng(rng).choice(len(weights), p=weights / weights.sum())
+        ]
 
     def legal_actions(self) -> list[int]:
         """The observer's, which the unseen cards do not change."""

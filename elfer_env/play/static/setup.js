@@ -8,8 +8,10 @@ export const PACES = { slow: 1400, normal: 750, fast: 300, instant: 0 };
 
 export class Setup {
   constructor(app) {
-    const { rules, rounds } = app.options;
+    const { rules: { colours, numbers, hand_size, ...rules }, rounds, own_deck } = app.options;
     this.app = app;
+    this.deck = own_deck;
+    this.usesDeck = Boolean(own_deck);
     this.chosen = { ...rules, drop_blue: rules.drop_blue || rules.players > 2, rounds, opponents: [] };
   }
 
@@ -27,14 +29,15 @@ export class Setup {
       variant.agents.includes(chosen.opponents[seat]) ? chosen.opponents[seat] : variant.agents[0],
     );
     const numbers = (values) => values.map((value) => [value, String(value)]);
-    const tick = (id, checked, change) =>
-      el("label.tick", {}, el("input", { id, type: "checkbox", checked, onchange: (e) => change(e.target.checked) }), t(id));
-    const mayDropBlue = variant.may_drop_blue && chosen.players === 2;
+    const tick = (id, checked, change, ...values) =>
+      el("label.tick", {}, el("input", { id, type: "checkbox", checked, onchange: (e) => change(e.target.checked) }), t(id, ...values));
     const draws = chosen.variant !== "ratefix";
+    const deck = draws && this.usesDeck && this.deck;
+    const mayDropBlue = variant.may_drop_blue && chosen.players === 2 && !deck;
     const submit = (event) => {
       event.preventDefault();
       const drop_blue = mayDropBlue && chosen.drop_blue;
-      this.app.deal({ ...chosen, opponents, drop_blue, play_on_after_draw: draws && chosen.play_on_after_draw });
+      this.app.deal({ ...chosen, ...deck, opponents, drop_blue, play_on_after_draw: draws && chosen.play_on_after_draw });
     };
     const file = el("input", { id: "file", type: "file", hidden: true, onchange: (e) => this.app.review(e.target.files[0]) });
     const rounds = [...new Set([1, 2, 3, 5, 10, chosen.rounds])].sort((a, b) => a - b);
@@ -53,6 +56,7 @@ export class Setup {
         "form.panel",
         { onsubmit: submit },
         el(".fields", {}, fields),
+        draws && this.deck && tick("ownDeck", this.usesDeck, set(this, "usesDeck"), this.deck.colours, ...this.deck.numbers, this.deck.hand_size),
         mayDropBlue && tick("keepBlue", !chosen.drop_blue, (on) => (chosen.drop_blue = !on)),
         draws && tick("playOn", chosen.play_on_after_draw, (on) => (chosen.play_on_after_draw = on)),
         el(".buttons", {}, el("button.primary", { id: "deal" }, t("deal")), button("open", t("openRecord"), () => file.click()), file),

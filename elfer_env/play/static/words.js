@@ -17,6 +17,7 @@ const WORDS = {
   fast: ["fast", "schnell"],
   instant: ["instant", "sofort"],
   keepBlue: ["Play with blue", "Mit Blau spielen"],
+  ownDeck: ["Own deck (colours: {}; numbers: {} to {}; cards each: {})", "Eigenes Blatt (Farben: {}; Zahlen: {} bis {}; Karten pro Hand: {})"],
   playOn: ["Play on after a drawn card", "Nach gezogener Karte weiterlegen"],
   deal: ["Deal", "Karten geben"],
   openRecord: ["Open a record", "Aufzeichnung öffnen"],

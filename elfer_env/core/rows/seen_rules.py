@@ -1,0 +1,40 @@
+"""The rules of a row game, as far as an observation shows them."""
+
+import functools
+
+import numpy as np
+
+from elfer_env.core.arrays import Bytes
+from elfer_env.core.cards import colour_of, number_of
+from elfer_env.core.rows.observation import OBSERVATION
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import ROW_GAMES, VARIANTS
+from elfer_env.errors import ElferError, whole_number
+
+_rules = functools.lru_cache(256)(Rules)
+
+
+def rules_of(observation: Bytes, hand_size: int | None = None) -> Rules:
+    """For a checked observation. It has all but how many cards were dealt, once some were drawn.
+
+    Nothing in play depends on that number. Unless it is given, it is the usual one if that is
+    possible, and else the highest that is.
+    """
+    seen = OBSERVATION.split(observation)
+    variant = ROW_GAMES[whole_number("the variant", seen["variant"], 0, len(ROW_GAMES) - 1)]
+    players, deck = int(seen["players"]), np.flatnonzero(seen["deck"]).tolist()
+    if not deck:
+        raise ElferError("no game agrees with this observation")
+    if hand_size is None:
+        from_hand = np.bincount(seen["laid_by"][seen["drawn"] == 0], minlength=players + 1)
+        hand_size = max(1, int((seen["hand_sizes"][:players] + from_hand[1 : players + 1]).min()))
+        if seen["waiting"].any():  # a turn has ended, so a hand may have grown
+            hand_size = min(hand_size, VARIANTS[variant].hand_sizes.get(players, hand_size))
+    return _rules(
+        players,
+        variant,
+        play_on_after_draw=bool(seen["play_on_after_draw"]),
+        colours=colour_of(deck[-1]) + 1,
+        numbers=(number_of(deck[0]), number_of(deck[-1])),
+        hand_size=hand_size,
+    )

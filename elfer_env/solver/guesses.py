@@ -1,0 +1,74 @@
+"""A trick of `ratefix`, exactly: the chance that each guess takes it."""
+
+import numpy as np
+
+from elfer_env.core.arrays import Array, Bytes
+from elfer_env.core.cards import CARDS, NUMBERS
+from elfer_env.core.jit import jit_allocating
+from elfer_env.core.ratefix.observation import OBSERVATION, PLAYERS, SEEN
+
+# Among tied seats the lot decides. Give each a uniform number, and let the highest win: against a
+# number x, another seat loses with the chance `farther + x * as_close`. The product over five such
+# seats has degree five in x, which these three points integrate exactly.
+_POINTS, _WEIGHTS = (each / 2 for each in np.polynomial.legendre.leggauss(3))
+_POINTS += 0.5
+
+
+def from_seat(observations: Bytes, steps: int) -> Bytes:
+    """What the seat that many steps on observes. All of it is public."""
+    players, turned = int(observations[0, PLAYERS]), observations.copy()
+    parts = OBSERVATION.split(turned)
+    for name in ("won", "guesses"):
+        parts[name][:, :players] = np.roll(parts[name][:, :players], -steps, axis=1)
+    takers = parts["taken_by"]
+    takers[:] = np.where(takers > 0, (takers - 1 - steps) % players + 1, 0)
+    return turned
+
+
+def trick_chances(observations: Bytes, others: Array) -> Array:
+    """[game, guess], given each other seat's chances of guessing, `others` [game, seat, guess]."""
+    chances = np.zeros((len(others), others.shape[2]))
+    _weigh(observations, np.ascontiguousarray(others, np.float64), chances)
+    return chances
+
+
+@jit_allocating
+def _fill_totals(seen: Bytes, players: int, totals: Array) -> None:
+    """The chance of each total. A trick's cards are any of the unseen ones, all equally likely."""
+    ways = np.zeros((players + 1, NUMBERS * players + 1))
+    ways[0, 0] = 1
+    for card in range(CARDS):
+        number = card % NUMBERS + 1
+        for count in range(players * (1 - seen[SEEN + card]), 0, -1):
+            for total in range(NUMBERS * (count - 1) + 1):
+                ways[count, total + number] += ways[count - 1, total]
+    for total in range(len(totals)):
+        totals[total] = ways[players, total]
+    totals /= totals.sum()
+
+
+@jit_allocating
+def _weigh(observations: Bytes, others: Array, chances: Array) -> None:
+    seats, guesses = others.shape[1:]
+    totals, farther, takes = np.empty(guesses), np.empty(seats), np.empty(len(_POINTS))
+    for game in range(len(others)):
+        _fill_totals(observations[game], seats + 1, totals)
+        for total, likelihood in enumerate(totals):
+            farther[:] = 1
+            for miss in range(guesses if likelihood else 0):
+                under, over = total - miss, total + miss if miss else guesses
+                for point in range(len(takes)):
+                    takes[point] = _WEIGHTS[point] * likelihood
+                for seat in range(seats):
+                    as_close = others[game, seat, under] if under >= 0 else 0.0
+                    as_close += others[game, seat, over] if over < guesses else 0.0
+                    farther[seat] -= as_close
+                    for point in range(len(takes)):
+                        takes[point] *= farther[seat] + _POINTS[point] * as_close
+                chance = takes.sum()
+                if chance <= 0:
+                    break
+                if under >= 0:
+                    chances[game, under] += chance
+                if over < guesses:
+                    chances[game, over] += chance
