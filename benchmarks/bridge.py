@@ -63,14 +63,21 @@ def speed(seconds: float = 5.0, write: bool = False):
 @app.command()
 def agreement(write: bool = False):
     """OpenSpiel's C++ best response over the game's own states, against ours."""
-    tables = {"mini": Rules(variant="mini"), "small": LADDER["small"], "medium": LADDER["medium"]}
+    tables = {
+        "`mini`": Rules(variant="mini"),
+        "`small`": LADDER["small"],
+        "two colours from 10 to 13, three cards": Rules(
+            2, colours=2, numbers=(10, 13), hand_size=3
+        ),
+        "`free_start` from 1 to 7, two cards": Rules(2, "free_start", None, False, 1, (1, 7), 2),
+    }
     rows = []
     for deck, rules in tables.items():
         game = load_game(rules)
         for name in ("random", "blocker"):
             tabular = policy.python_policy_to_pyspiel_policy(as_policy(name, game).to_tabular())
             figures = pyspiel.exploitability(game, tabular), exact_exploitability(name, rules=rules)
-            rows.append([f"`{deck}`, `{name}`", *(f"{each:.9f}" for each in figures)])
+            rows.append([f"{deck}: `{name}`", *(f"{each:.9f}" for each in figures)])
             print(rows[-1], flush=True)
     publish(
         "docs/openspiel.md",

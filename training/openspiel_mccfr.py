@@ -9,7 +9,7 @@ from elfer_env.evaluation.exact import exact_exploitability
 from elfer_env.openspiel import load_game
 
 
-def main(steps: int = 30_000, numbers: str = "7-15", points: int = 3, seed: int = 0):
+def main(steps: int = 9000, numbers: str = "7-14", points: int = 3, seed: int = 0):
     rules = Rules(players=2, colours=1, numbers=numbers, hand_size=3)
     np.random.seed(seed)  # noqa: NPY002  (OpenSpiel draws from the global generator)
     solver = ExternalSamplingSolver(load_game(rules))

@@ -21,7 +21,7 @@ class AveragePolicy(policy.Policy):
             return dict(enumerate(learner.step(self.env.get_time_step(), is_evaluation=True).probs))
 
 
-def main(steps: int = 30_000, numbers: str = "7-15", points: int = 3, seed: int = 0):
+def main(steps: int = 9000, numbers: str = "7-14", points: int = 3, seed: int = 0):
     rules = Rules(players=2, colours=1, numbers=numbers, hand_size=3)
     env = rl_environment.Environment(game := load_game(rules))
     env.seed(seed)

@@ -124,9 +124,7 @@ def test_the_example_gru_plays_in_the_browser(visit, monkeypatch):
 
 
 def test_a_deck_of_ones_own_is_dealt_until_it_is_unticked(visit):
-    page = visit(
-        "play", *["--players", "2", "--colours", "1", "--numbers", "6-16", "--hand-size", "4"]
-    )
+    page = visit("play", "--players=2", "--colours=1", "--numbers=6-16", "--hand-size=4")
     page.on("dialog", lambda question: question.accept())
     for places in (11, 60):
         page.set_checked("#ownDeck", places == 11)

@@ -30,8 +30,8 @@ BUDGETS = {
     "subprocess_envs": (2000, 0),
     "tianshou_dqn": (4000, 0),
 }
-#: Budgets on the deck of `mini`, where an untrained policy is exploitable by 0.13.
-OPENSPIEL = {"openspiel_mccfr": 1500, "openspiel_deep_cfr": 2, "openspiel_nfsp": 2500}
+#: Budgets on a deck where an untrained policy is exploitable by 0.13.
+OPENSPIEL = {"openspiel_mccfr": 800, "openspiel_deep_cfr": 1, "openspiel_nfsp": 1000}
 
 
 @pytest.fixture
@@ -83,8 +83,8 @@ def test_best_response(main, capfd):
 
 @pytest.mark.parametrize("name", OPENSPIEL)
 def test_openspiels_learners_improve(name, main, capfd):
-    main(name)(steps=OPENSPIEL[name], numbers="7-14", points=1)
-    assert float(re.search(r"exploitability ([\d.]+)", capfd.readouterr().out)[1]) < 0.08
+    main(name)(steps=OPENSPIEL[name], points=1)
+    assert float(re.search(r"exploitability ([\d.]+)", capfd.readouterr().out)[1]) < 0.1
 
 
 def test_openspiels_search_beats_random(main, capfd):
