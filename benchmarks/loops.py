@@ -72,6 +72,19 @@ def uno():
     return play
 
 
+def compact_batch(games=4096):
+    """`random` takes only `v0`, so NumPy chooses."""
+    env, rng = BatchEnv(RULES, games, seed=0, encoding="compact"), np.random.default_rng(0)
+    step = env.reset()
+
+    def play():
+        scores = rng.random(step.action_mask.shape, np.float32) + step.action_mask
+        env.step(scores.argmax(axis=1), out=step)
+        return games
+
+    return play
+
+
 def batch(games=4096, threads=1, reuse=True):
     env, agent = BatchEnv(RULES, games, seed=0, threads=threads), load_agent("random", 0)
     step = env.reset()

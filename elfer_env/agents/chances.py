@@ -32,15 +32,21 @@ def _checked(agent: Agent, chances: Any, masks: Bytes) -> Array:
     return np.asarray(chances / np.where(totals > 0, totals, 1))
 
 
+def _speaks_for(agent: Agent, stating: str, *acting: str) -> bool:
+    """What a base class states is not true of a subclass that plays in its own way."""
+    owners = (vars(each) for each in (agent, *type(agent).__mro__))
+    return stating in next(own for own in owners if not own.keys().isdisjoint((stating, *acting)))
+
+
 def stated_chances(agent: Agent, observations: Bytes, masks: Bytes) -> Array | None:
     """[game, action], or None from an agent that cannot say without its memory, or at all."""
+    if isinstance(agent, RecurrentAgent) or not _speaks_for(
+        agent, "action_chances", "act", "act_batch"
+    ):
+        return None
     with blaming(agent.name):
         known = agent.action_chances(observations, masks)
-        return (
-            None
-            if known is None or isinstance(agent, RecurrentAgent)
-            else _checked(agent, known, masks)
-        )
+        return None if known is None else _checked(agent, known, masks)
 
 
 def sampled_chances(agent: Agent, observations: Bytes, masks: Bytes, samples: int) -> Array:
@@ -61,7 +67,8 @@ def remembered_chances(
     """Also the next memories. Those given stay as they are, since play branches from them."""
     told = {"moves": moves} if agent.wants_moves else {}
     with blaming(agent.name):
-        if known := agent.step_chances(observations, masks, memories, **told):
+        states = _speaks_for(agent, "step_chances", "step", "step_batch")
+        if states and (known := agent.step_chances(observations, masks, memories, **told)):
             return _checked(agent, known[0], masks), known[1]
         (first, after), (second, _) = (
             agent.step_batch(observations, masks, [*map(copy.deepcopy, memories)], **told)

@@ -18,7 +18,7 @@ from elfer_env.errors import ElferError, quoted
 
 def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tuple[Ints, Floats]:
     """A legal action for each game, and its log-probability. Temperature 0 takes the likeliest."""
-    actions, log_probs = np.full(len(masks), NO_ACTION), np.zeros(len(masks), np.float32)
+    actions, log_probs = np.empty(len(masks), np.int64), np.zeros(len(masks), np.float32)
     _sample(rng, logits, masks, temperature, actions, log_probs)
     return actions, log_probs
 
@@ -28,21 +28,19 @@ def _sample(
     rng: Array, logits: Floats, masks: Bytes, temperature: float, actions: Ints, log_probs: Floats
 ) -> None:
     for game in range(len(masks)):
-        for action in range(masks.shape[1]):
-            if masks[game, action] and (
-                actions[game] == NO_ACTION or logits[game, action] > logits[game, actions[game]]
-            ):
-                actions[game] = action
-        if temperature == 0:
-            continue
-        top, total = logits[game, actions[game]], 0.0
-        for action in range(masks.shape[1]):
-            if masks[game, action]:
-                weight = math.exp((logits[game, action] - top) / temperature)
+        mask, scores, chosen, top, total = masks[game], logits[game], NO_ACTION, np.float32(0), 0.0
+        for action in range(len(mask)):
+            if mask[action] and (chosen == NO_ACTION or scores[action] > top):
+                chosen, top = action, scores[action]
+        for action in range(len(mask) if temperature else 0):
+            if mask[action]:
+                weight = math.exp((scores[action] - top) / temperature)
                 total += weight
                 if fraction(rng) * total < weight:
-                    actions[game] = action
-        log_probs[game] = (logits[game, actions[game]] - top) / temperature - math.log(total)
+                    chosen = action
+        actions[game] = chosen
+        if temperature:
+            log_probs[game] = (scores[chosen] - top) / temperature - math.log(total)
 
 
 def checked_logits(name: str, logits: Floats, masks: Bytes) -> Floats:
@@ -93,7 +91,10 @@ class PolicyAgent(CompiledAgent):
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
-        return self._pick(self.forward(observations)[0], masks)
+        return self._pick(self._logits(observations, masks), masks)
+
+    def _logits(self, observations: Bytes, masks: Bytes) -> Floats:
+        return self.forward(observations)[0]
 
     def evaluate_batch(self, observations: Bytes, action_masks: Bytes) -> tuple[Floats, Floats]:
         """The policy's probabilities [game, action], zero where masked, and values [game]."""
@@ -134,6 +135,18 @@ class StoredAgent(PolicyAgent):
 
     def weights_for(self, rules: Rules) -> Weights:
         raise NotImplementedError
+
+    def _logits(self, observations: Bytes, masks: Bytes) -> Floats:
+        """A forced move needs none. The first game is always run, for what it may refuse."""
+        if len(masks) > 1:
+            is_run = np.einsum("ij->i", masks) != 1
+            is_run[0] = True
+            if not is_run.all():
+                some = self.forward(observations[is_run])[0]
+                logits = np.zeros((len(masks), some.shape[1]), np.float32)
+                logits[is_run] = some
+                return logits
+        return self.forward(observations)[0]
 
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)

@@ -75,6 +75,8 @@ class _AgentPolicy(policies.Policy):  # type: ignore[misc]
         self.agent = load_for(game.rules, agent, seed)
 
     def action_probabilities(self, state: Any, player_id: int | None = None) -> dict[int, float]:
+        if state.is_chance_node():
+            raise ElferError("an agent has no probabilities at a chance node")
         legal = state.legal_actions(state.current_player() if player_id is None else player_id)
         if len(legal) < 2:
             return dict.fromkeys(legal, 1.0)

@@ -57,11 +57,11 @@ class PretrainedAgent(StoredAgent):
         return self._folder, self.temperature
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        tables = observations[:, [VARIANT, PLAYERS]].tobytes()
+        tables = observations[:, PLAYERS : VARIANT + 1].tobytes()
         if len(observations) and tables == tables[:2] * len(observations):  # the usual case
-            name = dict(enumerate(ROW_GAMES)).get(tables[0], "this variant")
+            name = ROW_GAMES[tables[1]] if tables[1] < len(ROW_GAMES) else "this variant"
             self._check_variant(name)
-            return _weights(self._folder, name, tables[1]).forward(observations)
+            return _weights(self._folder, name, tables[0]).forward(observations)
         logits = np.empty((len(observations), ACTIONS), np.float32)
         values, codes = np.empty(len(observations), np.float32), np.frombuffer(tables, np.int16)
         for code in np.unique(codes):

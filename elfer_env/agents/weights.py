@@ -12,8 +12,11 @@ from pydantic import BeforeValidator, Field
 from elfer_env.agents import tensors
 from elfer_env.agents.kinds import KINDS
 from elfer_env.agents.kinds.base import Kind
+from elfer_env.agents.kinds.dense import Dense
+from elfer_env.agents.kinds.half_rows_fused import LAYERS, Fused
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.jit import jit
+from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, choice
@@ -109,8 +112,25 @@ class Weights:
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         """Unmasked logits [game, action] and values [game]."""
         shape = self.architecture
+        if shape.network == "half_rows":
+            return self.fused(OBSERVATION.checked(observations))
         seen = shape.rules.family.observation.checked(observations)
         return shape.kind.forward(_Layers(self.tensors), seen, shape)
+
+    @property
+    def fused(self) -> Fused:
+        """A half-row network, compiled. `tensors` become views of it, so changes to them count."""
+        fused: Fused | None = vars(self).get("_fused")
+        home = fused and fused.net.weights.base
+        if (
+            fused is None
+            or home is None
+            or any(each.base is not home for each in self.tensors.values())
+        ):
+            fused = Fused(Dense.of(self.tensors, LAYERS), self.architecture.history)
+            self.tensors.update(fused.net.tensors(LAYERS))
+            vars(self)["_fused"] = fused
+        return fused
 
 
 @jit

@@ -74,7 +74,7 @@ class _CompileNote(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("elfer_env"):
             self.said = True
-            note("Compiling the engine. This happens once, and may take half a minute.")
+            note("Compiling the engine. This happens once, and takes some seconds.")
 
     def on_end(self, ended: Any) -> None:
         pass

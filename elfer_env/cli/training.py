@@ -120,12 +120,8 @@ def exploit(
     given = overridden({"players": 2} | (read_table(config) if config else {}), flags)
     rules = RulesTable.parse({k: v for k, v in given.items() if k in RulesTable.model_fields}).rules
     settings = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}
-    if (
-        exact is None
-        and deck
-        and rules.players == 2
-        and not (minutes or steps or config or init or resume)
-    ):
+    trains = minutes or steps or config or init or resume
+    if exact is None and (rules.variant == "mini" or (deck and rules.players == 2 and not trains)):
         exact = True  # even if the flags spell out a usual deck
     with working("exploiting") as update:
         result = training.exploit(
@@ -149,14 +145,19 @@ def _show_response(result: dict[str, Any], agent: str, rules: Rules) -> None:
     if "exploitability" in result:
         text = "wins {exactly}{win_rate:.2%}: the exploitability is {exploitability:.6f}."
         text += f" {_SAMPLED}" * result["sampled"]
-        tell("best response to", text, {"exactly": "about " if result["sampled"] else "exactly "})
-        return
+        exactly, share = (
+            "about " if result["sampled"] else "exactly ",
+            (1 + result["exploitability"]) / 2,
+        )
+        tell("best response to", text, {"exactly": exactly, "win_rate": share})
+        if not result["lower_bound"]:
+            return
     if result["training_steps"]:
         text = (
             "wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%}) after {training_steps:,} "
             "decisions; the even share is {even_share:.1%}."
         )
-        tell("best response to", text, {})
+        tell("trained response to", text, {})
     if "per_trick" in result:
         text = (
             "takes {trick_share:.2%} of the tricks, a gain of {gain:.4f} of a trick over the even "

@@ -1,8 +1,8 @@
 """One round, with every input checked."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from elfer_env.core.chance import checked_seed, deal_key
 from elfer_env.core.deal import Cards, Deal, parse_cards, set_lots, shuffled_deck, starter
 from elfer_env.core.history import Guess, Move, SeatHistory
 from elfer_env.core.illegal import as_action
+from elfer_env.core.jit import unchecked
 from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules, rules_from, undealt, why_illegal
 from elfer_env.core.state import NOBODY
@@ -20,9 +21,26 @@ from elfer_env.errors import ElferError, IllegalActionError, choice, whole_numbe
 _FIRST_ROW = np.zeros(1, np.int64)
 
 
+_BYTE = np.dtype(np.int8)
+
+
+class _Calls(NamedTuple):
+    """What each step needs, looked up once."""
+
+    observation_size: int
+    actions: int
+    look: Callable[[Array, int, Bytes, Bytes], None]
+    apply: Callable[[Array, int], int]
+
+
 @functools.cache
-def _sizes(rules: Rules) -> tuple[int, int]:
-    return rules.family.observation.size, rules.actions
+def _calls(rules: Rules) -> _Calls:
+    state, out = rules.family.states(undealt(rules)), np.empty(0, _BYTE)
+    look, apply = (
+        unchecked(kernels.look_one, state, 0, out, out),
+        unchecked(kernels.apply_one, state, 0),
+    )
+    return _Calls(rules.family.observation.size, rules.actions, look, apply)
 
 
 class Game:
@@ -37,7 +55,7 @@ class Game:
         held_out: Take the deal from those kept for evaluation.
     """
 
-    __slots__ = ("_actions", "_player", "_sizes", "_start", "_state", "rules")
+    __slots__ = ("_actions", "_calls", "_player", "_start", "_state", "rules")
 
     def __init__(
         self,
@@ -109,7 +127,7 @@ class Game:
         if first not in (None, player):
             reason = "holds the opening 11" if rules.setup.eleven_opens else "seals the first guess"
             raise ElferError(f"first_player cannot be {first}: player {player} {reason}")
-        self.rules, self._sizes, self._state = rules, _sizes(rules), state
+        self.rules, self._calls, self._state = rules, _calls(rules), state
         self._start, self._actions = state.tobytes(), b""
         self._player = kernels.OVER if state["over"][0] else player
         return self
@@ -130,7 +148,7 @@ class Game:
         """Play an action for the current player. An illegal one raises and changes nothing."""
         if type(action) is not int:
             action = as_action(action)
-        player = kernels.apply_one(self._state, action) if 0 <= action < 128 else kernels.REFUSED
+        player = self._calls.apply(self._state, action) if 0 <= action < 128 else kernels.REFUSED
         if player == kernels.REFUSED:
             raise IllegalActionError(why_illegal(self.rules, self._state[0], action))
         self._player = player
@@ -163,7 +181,7 @@ class Game:
     def clone(self) -> Self:
         """An independent copy, history included."""
         twin = object.__new__(type(self))
-        twin.rules, twin._sizes, twin._player = self.rules, self._sizes, self._player
+        twin.rules, twin._calls, twin._player = self.rules, self._calls, self._player
         twin._start, twin._actions = self._start, self._actions
         twin._state = np.frombuffer(bytearray(self._state.tobytes()), self._state.dtype)
         return twin
@@ -173,14 +191,18 @@ class Game:
     def __deepcopy__(self, memo: Any) -> Self:
         return self.clone()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._at, (self.rules, self._state.tobytes(), self._start, self._actions)
+
     # What a seat may see
 
     def observe(self, seat: int) -> Observation:
         """What `seat` may know. Off turn its mask is all zero."""
         if type(seat) is not int or not 0 <= seat < self.rules.players:
             seat = self._seat(seat)
-        observation, mask = np.empty(self._sizes[0], np.int8), np.empty(self._sizes[1], np.int8)
-        kernels.look_one(self._state, seat, observation, mask)
+        size, actions, look, _ = self._calls
+        observation, mask = np.empty(size, _BYTE), np.empty(actions, _BYTE)
+        look(self._state, seat, observation, mask)
         return {"observation": observation, "action_mask": mask}
 
     def history_for(self, seat: int) -> SeatHistory:

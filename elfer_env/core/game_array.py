@@ -6,6 +6,7 @@ import numpy as np
 
 from elfer_env.core import kernels
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy
 from elfer_env.core.rules import Rules, undealt, why_illegal
@@ -37,6 +38,14 @@ class GameArray:
         self._log = np.empty((count * keeps_history, 1 + longest), np.int16)
         self._dealt = np.empty((count * keeps_history, self.states.itemsize), np.uint8)
         self.rewind()
+
+    def check_for_choices(self) -> None:
+        """For callers that deal until somebody has one, which on a tiny deck would be for ever."""
+        for rules in {each for each in self.rules if each.own_deck}:
+            for number in redeals(rules):
+                (game := Game(rules, 0, number=number)).play_forced()
+                if not game.is_over:
+                    break
 
     def players(self, rows: Ints) -> Ints:
         """Whose turn it is; negative where the round is over."""

@@ -2,8 +2,8 @@
 
 Numba's own cache notices changes to a function's own file only, so a cached caller would keep
 running old rules. Here the cache folder is named by a hash of everything a compiled function may
-use: the files of `core` and those of its own layer. This takes private parts of Numba, which is
-why pyproject.toml caps its version.
+use: the files of `core`, of its own layer and of `_ALSO_CALLS`. This takes private parts of Numba,
+which is why pyproject.toml caps its version.
 
 A function that Python calls returns numbers or nothing, and fills arrays that the caller made.
 Returning arrays in a tuple crashes the process if Ctrl-C came during the call.
@@ -23,18 +23,23 @@ import numba
 import platformdirs
 from numba.core.caching import FunctionCache
 
+from elfer_env.core.linking import Entry, Helper
 from elfer_env.errors import ElferError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CORE = Path(__file__).parent
+_ALSO_CALLS = {"training": ["agents/kinds"]}
+# nogil, not parallel: OpenMP does not survive a fork once torch is loaded.
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @functools.cache
 def cache_folder(package: Path = _CORE) -> Path | None:
     """Where the compiled code of `package` is kept; None if nowhere is writable."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in sorted({*_CORE.rglob("*.py"), *package.rglob("*.py")}):
+    used = (_CORE, package, *(_CORE.parent / each for each in _ALSO_CALLS.get(package.name, ())))
+    for source in sorted({source for each in used for source in each.rglob("*.py")}):
         digest.update(source.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("elfer-env")
     folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
@@ -78,11 +83,10 @@ def _refuse(*_: Any) -> NoReturn:
     raise ElferError("the engine runs only when compiled: unset NUMBA_DISABLE_JIT")
 
 
-def _compile(function: F, allocates: bool, **options: Any) -> F:
+def _compile(function: F, allocates: bool) -> F:
     if numba.config.DISABLE_JIT:
         return cast(F, _refuse)
-    # nogil, not parallel: OpenMP does not survive a fork once torch is loaded.
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=allocates, **options)(function)
+    compiled = Entry(function, targetoptions=_OPTIONS | {"_nrt": allocates})
     parents = Path(inspect.getfile(function)).parents
     layer = next((each for each in parents if each.parent == _CORE.parent), parents[0])
     if folder := cache_folder(layer):
@@ -97,7 +101,14 @@ def jit(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Like `jit`, for a small helper that only compiled code calls."""
-    return _compile(function, False, forceinline=True, no_cpython_wrapper=True)
+    return cast(F, Helper(function, _OPTIONS | {"_nrt": False, "forceinline": True}))
+
+
+def unchecked(function: F, *like: Any) -> F:
+    """A `jit` function for arguments like these alone: finding out types is most of a call."""
+    if function is _refuse:
+        _refuse()
+    return cast(F, cast(Entry, function).compile(tuple(map(numba.typeof, like))))
 
 
 def jit_allocating(function: F) -> F:

@@ -8,6 +8,7 @@ from elfer_env.core.arrays import Array, Bytes, State
 from elfer_env.core.bits.cardset import load, pop
 from elfer_env.core.chance import below, seed_game, shuffle
 from elfer_env.core.jit import inlined, jit
+from elfer_env.core.linking import LINKED
 from elfer_env.core.rules import FAMILIES
 from elfer_env.core.state import NO_ACTION, NOBODY
 
@@ -27,7 +28,7 @@ def _of_its_family(name: str) -> Any:
         call.__qualname__ = f"either.{name}"  # cached code is linked by name
         return call
 
-    overload(function, jit_options={"forceinline": True}, strict=False)(choose)
+    overload(function, jit_options=LINKED, strict=False)(choose)
     return function
 
 

@@ -128,7 +128,7 @@ class Rules:
     @property
     def numbers(self) -> tuple[int, int]:
         """The lowest and the highest."""
-        low, high = vars(self).get("numbers", self.setup.numbers)
+        low, high = vars(self).get("numbers") or (self.setup.numbers[0], self.setup.numbers[-1])
         return low, high
 
     @property

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from elfer_env.core.arrays import Bytes, State
+from elfer_env.core.bits.intrinsics import copy_plane
 from elfer_env.core.cards import CARDS
 from elfer_env.core.jit import inlined
 
@@ -60,7 +61,8 @@ def write_seats(game: State, observer: int, seats: Bytes, out: Bytes, offset: in
     """For each card, 1 + its seat counted from the observer, or 0 for NOBODY."""
     # Bytes throughout, so that the loop becomes a few vector instructions.
     own, ahead, behind = np.int8(observer), np.int8(1 - observer), np.int8(game.players)
+    copy_plane(out, offset, seats)  # then in place, since two arrays might overlap
     for card in range(CARDS):
-        seat = seats[card]
+        seat = out[offset + card]
         counted = np.int8(seat + ahead + (behind if seat < own else np.int8(0)))
         out[offset + card] = np.int8(0) if seat == np.int8(NOBODY) else counted

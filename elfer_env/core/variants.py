@@ -21,8 +21,7 @@ class Variant:
         default_factory=lambda: {2: 20, 3: 20, 4: 15, 5: 12, 6: 10}
     )
     colours: int = 4
-    #: The lowest and the highest.
-    numbers: tuple[int, int] = (1, NUMBERS)
+    numbers: range = range(1, NUMBERS + 1)
     #: Two players may leave blue out, and do by default.
     may_drop_blue: bool = True
     #: The numbers that start a colour's row.
@@ -44,14 +43,14 @@ VARIANTS = {
     "free_start": Variant(starting_numbers=range(1, NUMBERS + 1), first_card_sets_number=True),
     "junior": Variant(
         hand_sizes=dict.fromkeys(range(2, MAX_PLAYERS + 1), 5),
-        numbers=(1, 11),
+        numbers=range(1, 12),
         may_drop_blue=False,
         starting_numbers=(),
         laid_out_numbers=(1, 11),
         draw_limit=1,
     ),
     "mini": Variant(
-        hand_sizes={2: 3}, colours=1, numbers=(7, 14), may_drop_blue=False, eleven_opens=True
+        hand_sizes={2: 3}, colours=1, numbers=range(7, 15), may_drop_blue=False, eleven_opens=True
     ),
     "ratefix": Variant(
         RATEFIX, hand_sizes={2: 20, 3: 13, 4: 10, 5: 8, 6: 7}, may_drop_blue=False, draw_limit=0

@@ -1,11 +1,14 @@
 """The PettingZoo AEC environment."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pettingzoo import AECEnv
+from pettingzoo.utils.env import AECIterable
 
 from elfer_env.core.arrays import Observation
 from elfer_env.core.decks import redeals
+from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError, unknown
@@ -59,16 +62,21 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
         self.infos = {agent: self._session.info(seat) for agent, seat in self._seats.items()}
-        self._after_move()
+        self._after_move(game)
+
+    def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:
+        return _Turns(self, max_iter)
 
     def observe(self, agent: str) -> Observation:
-        if agent not in self._seats:
+        if (seat := self._seats.get(agent)) is None:
             raise unknown("agent", agent, self._seats)
-        seen = self._session.game.observe(self._seats[agent])
-        return self._session.shown(seen) if self._session.encoder.is_compact else seen
+        session = self._session
+        seen = session.game.observe(seat)
+        return session.shown(seen) if session.encoder.is_compact else seen
 
     def step(self, action: Any) -> None:
-        game = self._session.game
+        session = self._session
+        game = session.game
         if game.is_over:
             if not self.agents:
                 raise ElferError("the round is over: call reset()")
@@ -76,17 +84,16 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
                 raise IllegalActionError("the round is over, so the only action left is None")
             self._was_dead_step(None)
             return
-        if type(action) is not int or self._session.encoder.is_compact:
-            action = self._session.plain(action, game.current_player)
-        self._session.apply(action)
-        if self._session.illegal.substitutes:
-            self.infos[self.agent_selection] = self._session.info(self._seats[self.agent_selection])
+        if type(action) is not int or session.encoder.is_compact:
+            action = session.plain(action, game.current_player)
+        session.apply(action)
+        if session.illegal.substitutes:
+            self.infos[self.agent_selection] = session.info(self._seats[self.agent_selection])
         if self.skip_forced:
             game.play_forced()
-        self._after_move()
+        self._after_move(game)
 
-    def _after_move(self) -> None:
-        game = self._session.game
+    def _after_move(self, game: Game) -> None:
         self.agent_selection = self.possible_agents[game.current_player]
         if game.is_over:  # the only reward there is, so none has accumulated before
             self.rewards = dict(zip(self.agents, game.rewards(self._session.reward), strict=True))
@@ -95,6 +102,15 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
             self.infos = {agent: self._session.info(seat) for agent, seat in self._seats.items()}
         if self.render_mode == "human":
             self.render()
+
+
+class _Turns(AECIterable):  # type: ignore[misc]
+    def __iter__(self) -> Iterator[str]:
+        """A generator takes a third of the time of PettingZoo's own iterator."""
+        env, left = self.env, self.max_iter
+        while env.agents and left > 0:
+            left -= 1
+            yield env.agent_selection
 
 
 env = ElferEnv

@@ -1,10 +1,6 @@
 """Many games at once, every seat, as arrays."""
 
-import functools
-import itertools
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +8,13 @@ import numpy as np
 from elfer_env.core import rounds
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.chance import checked_seed, deal_key
-from elfer_env.core.decks import redeals
 from elfer_env.core.encoding import Compact, Encoder
-from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
 from elfer_env.core.jit import jit
 from elfer_env.core.rules import Rules
 from elfer_env.core.state import NOBODY
+from elfer_env.core.threads import in_parts
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 
 
@@ -84,20 +79,6 @@ def _advance(
         rounds.look(game, out.player[i], out.observation[i], out.action_mask[i])
 
 
-def _check_for_choices(rules: Rules) -> None:
-    """`_deal_live` would look for one for ever."""
-    for number in redeals(rules) if rules.own_deck else ():
-        (game := Game(rules, 0, number=number)).play_forced()
-        if not game.is_over:
-            return
-
-
-@functools.cache
-def _helpers(count: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(count, "elfer-batch")
-
-
 class BatchEnv:
     """Plays `num_envs` games side by side, and deals again as each one ends.
 
@@ -133,8 +114,8 @@ class BatchEnv:
         # Without a seed, one is drawn at the first reset, so that copies made before it differ.
         self._first_seed = seed if seed is None else checked_seed(seed)
         self._games = GameArray(rules if isinstance(rules, Sequence) else [rules], num_envs)
-        for table in self._games.rules if skip_forced else ():
-            _check_for_choices(table)
+        if skip_forced:
+            self._games.check_for_choices()
         self.num_envs = count = len(self._games.rows)
         self._settings = _Settings(0, count, bool(skip_forced), for_points)
         #: [game]: whether the last step replaced an illegal action.
@@ -171,11 +152,11 @@ class BatchEnv:
             actions = self._compact.plain(actions)
         games, replaced = self._games, np.empty(self.num_envs, np.bool_)
 
-        def admit(start: int, stop: int) -> None:
+        def admit(_: int, start: int, stop: int) -> None:
             part = slice(start, stop)
             replaced[part] = games.admit(games.rows[part], actions[part], self._illegal)
 
-        self._in_parts(admit)
+        in_parts(admit, self.num_envs, self.threads)
         self.substituted = replaced
         return self._run(actions, out)
 
@@ -204,16 +185,11 @@ class BatchEnv:
             seen = np.empty((self.num_envs, games.observation_size), np.int8)
             masks = np.empty((self.num_envs, games.actions), np.int8)
             plain = out._replace(observation=seen, action_mask=masks)
-        self._in_parts(functools.partial(_advance, games.states, actions, self._settings, plain))
+
+        def advance(_: int, start: int, stop: int) -> None:
+            _advance(games.states, actions, self._settings, plain, start, stop)
+
+        in_parts(advance, self.num_envs, self.threads)
         if plain is not out:
             out.observation[:], out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
         return out
-
-    def _in_parts(self, work: Callable[[int, int], None]) -> None:
-        """Call `work(start, stop)` for each thread's share of the games."""
-        edges = [self.num_envs * part // self.threads for part in range(self.threads + 1)]
-        own, *others = itertools.pairwise(edges)
-        futures = [_helpers(len(others), os.getpid()).submit(work, *part) for part in others]
-        work(*own)
-        for future in futures:
-            future.result()

@@ -35,8 +35,18 @@ METADATA = {"name": f"elfer_raus_{ENV_VERSION}", "render_modes": RENDER_MODES, "
 _RESET_OPTIONS = ("deal", "hands", "pile", "lots", "first_player", "dealer", "game_number")
 
 
+class SetByReset:
+    """Stands in for an attribute until `reset` has set it."""
+
+    def __get__(self, env: object, owner: type) -> Any:
+        if env is not None:
+            raise NotResetError
+
+
 class Session:
     """Deals one seed's games in order, and plays them under an env's options."""
+
+    game: Game = SetByReset()  # type: ignore[assignment]
 
     def __init__(
         self, rules: Rules, reward: str, illegal: str, render_mode: str | None, encoding: str
@@ -51,13 +61,6 @@ class Session:
         self.number = -1
         #: Whether the caller chose this very game.
         self.is_given = False
-        self._game: Game | None = None
-
-    @property
-    def game(self) -> Game:
-        if self._game is None:
-            raise NotResetError
-        return self._game
 
     def deal(self, seed: int | None, options: Mapping[str, Any] | None) -> Game:
         """Game 0 of a new seed, the next game of the old one, or what `options` ask for."""
@@ -72,7 +75,7 @@ class Session:
             )
         else:
             game = Game(self.rules, seed, number=number, **given)
-        self.seed, self.number, self.is_given, self._game = seed, number, is_given, game
+        self.seed, self.number, self.is_given, self.game = seed, number, is_given, game
         self._substituted = [False] * self.rules.players
         return game
 
@@ -162,14 +165,6 @@ def _batch_guesses(space: _Guesses, n: int = 1) -> _ManyGuesses:
 def action_space(rules: Rules, encoder: Encoder) -> spaces.Space[Any]:
     has_gap = rules.family.actions(rules.players).start and not encoder.is_compact
     return (_Guesses if has_gap else spaces.Discrete)(encoder.actions)
-
-
-class SetByReset:
-    """Stands in for an attribute until `reset` has set it."""
-
-    def __get__(self, env: object, owner: type) -> Any:
-        if env is not None:
-            raise NotResetError
 
 
 class Seats:

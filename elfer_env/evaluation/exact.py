@@ -161,12 +161,19 @@ def best_guesses(
     progress: Callable[[float], None] = lambda done: None,
 ) -> BestGuesses:
     """Against an agent without a memory that states its probabilities."""
-    if rules_from(rules, {}).is_row_game:
+    if (rules := rules_from(rules, {})).is_row_game:
         raise ElferError(f"guesses are made in ratefix, not in {rules.variant}")
     guesser, seen = BestGuessAgent(load_for(rules, agent, seed)), Game(rules, 0).observe(0)
     first = guesser.trick_chances(seen["observation"][None], seen["action_mask"][None]).max()
     result = evaluate(guesser, agent, rules, games=games, seed=seed, progress=progress)
     return BestGuesses(float(first), float(guesser.tricks / guesser.guesses), result, guesser)
+
+
+def as_policy(agent: AgentLike, game: Any) -> Any:
+    """`elfer_env.agents.openspiel.as_policy`, as a table."""
+    from elfer_env.agents import openspiel
+
+    return openspiel.as_policy(agent, game).to_tabular()
 
 
 def cfr_exploitability(iterations: int) -> float:

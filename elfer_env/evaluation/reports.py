@@ -1,5 +1,6 @@
 """The benchmark protocol: fixed tables, opponents and deals, for agents or their training seeds."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ from elfer_env.agents.registry import Factory, load_agent
 from elfer_env.core.arrays import Array
 from elfer_env.core.decks import deck_options, in_words
 from elfer_env.core.rules import Rules, rules_from
+from elfer_env.core.state import MAX_PLAYERS
 from elfer_env.core.variants import variant_name
 from elfer_env.errors import ElferError, require, whole_number
 from elfer_env.evaluation.arena import illegal_policy
@@ -57,8 +59,13 @@ def _tables(
             )
         return sorted(trained, key=lambda rules: (rules.variant, rules.players))
     name = variant_name(variant or "classic")
-    counts = sorted(set(players)) or Rules(variant=name).setup.hand_sizes
-    return [Rules(count, name, **deck) for count in counts]
+    if players:
+        return [Rules(count, name, **deck) for count in sorted(set(players))]
+    tables = [Rules(2, name, **deck)]
+    with contextlib.suppress(ElferError):  # up to as many as the game and its deck can seat
+        for count in range(3, MAX_PLAYERS + 1):
+            tables.append(Rules(count, name, **deck))
+    return tables
 
 
 def _place(rules: Rules) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from elfer_env.core.chance import generator
 from elfer_env.core.game import Game
 from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rows.redealing import redealt
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import Rules, rules_from
 from elfer_env.core.state import MAX_PLAYERS
 from elfer_env.errors import ElferError, whole_number
 from elfer_env.openspiel import views
@@ -224,7 +224,7 @@ class _Observer:
 
 def load_game(rules: Rules) -> Any:
     """`pyspiel.load_game` for these rules."""
-    parameters = {**vars(rules), "keep_blue": not rules.drop_blue}
+    parameters = {**vars(rules := rules_from(rules, {})), "keep_blue": not rules.drop_blue}
     del parameters["drop_blue"]
     if "numbers" in parameters:
         parameters["lowest"], parameters["highest"] = parameters.pop("numbers")
@@ -233,6 +233,8 @@ def load_game(rules: Rules) -> Any:
 
 def state_of(round: Game, game: ElferGame | None = None) -> ElferState:
     """One of our games as a state, with its history."""
+    if game is not None and game.rules != round.rules:
+        raise ElferError(f"the round is of {round.rules}, and the game of {game.rules}")
     state: ElferState = (game or load_game(round.rules)).new_initial_state()
     for action in path_to(round):
         state.apply_action(action)

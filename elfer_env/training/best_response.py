@@ -7,7 +7,7 @@ from typing import Any
 
 from elfer_env.agents.chances import UnstatedError
 from elfer_env.agents.registry import AgentLike, is_named, load_for
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
 from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.exact import BestResponse, best_guesses, best_response
@@ -17,8 +17,6 @@ from elfer_env.runs import RunFolder
 from elfer_env.solver.tree import MAX_POSITIONS, TooLargeError, estimated_positions
 from elfer_env.training.config import just_trained, read_table
 from elfer_env.version import __version__
-
-_NO_TRAINING = ("out", "seed", "progress")
 
 
 def exploit(
@@ -38,17 +36,18 @@ def exploit(
 
     Args:
         exact: Train nothing. For a row game the result then has the exact `exploitability`. It is
-            the default for two players on `mini` or a deck of your own, unless that is too large
-            to solve and `settings` ask for training.
+            the default for two players on `mini` or a deck of your own, unless `settings` ask for
+            training. Then the figure is given beside the trained one, if the deck can be solved.
         illegal: As in `evaluate`, for the exact figure of a row game.
         settings: Those of `train`.
     """
+    rules = rules_from(rules, {})
     whole_number("games", games, 1, MAX_GAMES)
     settings = {key: value for key, value in settings.items() if value is not None}
     loaded = load_for(rules, agent, None)
     name = os.fspath(agent) if isinstance(agent, str | os.PathLike) else loaded.name
     if exact is None:
-        exact = _is_solved(rules, any(v and k not in _NO_TRAINING for k, v in settings.items()))
+        exact = _is_for_solving(rules) and not _for_training(settings)
     if illegal_policy(illegal) != "raise" and not (exact and rules.is_row_game):
         raise ElferError("illegal moves are substituted only for the exact figure of a row game")
     if exact:
@@ -76,8 +75,7 @@ def exploit(
         "training_steps": run["steps"],
         "training_seconds": run["seconds"],
     }
-    if not rules.is_row_game:
-        result |= _per_trick(agent, rules, games, settings | {"seed": run["seed"]})
+    result |= _beside_training(agent, rules, games, settings | {"seed": run["seed"]})
     folder.write(folder.EXPLOIT, as_json(result))
     return result
 
@@ -100,18 +98,11 @@ def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any
     return {**method, "eval_against": name, **settings}
 
 
-def _is_solved(rules: Rules, trains: bool) -> bool:
-    """A deck that is too large is refused, unless training was asked for."""
-    if rules.players != 2 or not (rules.own_deck or rules.variant == "mini"):
-        return False
-    return not trains or estimated_positions(rules) <= MAX_POSITIONS
-
-
 def _exactly(
     agent: AgentLike, name: str, rules: Rules, games: int, illegal: str, settings: dict[str, Any]
 ) -> dict[str, Any]:
-    if moot := [k for k, value in settings.items() if value and k not in (*_NO_TRAINING, "config")]:
-        warn(f"{', '.join(moot)} has no effect where the figure is exact: --no-exact trains")
+    if moot := _for_training(settings):
+        warn(f"{', '.join(moot)} has no effect, since nothing is trained")
     options = _shared(settings)
     folder = RunFolder(settings["out"]) if "out" in settings else None
     with claimed(folder.path, resume=False) if folder else contextlib.nullcontext():
@@ -127,6 +118,10 @@ def _exactly(
         if folder:
             folder.write(folder.EXPLOIT, as_json(result))
     return result
+
+
+def _for_training(settings: dict[str, Any]) -> list[str]:
+    return [k for k, value in settings.items() if value and k not in ("out", "seed", "progress")]
 
 
 def _shared(settings: dict[str, Any]) -> dict[str, Any]:
@@ -151,11 +146,21 @@ def _solved(response: BestResponse, rules: Rules) -> dict[str, Any]:
     }
 
 
-def _per_trick(
+def _beside_training(
     agent: AgentLike, rules: Rules, games: int, settings: dict[str, Any]
 ) -> dict[str, Any]:
+    """The exact figures that can be had as well."""
     try:
-        return {"per_trick": best_guesses(agent, rules, games=games, **_shared(settings)).to_dict()}
+        if not rules.is_row_game:
+            guesses = best_guesses(agent, rules, games=games, **_shared(settings))
+            return {"per_trick": guesses.to_dict()}
+        if _is_for_solving(rules) and estimated_positions(rules) <= MAX_POSITIONS:
+            response = best_response(agent, rules, **_shared(settings))
+            return {"exploitability": response.exploitability, "sampled": response.sampled}
     except UnstatedError as error:
         warn(str(error))
-        return {}
+    return {}
+
+
+def _is_for_solving(rules: Rules) -> bool:
+    return rules.players == 2 and bool(rules.own_deck or rules.variant == "mini")

@@ -78,32 +78,37 @@ def _describe_half_row(state: Bytes, card: int, direction: int, count: int, out:
 def critic_features(states: Bytes, opponents: Ints) -> Floats:
     """[game, WHOLE.size] from full states and the league member that each game is against."""
     features = np.zeros((len(states), WHOLE.size), np.float32)
-    _describe(states, opponents, features)
+    _describe_each(states, opponents, features)
     return features
 
 
 @jit
-def _describe(states: Bytes, opponents: Ints, features: Floats) -> None:
+def _describe_each(states: Bytes, opponents: Ints, features: Floats) -> None:
     for game in range(len(states)):
-        state, out = states[game], features[game]
-        fits, table = read_plane(state, FITS), read_plane(state, TABLE)
-        unlaid = read_plane(state, DECK) - table
-        while not is_empty(fits) and not is_empty(table):
-            card, fits = pop(fits)
-            for direction in (DOWN, UP):
-                if grows(card, direction, table):
-                    _describe_half_row(state, card, direction, length(card, direction, unlaid), out)
-        for seat in range(state[PLAYERS]):
-            out[seat * SEAT.size + SEAT.cards] = state[HAND_SIZES + seat] / 10
-            # A seat does not wait for itself, so that column says whether it waits for nobody.
-            out[seat * SEAT.size + SEAT.waits_for + seat] = out[seat * SEAT.size + SEAT.needed] == 0
-        out[WHOLE.has_laid] = state[HAS_LAID]
-        out[WHOLE.pile] = state[PILE_SIZE] / 20
-        out[WHOLE.no_pile] = state[PILE_SIZE] == 0
-        out[WHOLE.play_on] = state[PLAY_ON]
-        out[WHOLE.players + state[PLAYERS] - 2] = 1
-        out[WHOLE.variant + min(state[VARIANT], _VARIANTS - 1)] = 1
-        out[WHOLE.opponent + min(opponents[game], _OPPONENTS - 1)] = 1
+        describe(states[game], opponents[game], features[game])
+
+
+@jit
+def describe(state: Bytes, opponent: int, out: Floats) -> None:
+    """Fill one game's zeroed features."""
+    fits, table = read_plane(state, FITS), read_plane(state, TABLE)
+    unlaid = read_plane(state, DECK) - table
+    while not is_empty(fits) and not is_empty(table):
+        card, fits = pop(fits)
+        for direction in (DOWN, UP):
+            if grows(card, direction, table):
+                _describe_half_row(state, card, direction, length(card, direction, unlaid), out)
+    for seat in range(state[PLAYERS]):
+        out[seat * SEAT.size + SEAT.cards] = state[HAND_SIZES + seat] / 10
+        # A seat does not wait for itself, so that column says whether it waits for nobody.
+        out[seat * SEAT.size + SEAT.waits_for + seat] = out[seat * SEAT.size + SEAT.needed] == 0
+    out[WHOLE.has_laid] = state[HAS_LAID]
+    out[WHOLE.pile] = state[PILE_SIZE] / 20
+    out[WHOLE.no_pile] = state[PILE_SIZE] == 0
+    out[WHOLE.play_on] = state[PLAY_ON]
+    out[WHOLE.players + state[PLAYERS] - 2] = 1
+    out[WHOLE.variant + min(state[VARIANT], _VARIANTS - 1)] = 1
+    out[WHOLE.opponent + min(opponent, _OPPONENTS - 1)] = 1
 
 
 def build_critic(width: int = 64) -> nn.Module:

@@ -27,9 +27,11 @@ from elfer_env.training.config import (
     overridden,
     read_table,
 )
+from elfer_env.training.fused import FusedSelfPlay, can_be_fused
 from elfer_env.training.networks import build_network
 from elfer_env.training.recipe import MAY_CHANGE, Loader, Recipe, resumed
 from elfer_env.training.run import Callback, Reporter, Run
+from elfer_env.training.selfplay import SelfPlay
 
 
 def train(
@@ -111,7 +113,8 @@ def fit(
 
     with contextlib.closing(folder), _torch_set_up(config):
         run = Run(recipe, folder, progress, callbacks)
-        recipe.trainer(config, run, first_network).train()
+        is_stock = recipe.trainer is SelfPlay and not make_network and can_be_fused(config)
+        (FusedSelfPlay if is_stock else recipe.trainer)(config, run, first_network).train()
         run.finish()
 
 

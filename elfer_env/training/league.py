@@ -1,13 +1,14 @@
 """Who the learner plays against: itself, its past, and fixed agents."""
 
-import copy
 from collections.abc import Mapping
 
 import numpy as np
 from torch import nn
 
 from elfer_env.agents.lineup import OPEN, Lineup
+from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.agents.registry import Factory
+from elfer_env.agents.tensors import check_shapes
 from elfer_env.agents.torch_agent import TorchAgent
 from elfer_env.agents.torch_policy import arrays_of, set_arrays
 from elfer_env.core.arrays import Array
@@ -22,12 +23,12 @@ class League:
     """
 
     def __init__(
-        self, config: SelfPlayConfig, agents: Mapping[str, Factory], learner: TorchAgent, seed: int
+        self, config: SelfPlayConfig, agents: Mapping[str, Factory], past: PolicyAgent, seed: int
     ) -> None:
         self.config = config
         self.snapshots: list[dict[str, Array]] = []
         self._rng = np.random.default_rng(derive(seed, "league"))
-        self._past = copy.deepcopy(learner)
+        self._past = past
         self._past.seed(derive(seed, SNAPSHOTS))
         members = [
             self._past
@@ -52,4 +53,10 @@ class League:
             if len(self.snapshots) >= self.config.snapshots:  # at random, so that old ones linger
                 del self.snapshots[self._rng.integers(len(self.snapshots))]
             self.snapshots.append(arrays_of(network))
-        set_arrays(self._past.network, self.snapshots[self._rng.integers(len(self.snapshots))])
+        chosen = self.snapshots[self._rng.integers(len(self.snapshots))]
+        if isinstance(self._past, TorchAgent):
+            set_arrays(self._past.network, chosen)
+        elif isinstance(self._past, NetworkAgent):
+            check_shapes(chosen, {k: each.shape for k, each in self._past.weights.tensors.items()})
+            for name, tensor in self._past.weights.tensors.items():
+                tensor[:] = chosen[name]

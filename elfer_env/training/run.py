@@ -1,11 +1,15 @@
 """What every trainer shares: the budget, the learning curve, and what goes into the run folder."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from elfer_env.agents.fingerprint import fingerprint
+from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.agents.torch_agent import TorchAgent
 from elfer_env.agents.torch_policy import arrays_of
 from elfer_env.agents.weights import CUSTOM, Weights
@@ -73,6 +77,13 @@ class Run:
     def agent(self) -> TorchAgent:
         """The network as it is now, ready for `evaluate`."""
         return TorchAgent(self.network, encoding=self.encoding)
+
+    def snapshot(self) -> PolicyAgent:
+        """A copy of it. One of the package's own kinds plays without torch, which is quicker."""
+        if (shape := architecture_of(self.network)).network == CUSTOM:
+            return copy.deepcopy(self.agent())
+        arrays = {name: each.astype(np.float32) for name, each in arrays_of(self.network).items()}
+        return NetworkAgent(Weights(shape, arrays, {}, self._rules.env_version))
 
     def stop(self) -> None:
         """End the run after this update, as finished."""
@@ -179,7 +190,10 @@ class Run:
             self._curve.draw(self.folder, self.config.trainer or self.config.algo)
 
     def _measure(self) -> dict[str, float]:
-        return self._curve.measure(self.agent(), self.progress.model_dump())
+        is_ours = architecture_of(self.network).network != CUSTOM
+        return self._curve.measure(
+            self.snapshot() if is_ours else self.agent(), self.progress.model_dump()
+        )
 
     def _save_config(self) -> None:
         if self._leads:

@@ -14,7 +14,6 @@ from elfer_env.agents.network import checked_logits, sample
 from elfer_env.agents.torch_policy import Outputs, Policy, as_array
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.chance import deal_key, derive, generator
-from elfer_env.core.decks import redeals
 from elfer_env.core.game_array import GameArray
 from elfer_env.errors import ElferError
 from elfer_env.training import ranks
@@ -68,7 +67,7 @@ class SelfPlay:
             generator(seed, "actions"),
             deal_key(seed),
         )
-        self._policy, past = Policy(self.network, run.encoding), run.agent()
+        self._policy, past = Policy(self.network, run.encoding), run.snapshot()
         past.temperature = self.snapshot_temperature
         self._league = League(config, run.agents, past, seed)
         self._league.snapshots, self._lineup = learner.snapshots, self._league.lineup
@@ -78,6 +77,7 @@ class SelfPlay:
         )
         # [game, seat, size]. The first decision shows the size, which is 0 without recurrence.
         self._memories: Array | None = None
+        games.check_for_choices()
         self._deal(games.rows)
 
     def train(self) -> None:
@@ -108,9 +108,7 @@ class SelfPlay:
         self._lineup.forget(rows)
         if self._memories is not None:
             self._memories[rows] = 0
-        for _ in redeals(self.games.rules[0]):  # where nobody had a choice
-            if len(rows) == 0:
-                return
+        while len(rows):  # again where nobody had a choice
             self.games.deal(rows, self._key)
             self.games.play_forced(rows)
             rows = rows[self.games.players(rows) < 0]
@@ -119,6 +117,24 @@ class SelfPlay:
     def _decide(self, rows: Ints, seats: Ints) -> None:
         """Make the learner's move in these games, and remember it."""
         observation, mask = self.games.observe(rows, seats)
+        outputs, columns = self._assess(rows, seats, observation)
+        logits = checked_logits("the network", np.ascontiguousarray(as_array(outputs.logits)), mask)
+        action, log_prob = self.choose(logits, mask)
+        columns |= {
+            "observation": observation,
+            "mask": mask,
+            "action": action,
+            "log_prob": log_prob,
+        }
+        columns |= self.remember(rows, outputs)
+        self.games.apply(rows, action)
+        reward = np.asarray(self.step_rewards(rows, seats, action), np.float32)
+        self._trajectories.add(rows, seats, reward=reward, **columns)
+
+    def _assess(
+        self, rows: Ints, seats: Ints, observation: Bytes
+    ) -> tuple[Outputs, dict[str, Array]]:
+        """The network's outputs, and the columns that it and the critic give."""
         if self._memories is None:
             first = self._policy(observation[:1])
             if first.values.isnan().any():
@@ -129,24 +145,12 @@ class SelfPlay:
         memory = self._memories[rows, seats]
         outputs = self._policy(observation, self.tensor(memory))
         self._memories[rows, seats] = as_array(outputs.memory)
-        logits = checked_logits("the network", np.ascontiguousarray(as_array(outputs.logits)), mask)
-        action, log_prob = self.choose(logits, mask)
-        columns: dict[str, Array] = {
-            "observation": observation,
-            "mask": mask,
-            "action": action,
-            "log_prob": log_prob,
-        }
-        columns |= {"memory": memory, "value": as_array(outputs.values)}
+        columns = {"memory": memory, "value": as_array(outputs.values)}
         if self.critic:
             columns["state"] = self.critic_inputs(rows)
-            columns["value"] = (
-                columns["value"] + as_array(self.critic(self.tensor(columns["state"]))).ravel()
-            )
-        columns |= self.remember(rows, outputs)
-        self.games.apply(rows, action)
-        reward = np.asarray(self.step_rewards(rows, seats, action), np.float32)
-        self._trajectories.add(rows, seats, reward=reward, **columns)
+            correction = as_array(self.critic(self.tensor(columns["state"]))).ravel()
+            columns["value"] = columns["value"] + correction
+        return outputs, columns
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         """The gradient steps on one batch. Returns the means of what `loss` reports."""
@@ -161,15 +165,20 @@ class SelfPlay:
         reports = defaultdict(list)
         for _ in range(self.config.epochs):
             for steps in minibatches(batch["following"], parts, unroll, self.rng):
-                loss, report = self.loss(*self._replay(batch, steps))
-                self.optimizer.zero_grad()
-                loss.backward()
+                report = self._backward(batch, steps)
                 ranks.average_gradients(self.parameters)
                 nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm)
                 self.optimizer.step()
                 for name, value in report.items():
                     reports[name].append(torch.as_tensor(value).item())
         return {name: float(np.mean(values)) for name, values in reports.items()}
+
+    def _backward(self, batch: dict[str, Array], steps: list[Ints]) -> dict[str, Any]:
+        """Give the parameters a minibatch's gradients. Returns what `loss` reports."""
+        loss, report = self.loss(*self._replay(batch, steps))
+        self.optimizer.zero_grad()
+        loss.backward()
+        return report
 
     def _replay(self, batch: dict[str, Array], steps: list[Ints]) -> tuple[Batch, Outputs]:
         """A minibatch, and the network's outputs. Each stretch starts from its old memory."""

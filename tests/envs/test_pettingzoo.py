@@ -169,3 +169,10 @@ def test_a_bad_parallel_step_seals_no_guess():
 def test_bad_options(options, cause):
     with pytest.raises(ElferError, match=cause):
         elfer_env.env(**options)
+
+
+def test_agent_iter_stops_at_its_limit_and_can_be_gone_through_again():
+    env = elfer_env.env()
+    env.reset(seed=0)
+    turns = env.agent_iter(3)
+    assert [*turns] == [*turns] == [env.agent_selection] * 3

@@ -142,6 +142,15 @@ def test_an_agent_that_states_nothing_is_exact_unless_it_chooses_at_random():
     assert (random.exploitability, random.sampled) == (pytest.approx(0.1327, abs=0.005), True)
 
 
+@pytest.mark.parametrize("base", ["greedy", "blocker"])
+def test_what_a_base_class_states_does_not_speak_for_a_subclass_that_plays_otherwise(base):
+    class Other(type(load_agent(base))):
+        act_batch = load_agent("random", 0).act_batch
+
+    response = best_response(Other())
+    assert (response.exploitability, response.sampled) == (pytest.approx(0.1327, abs=0.005), True)
+
+
 class Moody(RecurrentAgent):
     """Depends on its seat's number and the order of its draws, and changes its memory in place."""
 

@@ -122,6 +122,18 @@ def test_the_strings_and_the_tensors_parts():
     assert observer.dict["laid_by"].argmax(axis=1).tolist() == [3, 4]
 
 
+def test_what_does_not_belong_to_the_game_is_refused():
+    game = load_game(MINI)
+    with pytest.raises(ElferError, match="the round is of classic"):
+        state_of(Game(TINY[0]), game)
+    with pytest.raises(ElferError, match="chance node"):
+        as_policy("blocker", game).action_probabilities(game.new_initial_state())
+    with pytest.raises(ElferError, match="not during the deal"):
+        game.new_initial_state().resample_from_infostate(0, random.random)
+    with pytest.raises(ElferError, match="must be a Rules"):
+        load_game("mini")
+
+
 def test_a_deck_is_given_as_parameters():
     game = pyspiel.load_game("elfer_raus(players=2,colours=1,lowest=6,highest=16,hand_size=4)")
     assert game.rules == pyspiel.load_game(str(load_game(game.rules))).rules == LADDER["large"]

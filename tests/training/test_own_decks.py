@@ -42,6 +42,8 @@ def test_a_sweep_takes_a_deck_from_its_file_and_its_flags(elfer):
         SMALL,
         Rules(2, **DECK | {"numbers": (8, 14)}),
     }
+    cells = elfer.json("report", "blocker", *flags(DECK), "--games", 1)["cells"]
+    assert {cell["players"] for cell in cells} == {2, 3}
     assert "different decks" in elfer.fails("report", "out")
 
 
@@ -64,11 +66,14 @@ def test_an_outside_loop_logs_its_exploitability(tmp_path):
     assert [point["exploitability"] for point in curve] == pytest.approx([9 / 140, 1 / 105])
 
 
-@pytest.mark.parametrize(("rules", "exact"), [(SMALL, False), (Rules(2, colours=2), None)])
-def test_a_response_is_trained_on_request_or_where_the_deck_is_too_large(rules, exact, tmp_path):
+@pytest.mark.parametrize(
+    ("rules", "exact"), [(Rules(variant="mini"), 9 / 140), (Rules(2, colours=2), None)]
+)
+def test_with_a_budget_a_response_is_trained_and_solved_too_if_it_can_be(rules, exact, tmp_path):
     settings = TINY | {"steps": 1, "players": None}
-    result = exploit("greedy", rules, games=4, exact=exact, out=tmp_path, **settings)
-    assert (result["lower_bound"], result["colours"]) == (True, rules.colours)
+    result = exploit("greedy", rules, games=4, out=tmp_path, **settings)
+    assert (result["lower_bound"], (tmp_path / "weights.safetensors").exists()) == (True, True)
+    assert result.get("exploitability") == pytest.approx(exact)
 
 
 def test_in_ratefix_the_best_guess_is_reported_beside_the_trained_response(tmp_path):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from elfer_env.agents.kinds.base import Layers
+from elfer_env.agents.kinds.dense import clear
 from elfer_env.core.arrays import Bytes, Floats, Ints
 from elfer_env.core.bits.cardset import CardSet, has, is_empty, pop, read_plane, size
 from elfer_env.core.cards import ACTIONS, CARDS, END_TURN
@@ -31,7 +32,7 @@ from elfer_env.core.rows.observation import (
     VARIANT,
     WAITING,
 )
-from elfer_env.core.state import MAX_PLAYERS
+from elfer_env.core.state import MAX_PLAYERS, NO_ACTION
 from elfer_env.errors import ElferError
 
 if TYPE_CHECKING:
@@ -40,9 +41,10 @@ if TYPE_CHECKING:
 VARIANTS: tuple[str, ...] = ("classic", "number_change", "free_start", "junior", "mini")
 OUTPUTS: tuple[str, ...] = ("score", "end_and_value")
 
+KNOWN_VARIANTS, MOST_ROWS = len(VARIANTS), 2 * CARDS
 _DEPTH, _OTHERS = 10, MAX_PLAYERS - 1
 #: Keeps the sum over about eight half-rows near the size of one.
-_POOL_SCALE = 0.25
+POOL_SCALE = 0.25
 
 # "Needed" are the foreign cards before the observer's farthest, "wanted" the other way round.
 # A run is the cards of one side from the open end on.
@@ -204,61 +206,68 @@ def _most_rows(observations: Bytes) -> int:
     """Room enough for the half-rows; -1 if a game is of a variant that has no column."""
     most = 0
     for game in range(len(observations)):
-        if observations[game, VARIANT] >= len(VARIANTS):
+        if observations[game, VARIANT] >= KNOWN_VARIANTS:
             return -1
         most += 2 * size(_open_cards(observations[game])) + 1
     return most
 
 
+def unknown_variant() -> ElferError:
+    return ElferError(f"a half_rows network can play only {', '.join(VARIANTS)}")
+
+
 def encode(observations: Bytes, history: bool) -> Features:
     """Features of a checked batch [game, size]. Every game has at least one half-row."""
     if (most := _most_rows(observations)) < 0:
-        raise ElferError(f"a half_rows network can play only {', '.join(VARIANTS)}")
+        raise unknown_variant()
     rows = np.empty((most, ROW.size), np.float32)
     tables = np.zeros((len(observations), WHOLE.size), np.float32)
     games, choices, slots = np.empty((3, most), np.int64)
-    count, chosen = _fill(observations, history, Features(rows, games, tables, choices, slots))
+    out = Features(rows, games, tables, choices, slots)
+    count, chosen = _fill(observations, history, np.empty(MOST_ROWS, np.int64), out)
     return Features(rows[:count], games[:count], tables, choices[:chosen], slots[:chosen])
 
 
-@inlined
-def _clear_row(out: Features, index: int, game: int) -> None:
-    out.games[index] = game
-    for column in range(ROW.size):
-        out.rows[index, column] = 0
-
-
 @jit
-def _fill(observations: Bytes, history: bool, out: Features) -> tuple[int, int]:
-    count = chosen = 0
-    for game in range(len(observations)):
-        seen, table, first = observations[game], out.tables[game], count
-        _describe_table(seen, table)
-        cards, hand, laid = _open_cards(seen), read_plane(seen, HAND), read_plane(seen, TABLE)
-        most_needed = 0
-        while not is_empty(cards):
-            card, cards = pop(cards)
-            for direction in (DOWN, UP):
-                if not grows(card, direction, laid):
-                    continue
-                _clear_row(out, count, game)
-                row = out.rows[count]
+def describe(seen: Bytes, history: bool, rows: Floats, table: Floats, held: Ints) -> int:
+    """Fill a zeroed `table` and a game's `rows`, and count them. There is at least one.
+
+    `held` [half-row] gets the open card if the observer holds it, and else NO_ACTION.
+    """
+    _describe_table(seen, table)
+    cards, hand, laid = _open_cards(seen), read_plane(seen, HAND), read_plane(seen, TABLE)
+    count = most_needed = 0
+    clear(rows[0], ROW.size)
+    held[0] = NO_ACTION
+    while not is_empty(cards):
+        card, cards = pop(cards)
+        for direction in range(DOWN, UP + 1, UP - DOWN):
+            if grows(card, direction, laid):
+                row, held[count] = rows[count], card if has(hand, card) else NO_ACTION
+                clear(row, ROW.size)
                 most_needed = max(most_needed, _describe_cards(seen, card, direction, row, table))
-                if has(hand, card):
-                    out.choices[chosen], out.slots[chosen] = count, game * ACTIONS + card
-                    chosen += 1
-                else:
+                if not has(hand, card):
                     _describe_holders(seen, card, row, table)
                 if history:
                     _describe_past(seen, card, direction, row)
                 count += 1
-        if count == first:
-            _clear_row(out, count, game)
-            count += 1
-        table[WHOLE.most_needed] = most_needed / 5
-        for index in range(first, count):
-            row = out.rows[index]
-            row[ROW.needed_of_worst] = row[ROW.needed] * 4 / max(most_needed, 1)
+    table[WHOLE.most_needed] = most_needed / 5
+    for index in range(count):
+        rows[index, ROW.needed_of_worst] = rows[index, ROW.needed] * 4 / max(most_needed, 1)
+    return max(count, 1)
+
+
+@jit
+def _fill(observations: Bytes, history: bool, held: Ints, out: Features) -> tuple[int, int]:
+    count = chosen = 0
+    for game in range(len(observations)):
+        rows = describe(observations[game], history, out.rows[count:], out.tables[game], held)
+        for row in range(rows):
+            out.games[count + row] = game
+            if held[row] != NO_ACTION:
+                out.choices[chosen], out.slots[chosen] = count + row, game * ACTIONS + held[row]
+                chosen += 1
+        count += rows
     return count, chosen
 
 
@@ -279,7 +288,7 @@ def forward(net: Layers, observations: Bytes, shape: "Architecture") -> tuple[An
     """Embed each half-row, pool them into a view of the table, then score each playable one."""
     count, seen = len(observations), encode(observations, shape.history)
     rows = net.relu(net.linear("embed", net.array(seen.rows)))
-    pooled = net.sum_by(seen.games, rows, count, ascending=True) * _POOL_SCALE
+    pooled = net.sum_by(seen.games, rows, count, ascending=True) * POOL_SCALE
     table = net.relu(net.linear("gather", net.join([pooled, net.array(seen.tables)], 1)))
     table = table + net.relu(net.linear("think", table))
     advice = net.take(net.linear("advise", table), seen.games[seen.choices])

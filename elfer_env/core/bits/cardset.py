@@ -13,6 +13,7 @@ from numba.extending import overload
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.bits.intrinsics import (
     WORD,
+    add_bits,
     count_ones,
     gather_bits,
     spread_bits,
@@ -20,6 +21,7 @@ from elfer_env.core.bits.intrinsics import (
 )
 from elfer_env.core.cards import CARDS, NUMBERS
 from elfer_env.core.jit import inlined
+from elfer_env.core.linking import LINKED
 
 _ROW = (1 << NUMBERS) - 1
 _ONES = 1 | 1 << NUMBERS
@@ -47,7 +49,7 @@ def _teach_numba(symbol: Any, method: Callable[[CardSet, CardSet], CardSet]) -> 
     def choose(left: Any, right: Any) -> Any:
         return method if getattr(left, "instance_class", None) is CardSet else None
 
-    overload(symbol, jit_options={"forceinline": True}, strict=False)(choose)
+    overload(symbol, jit_options=LINKED, strict=False)(choose)
 
 
 _teach_numba(operator.and_, CardSet.__and__)
@@ -170,11 +172,17 @@ def same_number(card: int) -> CardSet:
 @inlined
 def write_plane(out: Bytes, offset: int, cards: CardSet) -> None:
     """Write 80 flags, one per card id."""
-    spread_bits(out, offset, cards.low)
-    spread_bits(out, offset + WORD, cards.high)
+    spread_bits(out, offset, cards.low, cards.high)
+
+
+@inlined
+def count_up(counts: Bytes, cards: CardSet) -> None:
+    """Add 1 for each of `cards` to 80 counts, which stop at 127."""
+    add_bits(counts, cards.low, cards.high)
 
 
 @inlined
 def read_plane(source: Bytes, offset: int) -> CardSet:
     """The set that `write_plane` wrote."""
-    return CardSet(gather_bits(source, offset), gather_bits(source, offset + WORD))
+    low, high = gather_bits(source, offset)
+    return CardSet(low, high)

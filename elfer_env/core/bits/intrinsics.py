@@ -1,6 +1,6 @@
-"""Processor instructions that Numba has no name for. Only `cardset` uses them."""
+"""Processor instructions that Numba has no name for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -11,14 +11,33 @@ intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 #: Cards in one word of a card set: two colours.
 WORD = 40
 
-# (first bit, bits). LLVM scrambles a vector of 40 flags, so a word goes as two of usual sizes.
-_PARTS = ((0, 32), (32, 8))
-_I1, _I8, _I64 = ir.IntType(1), ir.IntType(8), ir.IntType(64)
+# A plane has a byte for each card of two words. It goes as vectors of usual sizes, since LLVM
+# scrambles one of 80 flags: (first card, cards).
+_PARTS = ((0, 32), (32, 32), (64, 16))
+_I1, _I8, _I64, _I128 = (ir.IntType(bits) for bits in (1, 8, 64, 128))
 
 
-def _vector_at(builder: Any, array: Any, offset: Any, first: int, count: int) -> Any:
-    address = builder.gep(array.data, [builder.add(offset, _I64(first))])
-    return builder.bitcast(address, ir.VectorType(_I8, count).as_pointer())
+def _plane(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> list[Any]:
+    """Pointers to its parts, in a contiguous array or in a state's field."""
+    data = context.make_array(kind)(context, builder, array).data
+    return [
+        builder.bitcast(
+            builder.gep(data, [builder.add(offset, _I64(first))]),
+            ir.VectorType(_I8, count).as_pointer(),
+        )
+        for first, count in _PARTS
+    ]
+
+
+def _flags(builder: Any, low: Any, high: Any) -> Iterator[Any]:
+    both = builder.or_(
+        builder.zext(low, _I128), builder.shl(builder.zext(high, _I128), _I128(WORD))
+    )
+    for first, count in _PARTS:
+        bits = builder.trunc(builder.lshr(both, _I128(first)), ir.IntType(count))
+        yield builder.zext(
+            builder.bitcast(bits, ir.VectorType(_I1, count)), ir.VectorType(_I8, count)
+        )
 
 
 @intrinsic
@@ -35,31 +54,60 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
 
 @intrinsic
-def spread_bits(_: Any, out: Any, offset: Any, word: Any) -> Any:
-    """Write the low 40 bits of `word` as 40 bytes of the contiguous array `out`."""
+def spread_bits(_: Any, out: Any, offset: Any, low: Any, high: Any) -> Any:
+    """Write two words as a plane of flags."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        array = context.make_array(out)(context, builder, args[0])
-        for first, count in _PARTS:
-            bits = builder.trunc(builder.lshr(args[2], _I64(first)), ir.IntType(count))
-            flags = builder.bitcast(bits, ir.VectorType(_I1, count))
-            target = _vector_at(builder, array, args[1], first, count)
-            builder.store(builder.zext(flags, ir.VectorType(_I8, count)), target, align=1)
+        parts = _plane(context, builder, out, *args[:2])
+        for part, flags in zip(parts, _flags(builder, *args[2:]), strict=True):
+            builder.store(flags, part, align=1)
 
-    return types.void(out, types.int64, types.int64), generate
+    return types.void(out, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def add_bits(_: Any, counts: Any, low: Any, high: Any) -> Any:
+    """Add two words to a plane of counts, which stop at 127."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        parts = _plane(context, builder, counts, args[0], _I64(0))
+        for part, flags in zip(parts, _flags(builder, *args[1:]), strict=True):
+            before = builder.load(part, align=1)
+            after = builder.add(before, flags)
+            overflows = builder.icmp_signed("<", after, before)
+            builder.store(builder.select(overflows, before, after), part, align=1)
+
+    return types.void(counts, types.int64, types.int64), generate
+
+
+@intrinsic
+def copy_plane(_: Any, out: Any, offset: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        parts = _plane(context, builder, out, *args[:2])
+        for part, given in zip(
+            parts, _plane(context, builder, source, args[2], _I64(0)), strict=True
+        ):
+            builder.store(builder.load(given, align=1), part, align=1)
+
+    return types.void(out, types.int64, source), generate
 
 
 @intrinsic
 def gather_bits(_: Any, source: Any, offset: Any) -> Any:
-    """Read 40 bytes of the contiguous array `source` as the low 40 bits of a word."""
+    """Read a plane of flags as two words."""
+    words = types.UniTuple(types.int64, 2)
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        array, word = context.make_array(source)(context, builder, args[0]), _I64(0)
-        for first, count in _PARTS:
-            values = builder.load(_vector_at(builder, array, args[1], first, count), align=1)
+        both = _I128(0)
+        for part, (first, count) in zip(
+            _plane(context, builder, source, *args), _PARTS, strict=True
+        ):
+            values = builder.load(part, align=1)
             flags = builder.icmp_unsigned("!=", values, ir.Constant(values.type, None))
-            bits = builder.zext(builder.bitcast(flags, ir.IntType(count)), _I64)
-            word = builder.or_(word, builder.shl(bits, _I64(first)))
-        return word
+            bits = builder.zext(builder.bitcast(flags, ir.IntType(count)), _I128)
+            both = builder.or_(both, builder.shl(bits, _I128(first)))
+        low = builder.and_(builder.trunc(both, _I64), _I64((1 << WORD) - 1))
+        high = builder.trunc(builder.lshr(both, _I128(WORD)), _I64)
+        return context.make_tuple(builder, words, [low, high])
 
-    return types.int64(source, types.int64), generate
+    return words(source, types.int64), generate

@@ -4,6 +4,7 @@ from elfer_env.core.arrays import Array, State
 from elfer_env.core.bits.cardset import (
     CardSet,
     add,
+    count_up,
     has,
     is_empty,
     load,
@@ -22,8 +23,6 @@ from elfer_env.core.bits.cardset import (
 from elfer_env.core.cards import CARDS, DRAW, END_TURN, NUMBERS
 from elfer_env.core.jit import inlined, jit
 from elfer_env.core.state import NO_ACTION, NOBODY, card_at
-
-LONGEST_WAIT = 127
 
 
 @inlined
@@ -80,10 +79,7 @@ def substitute(game: State, action: int) -> int:
 def end_turn(game: State) -> None:
     game.player = game.player + 1 if game.player + 1 < game.players else 0
     game.has_laid = False
-    unlaid = load(game.fits)
-    while not is_empty(unlaid):
-        card, unlaid = pop(unlaid)
-        game.waiting[card] = min(game.waiting[card] + 1, LONGEST_WAIT)
+    count_up(game.waiting, load(game.fits))
 
 
 @inlined

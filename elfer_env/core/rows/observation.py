@@ -5,10 +5,10 @@ Seats are counted from the observer: 0 is the observer, 1 plays next, and so on.
 
 from elfer_env.core.arrays import Bytes, State
 from elfer_env.core.bits.cardset import is_empty, load, nothing, pop, size, write_plane
+from elfer_env.core.bits.intrinsics import copy_plane
 from elfer_env.core.cards import CARDS
 from elfer_env.core.jit import jit
 from elfer_env.core.layout import Field, Layout
-from elfer_env.core.rows.engine import LONGEST_WAIT
 from elfer_env.core.state import MAX_PLAYERS, seat_after, write_seats
 
 OBSERVATION = Layout(
@@ -21,7 +21,7 @@ OBSERVATION = Layout(
     Field(
         "waiting",
         (CARDS,),
-        LONGEST_WAIT,
+        127,
         "Turns that have ended while the card fitted. It stands still once the card is laid.",
     ),
     Field(
@@ -70,8 +70,7 @@ def observe(game: State, seat: int, out: Bytes) -> None:
     write_plane(out, DECK, load(game.deck))
     write_plane(out, DRAWN, load(game.drawn))
     write_seats(game, seat, game.laid_by, out, LAID_BY)
-    for card in range(CARDS):
-        out[WAITING + card] = game.waiting[card]
+    copy_plane(out, WAITING, game.waiting)
     for steps in range(MAX_PLAYERS):
         if steps < game.players:
             other = seat_after(game, seat, steps)
