@@ -13,7 +13,7 @@ from pathlib import Path
 import typer
 
 from elfer_env.training import train
-from elfer_env.training.selfplay import SelfPlay
+from elfer_env.training.fused import FusedSelfPlay
 
 from pages import machine, peak_megabytes, publish, table
 
@@ -21,7 +21,7 @@ app = typer.Typer()
 
 
 def timed(name, spent):
-    method = getattr(SelfPlay, name)
+    method = getattr(FusedSelfPlay, name)
 
     def wrapper(*arguments):
         start = time.perf_counter()
@@ -29,7 +29,7 @@ def timed(name, spent):
         spent.setdefault(name, []).append(time.perf_counter() - start)
         return result
 
-    setattr(SelfPlay, name, wrapper)
+    setattr(FusedSelfPlay, name, wrapper)
 
 
 @app.command(hidden=True)

@@ -26,12 +26,13 @@ from elfer_env.training.gradients import (
     correction,
 )
 from elfer_env.training.run import Run
-from elfer_env.training.selfplay import SelfPlay
+from elfer_env.training.selfplay import UNPATCHED, SelfPlay
 
 
 def can_be_fused(config: Any) -> bool:
     is_plain = config.device == "cpu" and torch.get_default_dtype() == torch.float32
-    return bool(is_plain and config.network == "half_rows")
+    is_patched = any(getattr(SelfPlay, name) is not hook for name, hook in UNPATCHED.items())
+    return bool(is_plain and config.network == "half_rows" and not is_patched)
 
 
 @jit

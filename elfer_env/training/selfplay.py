@@ -250,3 +250,7 @@ class SelfPlay:
         loss = policy_loss - self.run.entropy() * entropy + self.config.value_weight * value_loss
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return loss, metrics | {"kl": (ratio - 1 - log_ratio).mean()}
+
+
+#: `FusedSelfPlay` would not see a monkeypatch of these, so it stands in only while there is none.
+UNPATCHED = {name: each for name, each in vars(SelfPlay).items() if callable(each)}

@@ -31,7 +31,7 @@ BUDGETS = {
     "tianshou_dqn": (4000, 0),
 }
 #: Budgets on a deck where an untrained policy is exploitable by 0.13.
-OPENSPIEL = {"openspiel_mccfr": 800, "openspiel_deep_cfr": 1, "openspiel_nfsp": 1000}
+OPENSPIEL = {"openspiel_mccfr": 800, "openspiel_deep_cfr": 2, "openspiel_nfsp": 1000}
 
 
 @pytest.fixture

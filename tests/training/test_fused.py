@@ -90,3 +90,14 @@ def test_the_fused_trainer_takes_the_steps_that_torch_does(changes, tmp_path):
         fused.network.state_dict(), plain.network.state_dict(), rtol=0, atol=2e-3
     )
     assert fused.metrics["kl"] > 1e-6  # the steps moved the policy
+
+
+def test_the_stock_trainer_needs_no_backward_pass_in_torch_unless_it_is_patched(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(torch.Tensor, "backward", lambda _: 1 / 0)
+    train(out=tmp_path / "fused", **TINY)
+    loss = SelfPlay.loss
+    monkeypatch.setattr(SelfPlay, "loss", lambda *arguments: loss(*arguments))
+    with pytest.raises(ZeroDivisionError):
+        train(out=tmp_path / "patched", **TINY)
