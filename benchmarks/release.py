@@ -77,7 +77,7 @@ def one_round(code, seed, seconds):
 def main(
     context: typer.Context,
     commit: str = "7c90984",
-    rounds: int = 3,
+    rounds: int = 5,
     seconds: float = 15.0,
     write: bool = False,
 ):
@@ -87,7 +87,8 @@ def main(
         archive = subprocess.check_output(["git", "archive", commit, "elfer_env"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
         pairs = [[one_round(code, seed, seconds) for code in (old, ROOT)] for seed in range(rounds)]
-    print(*pairs, sep="\n")
+    for pair in pairs:  # to show the spread
+        print([f"{pair[0][name]:.1f} / {pair[1][name]:.1f}" for name in pair[0]])
     rows = []
     for name in pairs[0][0]:
         before, now = (statistics.median(pair[side][name] for pair in pairs) for side in range(2))

@@ -112,7 +112,7 @@ class FusedSelfPlay(SelfPlay):
         return outputs, {"value": values, "state": states}
 
     def _backward(self, batch: dict[str, Array], steps: list[Ints]) -> dict[str, Any]:
-        (picks,), config = steps, self.config
+        picks, config = np.sort(steps[0]), self.config  # in the order of memory
         decisions = Decisions._make(batch[name] for name in Decisions._fields)
         settings = float(config.clip), float(self.run.entropy()), float(config.value_weight)
 

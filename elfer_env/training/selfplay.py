@@ -234,7 +234,7 @@ class SelfPlay:
         """What to minimise, and the metrics for metrics.csv and TensorBoard.
 
         `batch` has `observation`, `mask`, `action`, `log_prob`, `advantage`, `target` (the
-        lambda-return), and what `remember` gave.
+        lambda-return), and what `remember` gave. `gradients.py` has this one's gradient, compiled.
         """
         log_probs, values = masked_log_probs(outputs.logits, batch["mask"]), outputs.values
         log_ratio = log_probs.gather(1, batch["action"][:, None])[:, 0] - batch["log_prob"]
