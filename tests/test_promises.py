@@ -119,6 +119,12 @@ def test_a_version_1_record_opens():
     assert [list(row) for row in record.match.score_sheet] == [[0, 20, 20], [0, 13, 22]]
 
 
+def test_a_version_1_record_with_a_deck_of_its_own_opens():
+    game = Record.load(STORED / "record-1-own-deck.json").game
+    assert game.rules == Rules(2, colours=1, numbers=(6, 16), hand_size=4)
+    assert game.is_over
+
+
 def test_version_1_weights_play_as_their_evaluation_says():
     before = stored("evaluation-1.json")
     now = evaluate(STORED / "run-1", "blocker", players=2, games=200).to_dict()

@@ -1,7 +1,7 @@
 """The weights file, and the layers that run it without torch."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -71,6 +71,11 @@ class Architecture(Settings):  # SB3 zips name it here
         """The outputs and inputs of each linear layer."""
         return self.kind.layers(self)
 
+    def check(self, arrays: Mapping[str, Array]) -> None:
+        layers = self.layers().items()
+        sizes: dict[str, tuple[int, ...]] = {f"{k}.weight": size for k, size in layers}
+        tensors.check_shapes(arrays, sizes | {f"{k}.bias": size[:1] for k, size in layers})
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -103,9 +108,7 @@ class Weights:
                     raise ElferError(
                         f"a {shape.network} network cannot be for {shape.rules.family.name}"
                     )
-                layers = shape.layers().items()
-                sizes: dict[str, tuple[int, ...]] = {f"{k}.weight": size for k, size in layers}
-                tensors.check_shapes(arrays, sizes | {f"{k}.bias": s[:1] for k, s in layers})
+                shape.check(arrays)
                 arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
             return cls(shape, arrays, plain_keys("about", header.get("about", {})), env_version)
 
@@ -127,6 +130,7 @@ class Weights:
             or home is None
             or any(each.base is not home for each in self.tensors.values())
         ):
+            self.architecture.check(self.tensors)  # compiled code has no bounds checks
             fused = Fused(Dense.of(self.tensors, LAYERS), self.architecture.history)
             self.tensors.update(fused.net.tensors(LAYERS))
             vars(self)["_fused"] = fused

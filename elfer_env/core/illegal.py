@@ -13,8 +13,8 @@ def as_action(action: Any) -> int:
     return integer("an action", action, IllegalActionError)
 
 
-def as_actions(actions: Any, count: int) -> Ints:
-    """`count` whole numbers in an array of their own, as the kernels take them."""
+def as_actions(actions: Any, count: int, copy: bool = True) -> Ints:
+    """`count` whole numbers as the kernels take them, by default in an array of their own."""
     try:
         array = np.asarray(actions)
     except (TypeError, ValueError) as error:
@@ -23,7 +23,7 @@ def as_actions(actions: Any, count: int) -> Ints:
         raise IllegalActionError(f"expected {count} actions, one a game, not shape {array.shape}")
     if array.dtype.kind not in "iu":
         raise IllegalActionError(f"actions must be whole numbers, not {array.dtype}")
-    return array.astype(np.int64)
+    return array.astype(np.int64) if copy else np.require(array, np.int64, ["C", "A", "W"])
 
 
 class IllegalPolicy:

@@ -92,7 +92,7 @@ class BatchEnv:
         skip_forced: Play every move that is the only legal one. A deal that offers nobody a
             choice is passed over.
         encoding: `v0`, or `compact`: short float observations and few actions.
-        threads: More than one pays from several thousand games up. Results are the same.
+        threads: More than one pays from some ten thousand games up. Results are the same.
     """
 
     def __init__(
@@ -119,7 +119,7 @@ class BatchEnv:
         self.num_envs = count = len(self._games.rows)
         self._settings = _Settings(0, count, bool(skip_forced), for_points)
         #: [game]: whether the last step replaced an illegal action.
-        self.substituted = np.zeros(count, np.bool_)
+        self.substituted: Array = np.broadcast_to(False, count)
         self._is_dealt, self._encoder = False, Encoder(encoding, self._games.rules)
         self._compact: Compact | None = None
         self._arrays: tuple[tuple[Any, Any], ...] = (
@@ -138,7 +138,7 @@ class BatchEnv:
             key = deal_key(checked_seed(self._first_seed if seed is None else seed))
             self._settings = self._settings._replace(key=key)
             self._games.rewind()
-        self._is_dealt, self.substituted = True, np.zeros(self.num_envs, np.bool_)
+        self._is_dealt, self.substituted = True, np.broadcast_to(False, self.num_envs)
         return self._run(np.empty(0, np.int64), None)
 
     def step(self, actions: Any, *, out: Step | None = None) -> Step:
@@ -147,17 +147,12 @@ class BatchEnv:
         The result's arrays are new, unless `out` gives an earlier `Step` to write over.
         """
         self._check_dealt()
-        actions = as_actions(actions, self.num_envs)
+        actions = as_actions(actions, self.num_envs, self._illegal.substitutes)
         if self._compact is not None:
             actions = self._compact.plain(actions)
-        games, replaced = self._games, np.empty(self.num_envs, np.bool_)
-
-        def admit(_: int, start: int, stop: int) -> None:
-            part = slice(start, stop)
-            replaced[part] = games.admit(games.rows[part], actions[part], self._illegal)
-
-        in_parts(admit, self.num_envs, self.threads)
-        self.substituted = replaced
+        replaced = self._games.admit(self._games.rows, actions, self._illegal)
+        if self._illegal.substitutes:
+            self.substituted = replaced
         return self._run(actions, out)
 
     def state(self, games: Any = None) -> Bytes:

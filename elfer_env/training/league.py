@@ -8,7 +8,6 @@ from torch import nn
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.agents.registry import Factory
-from elfer_env.agents.tensors import check_shapes
 from elfer_env.agents.torch_agent import TorchAgent
 from elfer_env.agents.torch_policy import arrays_of, set_arrays
 from elfer_env.core.arrays import Array
@@ -57,6 +56,5 @@ class League:
         if isinstance(self._past, TorchAgent):
             set_arrays(self._past.network, chosen)
         elif isinstance(self._past, NetworkAgent):
-            check_shapes(chosen, {k: each.shape for k, each in self._past.weights.tensors.items()})
-            for name, tensor in self._past.weights.tensors.items():
-                tensor[:] = chosen[name]
+            self._past.weights.architecture.check(chosen)
+            self._past.weights.tensors.update({k: v.astype(np.float32) for k, v in chosen.items()})

@@ -65,6 +65,9 @@ def test_changes_to_an_agents_tensors_count(positions, duplicate):
     agent.weights.tensors["embed.bias"] = agent.weights.tensors["embed.bias"] * np.nan
     with pytest.raises(ElferError, match="gives NaN"):
         agent.act_batch(*positions)
+    agent.weights.tensors["embed.weight"] = np.zeros((900, 64), np.float32)
+    with pytest.raises(ElferError, match="embed"):
+        agent.act_batch(*positions)
 
 
 class InTorch(SelfPlay):

@@ -16,6 +16,7 @@ from elfer_env.core.bits.intrinsics import (
     add_bits,
     count_ones,
     gather_bits,
+    leading_zeros,
     spread_bits,
     trailing_zeros,
 )
@@ -149,6 +150,19 @@ def neighbours(cards: CardSet) -> CardSet:
         (cards.low & ~_TWENTIES) << 1 | (cards.low & ~_ONES) >> 1,
         (cards.high & ~_TWENTIES) << 1 | (cards.high & ~_ONES) >> 1,
     )
+
+
+@inlined
+def run_from(cards: CardSet, card: int, upward: bool) -> int:
+    """How many of `cards` follow `card` without a gap, in its colour."""
+    place, word = card % NUMBERS, cards.low if card < WORD else cards.high
+    gaps = ~(word >> card % WORD - place & _ROW)
+    count: int = (
+        trailing_zeros(gaps >> place + 1)
+        if upward
+        else leading_zeros((gaps << 1 | 1) << 63 - place)
+    )
+    return count
 
 
 @inlined

@@ -54,6 +54,14 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def leading_zeros(_: Any, word: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.ctlz(args[0], _I1(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
 def spread_bits(_: Any, out: Any, offset: Any, low: Any, high: Any) -> Any:
     """Write two words as a plane of flags."""
 

@@ -7,6 +7,7 @@ from elfer_env.core.bits.cardset import (
     lowest,
     neighbours,
     only,
+    run_from,
     same_colours,
 )
 from elfer_env.core.cards import NUMBERS
@@ -32,10 +33,7 @@ def grows(card: int, direction: int, table: CardSet) -> bool:
 @inlined
 def length(card: int, direction: int, unlaid: CardSet) -> int:
     """The cards still to come from `card` on in `direction`, itself included."""
-    count = 1
-    while in_row(card, count * direction) and has(unlaid, card + count * direction):
-        count += 1
-    return count
+    return 1 + run_from(unlaid, card, direction == UP)
 
 
 @jit
