@@ -30,7 +30,7 @@ _KNOWN, _WORLD, _TRIAL = range(3)
 
 
 @jit
-def _blocker_action(game: State) -> int:
+def blocker_action(game: State) -> int:
     hand, fits, table = load(game.hands[game.player]), load(game.fits), load(game.table)
     card = blocker_card(engine.playable(game), hand, fits, table, load(game.deck), game.has_laid)
     return engine.other_action(game) if card == NO_ACTION else card
@@ -41,7 +41,7 @@ def _roll_out(game: State) -> int:
     """The winner."""
     while not game.over:
         action = engine.forced_action(game)
-        engine.apply(game, _blocker_action(game) if action == NO_ACTION else action)
+        engine.apply(game, blocker_action(game) if action == NO_ACTION else action)
     return int(game.player)
 
 
@@ -55,7 +55,7 @@ def _monte_carlo(games: Array, plan: Plan, rng: Array, actions: Ints, worlds: in
             games[_TRIAL] = games[_WORLD]
             engine.apply(games[_TRIAL], action)
             wins[index] += _roll_out(games[_TRIAL]) == plan.seat
-    favourite, best = _blocker_action(games[_KNOWN]), 0
+    favourite, best = blocker_action(games[_KNOWN]), 0
     for index, action in enumerate(actions):
         if wins[index] > wins[best] or (wins[index] == wins[best] and action == favourite):
             best = index
@@ -99,7 +99,7 @@ def _ismcts(games: Array, plan: Plan, rng: Array, actions: Ints, iterations: int
             action = engine.forced_action(game)
             if action == NO_ACTION:
                 engine.write_mask(game, untried)
-                child, action = _select(tree, node, game, untried), _blocker_action(game)
+                child, action = _select(tree, node, game, untried), blocker_action(game)
                 if not untried[action]:
                     action = int(untried.argmax())
                 if untried[action]:

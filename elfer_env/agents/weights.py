@@ -10,10 +10,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from elfer_env.agents import tensors
-from elfer_env.agents.kinds import KINDS
+from elfer_env.agents.kinds import KINDS, half_rows_fused, reader_fused
 from elfer_env.agents.kinds.base import Kind
 from elfer_env.agents.kinds.dense import Dense
-from elfer_env.agents.kinds.half_rows_fused import LAYERS, Fused
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.jit import jit
 from elfer_env.core.rows.observation import OBSERVATION
@@ -35,6 +34,9 @@ from elfer_env.version import ENV_VERSION
 WEIGHTS_VERSION = 1
 #: In place of a kind: a network of the user's own, which only their code can build.
 CUSTOM = "custom"
+#: The kinds that also run as one compiled pass.
+_FUSED = {"half_rows": half_rows_fused, "reader": reader_fused}
+Fused = half_rows_fused.Fused | reader_fused.Fused
 
 
 @functools.cache
@@ -115,14 +117,14 @@ class Weights:
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         """Unmasked logits [game, action] and values [game]."""
         shape = self.architecture
-        if shape.network == "half_rows":
+        if shape.network in _FUSED:
             return self.fused(OBSERVATION.checked(observations))
         seen = shape.rules.family.observation.checked(observations)
         return shape.kind.forward(_Layers(self.tensors), seen, shape)
 
     @property
     def fused(self) -> Fused:
-        """A half-row network, compiled. `tensors` become views of it, so changes to them count."""
+        """The network, compiled. `tensors` become views of it, so changes to them count."""
         fused: Fused | None = vars(self).get("_fused")
         home = fused and fused.net.weights.base
         if (
@@ -131,8 +133,9 @@ class Weights:
             or any(each.base is not home for each in self.tensors.values())
         ):
             self.architecture.check(self.tensors)  # compiled code has no bounds checks
-            fused = Fused(Dense.of(self.tensors, LAYERS), self.architecture.history)
-            self.tensors.update(fused.net.tensors(LAYERS))
+            kind = _FUSED[self.architecture.network]
+            fused = kind.Fused(Dense.of(self.tensors, kind.LAYERS), self.architecture.history)
+            self.tensors.update(fused.net.tensors(kind.LAYERS))
             vars(self)["_fused"] = fused
         return fused
 

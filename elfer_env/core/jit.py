@@ -29,7 +29,7 @@ from elfer_env.errors import ElferError
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CORE = Path(__file__).parent
-_ALSO_CALLS = {"training": ["agents/kinds"]}
+_ALSO_CALLS = {"training": ["agents"]}
 # nogil, not parallel: OpenMP does not survive a fork once torch is loaded.
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 

@@ -46,6 +46,11 @@ def _shares(value: Any) -> Any:
     return {name: share for name, _, share in pairs}
 
 
+League = Annotated[
+    dict[str, Annotated[Number, Field(ge=0, le=1)]], BeforeValidator(_shares), Field(max_length=64)
+]
+
+
 def _default_threads() -> int:
     return 1 if "WORLD_SIZE" in os.environ else min(cores(), 4)
 
@@ -76,7 +81,7 @@ class TrainConfig(Settings):
     """The settings of every trainer."""
 
     algo: str
-    """selfplay (the default), sb3, mmd or dmc."""
+    """selfplay (the default), sb3, mmd, dmc or lookahead."""
     trainer: str | None = None
     """A subclass of SelfPlay, as module:Class, or one of the names that algo takes."""
     players: Annotated[list[Count | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
@@ -118,7 +123,7 @@ class TrainConfig(Settings):
     network: Annotated[str, BeforeValidator(_network_name)] = Field(
         default_factory=_default_network
     )
-    """half_rows shares weights over the rows' open ends; mlp is a plain one; or module:Class."""
+    """half_rows shares weights over the rows' open ends; reader is deeper; mlp is plain; or module:Class."""
     width: Count = Field(32, ge=1, le=4096)
     """Units in a hidden layer."""
     history: Flag = True
@@ -228,11 +233,7 @@ class SelfPlayConfig(TrainConfig):
         )
     )
     """Self-play: what the critic sees. The policy never sees the state."""
-    league: Annotated[
-        dict[str, Annotated[Number, Field(ge=0, le=1)]],
-        BeforeValidator(_shares),
-        Field(max_length=64),
-    ] = Field(default_factory=_default_league)
+    league: League = Field(default_factory=_default_league)
     """Self-play: the share of games against each agent, or snapshots. The rest is self-play."""
     snapshot_every: Count = Field(10, ge=1)
     """Self-play: updates between snapshots."""
@@ -290,6 +291,7 @@ TRAINERS = {
     "sb3": "elfer_env.training.sb3:MaskedPPO",
     "mmd": "elfer_env.training.mmd:MagneticMirrorDescent",
     "dmc": "elfer_env.training.dmc:DeepMonteCarlo",
+    "lookahead": "elfer_env.training.lookahead:Lookahead",
 }
 #: The settings that are known without importing torch, and so are flags too.
 ALGOS: dict[str, type[TrainConfig]] = {"selfplay": SelfPlayConfig, "sb3": SB3Config}

@@ -31,7 +31,7 @@ class Network(nn.ModuleDict):
         if isinstance(observations, torch.fx.Proxy) or _is_traced():
             self.__prepare_scriptable__()
         seen = self.architecture.rules.family.observation.checked(as_array(observations))
-        return self.architecture.kind.forward(_Layers(self), seen, self.architecture)
+        return self.architecture.kind.forward(TorchLayers(self), seen, self.architecture)
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise ElferError(
@@ -54,15 +54,17 @@ class HalfRowNetwork(Network):  # SB3 zips and pickled modules name it here
         super().__init__(architecture or Architecture())
 
 
-class _Layers:
-    def __init__(self, network: Network) -> None:
+class TorchLayers:
+    """A network's layers as a kind's forward pass takes them."""
+
+    def __init__(self, network: nn.Module) -> None:
         self._network, self._like = network, next(network.parameters())
 
     def array(self, values: Array) -> Tensor:
         return torch.from_numpy(values).to(self._like)
 
     def linear(self, layer: str, inputs: Tensor) -> Any:
-        return self._network[layer](inputs)
+        return self._network.get_submodule(layer)(inputs)
 
     def relu(self, inputs: Tensor) -> Tensor:
         return inputs.relu_()

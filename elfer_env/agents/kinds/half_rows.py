@@ -80,7 +80,7 @@ class Features(NamedTuple):
 
 
 @inlined
-def _open_cards(seen: Bytes) -> CardSet:
+def open_cards(seen: Bytes) -> CardSet:
     fits = read_plane(seen, FITS)
     any_card_opens = size(fits) > 12
     return fits & read_plane(seen, HAND) if any_card_opens else fits
@@ -202,23 +202,23 @@ def _describe_table(seen: Bytes, out: Floats) -> None:
 
 
 @jit
-def _most_rows(observations: Bytes) -> int:
+def most_rows(observations: Bytes) -> int:
     """Room enough for the half-rows; -1 if a game is of a variant that has no column."""
     most = 0
     for game in range(len(observations)):
         if observations[game, VARIANT] >= KNOWN_VARIANTS:
             return -1
-        most += 2 * size(_open_cards(observations[game])) + 1
+        most += 2 * size(open_cards(observations[game])) + 1
     return most
 
 
-def unknown_variant() -> ElferError:
-    return ElferError(f"a half_rows network can play only {', '.join(VARIANTS)}")
+def unknown_variant(kind: str = "half_rows") -> ElferError:
+    return ElferError(f"a {kind} network can play only {', '.join(VARIANTS)}")
 
 
 def encode(observations: Bytes, history: bool) -> Features:
     """Features of a checked batch [game, size]. Every game has at least one half-row."""
-    if (most := _most_rows(observations)) < 0:
+    if (most := most_rows(observations)) < 0:
         raise unknown_variant()
     rows = np.empty((most, ROW.size), np.float32)
     tables = np.zeros((len(observations), WHOLE.size), np.float32)
@@ -235,7 +235,7 @@ def describe(seen: Bytes, history: bool, rows: Floats, table: Floats, held: Ints
     `held` [half-row] gets the open card if the observer holds it, and else NO_ACTION.
     """
     _describe_table(seen, table)
-    cards, hand, laid = _open_cards(seen), read_plane(seen, HAND), read_plane(seen, TABLE)
+    cards, hand, laid = open_cards(seen), read_plane(seen, HAND), read_plane(seen, TABLE)
     count = most_needed = 0
     clear(rows[0], ROW.size)
     held[0] = NO_ACTION

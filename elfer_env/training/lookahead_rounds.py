@@ -1,0 +1,150 @@
+"""The rounds that `Lookahead` learns from, compiled. At each decision every move is judged."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from elfer_env.agents.kinds.open_hands import STYLE
+from elfer_env.agents.kinds.reader_fused import Mind, think
+from elfer_env.agents.search import blocker_action
+from elfer_env.agents.turns import finish_turn, likeliest, win_chance
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
+from elfer_env.core.bits.cardset import is_empty, nth, size
+from elfer_env.core.cards import ACTIONS
+from elfer_env.core.chance import below, fraction
+from elfer_env.core.jit import inlined, jit
+from elfer_env.core.rows import engine
+from elfer_env.core.rows.observation import STATE, observe, reveal
+from elfer_env.core.state import MAX_PLAYERS, NO_ACTION
+
+
+class Decisions(NamedTuple):
+    """Each array is [decision, ...]."""
+
+    #: The full state, which begins with the observation.
+    state: Bytes
+    mask: Bytes
+    #: [decision, action]: the judge's chance of a win, once the policy has finished the turn.
+    judged: Floats
+    seat: Ints
+    style: Ints
+    #: The policy's likeliest action, and whether it was played.
+    favourite: Ints
+    followed: Array
+    #: Whether it is its turn's last, with the round going on. `after` is then the full state.
+    ends_turn: Array
+    after: Bytes
+    #: Lambda-returns, as chances of a win: from before the decision, and from after it.
+    returns: Floats
+    returns_after: Floats
+
+    @classmethod
+    def room_for(cls, count: int) -> "Decisions":
+        state, after = np.zeros((2, count, STATE.size), np.int8)
+        seat, style, favourite = np.zeros((3, count), np.int64)
+        followed, ends_turn = np.zeros((2, count), np.bool_)
+        mask, judged = np.zeros((count, ACTIONS), np.int8), np.zeros((count, ACTIONS), np.float32)
+        returns = np.zeros((2, count), np.float32)
+        return cls(
+            state, mask, judged, seat, style, favourite, followed, ends_turn, after, *returns
+        )
+
+
+@inlined
+def _show_all(game: State, seat: int, out: Bytes) -> None:
+    observe(game, seat, out)
+    reveal(game, seat, out)
+
+
+@jit
+def _scripted_action(game: State, style: int, rng: Array) -> int:
+    if style == STYLE.blocker:
+        return blocker_action(game)
+    cards, other = engine.playable(game), engine.other_action(game)
+    may_stop = other != NO_ACTION and (style == STYLE.random or is_empty(cards))
+    pick = below(rng, size(cards) + may_stop)
+    return nth(cards, pick) if pick < size(cards) else other
+
+
+@jit
+def _decide(mind: Mind, games: Array, row: int, logits: Floats, out: Decisions, at: int) -> None:
+    """Note the decision, and judge each move in the spare last game."""
+    game, trial, seat = games[row], len(games) - 1, out.seat[at]
+    _show_all(game, seat, out.state[at])
+    engine.write_mask(game, out.mask[at])
+    think(mind, out.state[at], logits)
+    out.favourite[at] = likeliest(game, logits)
+    for action in range(ACTIONS):
+        if out.mask[at, action]:
+            games[trial] = games[row]
+            engine.apply(games[trial], action)
+            finish_turn(mind, games[trial], seat)
+            out.judged[at, action] = win_chance(mind, games[trial], seat, out.style[at])
+
+
+@jit
+def _explore(rng: Array, logits: Floats, mask: Bytes, favourite: int, epsilon: float) -> int:
+    is_blind, chosen, total = fraction(rng) < epsilon, favourite, 0.0
+    for action in range(ACTIONS):
+        if mask[action]:
+            weight = 1.0 if is_blind else math.exp(logits[action] - logits[favourite])
+            total += weight
+            if fraction(rng) * total < weight:
+                chosen = action
+    return chosen
+
+
+@jit
+def _look_back(game: State, out: Decisions, first: int, end: int, gae_lambda: float) -> None:
+    """The returns are those of the likeliest moves, so a trace stops where another was played."""
+    for seat in range(game.players):
+        later = judged = 1.0 if game.player == seat else 0.0
+        for at in range(end - 1, first - 1, -1):
+            if out.seat[at] == seat:
+                trust = gae_lambda if out.ends_turn[at] else 1.0
+                out.returns_after[at] = judged + trust * (later - judged)
+                judged = out.judged[at, out.favourite[at]]
+                out.returns[at] = later = out.returns_after[at] if out.followed[at] else judged
+
+
+@jit
+def play_rounds(
+    mind: Mind,
+    games: Array,
+    rows: Ints,
+    styles: Ints,
+    rng: Array,
+    logits: Floats,
+    epsilon: float,
+    gae_lambda: float,
+    out: Decisions,
+    at: int,
+    enough: int,
+) -> int:
+    """Play these dealt rounds until `enough` decisions are noted, and return how many are.
+
+    Against a scripted style the learner has one seat. Half of its seats explore.
+    """
+    for index, row in enumerate(rows):
+        if at >= enough:
+            break
+        game, style, first, pending = games[row], styles[index], at, False
+        learner, explorers = below(rng, game.players + 0), below(rng, 1 << MAX_PLAYERS)
+        while not game.over:
+            seat, action = game.player + 0, engine.forced_action(game)
+            if action == NO_ACTION and style != STYLE.itself and seat != learner:
+                action = _scripted_action(game, style, rng)
+            elif action == NO_ACTION:
+                out.seat[at], out.style[at], out.ends_turn[at] = seat, style, False
+                _decide(mind, games, row, logits, out, at)
+                action = out.favourite[at]
+                if explorers >> seat & 1:
+                    action = _explore(rng, logits, out.mask[at], action, epsilon)
+                out.followed[at], at, pending = action == out.favourite[at], at + 1, True
+            engine.apply(game, action)
+            if pending and game.player != seat and not game.over:
+                _show_all(game, seat, out.after[at - 1])
+                out.ends_turn[at - 1], pending = True, False
+        _look_back(game, out, first, at, gae_lambda)
+    return at
