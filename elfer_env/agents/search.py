@@ -121,14 +121,11 @@ def _ismcts(games: Array, plan: Plan, rng: Array, actions: Ints, iterations: int
     return tree[best].action, tree[best].wins / tree[best].visits
 
 
-class MonteCarloAgent(CompiledAgent):
-    """Rolls each action out over the same sampled worlds."""
+class SearchAgent(CompiledAgent):
+    """Decides game by game, within a budget that is part of its name."""
 
-    name = "montecarlo"
     is_slow = True
-    #: Worlds for each decision.
-    budget = 512
-    _search: Callable[[Array, Plan, Array, Ints, int], Verdict] = staticmethod(_monte_carlo)
+    budget: int
 
     def __init__(self, seed: int | None = None, budget: int | None = None) -> None:
         super().__init__(seed)
@@ -161,12 +158,28 @@ class MonteCarloAgent(CompiledAgent):
         return np.array([self._decide(seen, mask)[1] for seen, mask in pairs])
 
     def _decide(self, seen: Bytes, mask: Bytes) -> Verdict:
+        raise NotImplementedError
+
+    def _position(self, seen: Bytes, mask: Bytes) -> Position:
         actions = np.flatnonzero(mask)
         if len(actions) == 0:
             raise off_turn(self.name)
         position = Position(seen)
         if actions.tolist() != position.legal_actions():
             raise ElferError(f"{self.name} was given a mask that does not fit the observation")
+        return position
+
+
+class MonteCarloAgent(SearchAgent):
+    """Rolls each action out over the same sampled worlds."""
+
+    name = "montecarlo"
+    #: Worlds for each decision.
+    budget = 512
+    _search: Callable[[Array, Plan, Array, Ints, int], Verdict] = staticmethod(_monte_carlo)
+
+    def _decide(self, seen: Bytes, mask: Bytes) -> Verdict:
+        actions, position = np.flatnonzero(mask), self._position(seen, mask)
         games = position.rules.family.states(position.games.tobytes() * 3)
         search = self._search if len(actions) > 1 else _monte_carlo  # a tree needs a choice
         return search(games, position.plans[0], self._rng, actions, self.budget)

@@ -32,6 +32,19 @@ def trick_chances(observations: Bytes, others: Array) -> Array:
     return chances
 
 
+def total_chances(observations: Bytes) -> Array:
+    """[game, total], for a batch with one number of players."""
+    totals = np.empty((len(observations), NUMBERS * int(observations[0, PLAYERS]) + 1))
+    _fill_each(observations, totals)
+    return totals
+
+
+@jit_allocating
+def _fill_each(observations: Bytes, totals: Array) -> None:
+    for game, seen in enumerate(observations):
+        _fill_totals(seen, totals.shape[1] // NUMBERS, totals[game])
+
+
 @jit_allocating
 def _fill_totals(seen: Bytes, players: int, totals: Array) -> None:
     """The chance of each total. A trick's cards are any of the unseen ones, all equally likely."""

@@ -123,7 +123,7 @@ class TrainConfig(Settings):
     network: Annotated[str, BeforeValidator(_network_name)] = Field(
         default_factory=_default_network
     )
-    """half_rows shares weights over the rows' open ends; reader is deeper; mlp is plain; or module:Class."""
+    """half_rows or the deeper reader share weights over the rows' ends; mlp; or module:Class."""
     width: Count = Field(32, ge=1, le=4096)
     """Units in a hidden layer."""
     history: Flag = True

@@ -7,7 +7,7 @@ share that deal's luck, so their differences are a far quieter signal.
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,15 +17,14 @@ from torch.nn import functional
 
 from elfer_env.agents.kinds import reader
 from elfer_env.agents.kinds.base import UNREACHABLE
-from elfer_env.agents.kinds.open_hands import STYLES
+from elfer_env.agents.kinds.open_hands import STYLE, STYLES
 from elfer_env.agents.kinds.reader import DEPTH, HOLDERS
-from elfer_env.agents.kinds.reader_fused import Fused
+from elfer_env.agents.kinds.reader_fused import Mind
 from elfer_env.agents.kinds.tells import END
-from elfer_env.agents.torch_policy import arrays_of
-from elfer_env.agents.weights import Weights
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import ACTIONS, COLOURS, NUMBERS
 from elfer_env.core.chance import deal_key, derive, generator
+from elfer_env.core.decks import redeals
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.rows.observation import HAND_SIZES, HOLDER, PILE_SIZE, PLAYERS
 from elfer_env.core.rules import Rules
@@ -34,7 +33,7 @@ from elfer_env.settings import Count, Number
 from elfer_env.training import ranks
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import League, TrainConfig
-from elfer_env.training.lookahead_rounds import Decisions, play_rounds
+from elfer_env.training.lookahead_rounds import Decisions, Settings, play_rounds
 from elfer_env.training.muon import Muon
 from elfer_env.training.networks import TorchLayers, architecture_of
 from elfer_env.training.run import Run
@@ -67,6 +66,9 @@ class Lookahead:
                 raise ElferError(
                     f"lookahead's league takes {', '.join(STYLES[1:])}, with shares up to 1 in all"
                 )
+            for name in ("gamma", "clip", "max_grad_norm"):
+                if getattr(self, name) != TrainConfig.model_fields[name].default:
+                    raise ElferError(f"{name} is no setting of lookahead")
             return self
 
     def __init__(self, config: Any, run: Run, make_network: Callable[[], nn.Module]) -> None:
@@ -80,7 +82,6 @@ class Lookahead:
         seed = derive(config.seed, "lookahead", ranks.rank(), run.progress.updates)
         self.rng, self._key = np.random.default_rng(seed), deal_key(seed)
         self._action_rng, tables = generator(seed, "actions"), config.tables()
-        GameArray(tables, 1).check_for_choices()
         own = round(config.own_decks * config.num_envs)
         tables = [tables[index] for index in self.rng.choice(len(tables), config.num_envs)]
         tables[:own] = map(self._with_any_deck, tables[:own])
@@ -94,9 +95,9 @@ class Lookahead:
             low, high = sorted(1 + numbers)
             most = min((1 + colours) * (1 + high - low) // rules.players, 25)
             with contextlib.suppress(ElferError):  # not every deck can be played
-                hand_size = self.rng.integers(2, max(most, 2) + 1)
-                options = {"colours": 1 + colours, "numbers": (low, high), "hand_size": hand_size}
-                return Rules(**vars(rules) | options)
+                deck: dict[str, Any] = {"colours": 1 + colours, "numbers": (low, high)}
+                deck["hand_size"] = self.rng.integers(2, max(most, 2) + 1)
+                return Rules(**vars(rules) | deck)
 
     def train(self) -> None:
         count = 0 if self.run.is_done else self.collect()  # compiles before the clock starts
@@ -108,22 +109,22 @@ class Lookahead:
 
     def collect(self) -> int:
         """Fill `decisions` with whole rounds, and count them."""
-        config, count, logits = self.config, 0, np.empty(ACTIONS, np.float32)
-        arrays = {name: each.astype(np.float32) for name, each in arrays_of(self.network).items()}
-        fused = Weights(architecture_of(self.network), arrays, {}).fused
-        assert isinstance(fused, Fused)
-        shares = np.array([config.league.get(name, 0) for name in STYLES], float)
-        shares[0] = max(1 - shares.sum(), 0)
-        while count < config.batch_size:
-            rows = self.rng.permutation(config.num_envs)[: config.batch_size // 16 + 1]
-            self.games.deal(rows, self._key)
-            styles = self.rng.choice(len(STYLES), len(rows), p=shares)
-            count = play_rounds(
-                *(fused.mind(), self.games.states, rows, styles, self._action_rng, logits),
-                *(float(config.epsilon), float(config.gae_lambda)),
-                *(self.decisions, count, config.batch_size),
-            )
+        fused, count = self.run.snapshot().weights.fused, 0  # type: ignore[attr-defined]
+        while count < self.config.batch_size:
+            tries = (self._play(fused.mind(), count) for _ in redeals(self.games.rules[0]))
+            count = next(more for more in tries if more > count)
         return count
+
+    def _play(self, mind: Mind, count: int) -> int:
+        config, logits = self.config, np.empty(ACTIONS, np.float32)
+        shares = np.array([config.league.get(name, 0) for name in STYLES], float)
+        shares[STYLE.itself] = max(1 - shares.sum(), 0)
+        rows = self.rng.permutation(config.num_envs)[: config.batch_size // 16 + 1]
+        self.games.deal(rows, self._key)
+        styles = self.rng.choice(len(STYLES), len(rows), p=shares)
+        how = Settings(float(config.epsilon), float(config.gae_lambda), config.batch_size)
+        games, rng = self.games.states, self._action_rng
+        return play_rounds(mind, games, rows, styles, rng, logits, how, self.decisions, count)
 
     def update(self, count: int) -> dict[str, float]:
         config, reports = self.config, defaultdict(list)
@@ -136,7 +137,7 @@ class Lookahead:
                 self.optimizer.zero_grad()
                 loss = report["policy_loss"] + config.value_weight * report["value_loss"]
                 loss += config.belief_weight * report["belief_loss"] + report["judge_loss"]
-                loss.backward()  # type: ignore[no-untyped-call]
+                loss.backward()
                 ranks.average_gradients(self._parameters)
                 self.optimizer.step()
                 for name, value in report.items():

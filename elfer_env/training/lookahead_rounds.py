@@ -19,6 +19,12 @@ from elfer_env.core.rows.observation import STATE, observe, reveal
 from elfer_env.core.state import MAX_PLAYERS, NO_ACTION
 
 
+class Settings(NamedTuple):
+    epsilon: float
+    gae_lambda: float
+    batch_size: int
+
+
 class Decisions(NamedTuple):
     """Each array is [decision, ...]."""
 
@@ -116,18 +122,16 @@ def play_rounds(
     styles: Ints,
     rng: Array,
     logits: Floats,
-    epsilon: float,
-    gae_lambda: float,
+    how: Settings,
     out: Decisions,
     at: int,
-    enough: int,
 ) -> int:
-    """Play these dealt rounds until `enough` decisions are noted, and return how many are.
+    """Play these dealt rounds until a batch is noted, from decision `at` on. Returns the new `at`.
 
     Against a scripted style the learner has one seat. Half of its seats explore.
     """
     for index, row in enumerate(rows):
-        if at >= enough:
+        if at >= how.batch_size:
             break
         game, style, first, pending = games[row], styles[index], at, False
         learner, explorers = below(rng, game.players + 0), below(rng, 1 << MAX_PLAYERS)
@@ -140,11 +144,11 @@ def play_rounds(
                 _decide(mind, games, row, logits, out, at)
                 action = out.favourite[at]
                 if explorers >> seat & 1:
-                    action = _explore(rng, logits, out.mask[at], action, epsilon)
+                    action = _explore(rng, logits, out.mask[at], action, how.epsilon)
                 out.followed[at], at, pending = action == out.favourite[at], at + 1, True
             engine.apply(game, action)
             if pending and game.player != seat and not game.over:
                 _show_all(game, seat, out.after[at - 1])
                 out.ends_turn[at - 1], pending = True, False
-        _look_back(game, out, first, at, gae_lambda)
+        _look_back(game, out, first, at, how.gae_lambda)
     return at

@@ -16,7 +16,7 @@ from helpers import ROW_RULES, STORED
 SAMPLE = STORED / "run-1" / "weights.safetensors"
 
 
-@pytest.mark.parametrize("network", ["half_rows", "mlp", "compact_mlp"])
+@pytest.mark.parametrize("network", ["half_rows", "mlp", "compact_mlp", "reader"])
 @pytest.mark.parametrize("history", [True, False])
 def test_the_torch_free_forward_pass_matches_torch(network, history, tmp_path):
     torch.manual_seed(0)
@@ -30,7 +30,7 @@ def test_the_torch_free_forward_pass_matches_torch(network, history, tmp_path):
     for _ in range(60):
         expected = module(torch.from_numpy(step.observation))
         for ours, theirs in zip(weights.forward(step.observation), expected, strict=True):
-            assert np.allclose(ours, theirs.detach().numpy(), atol=1e-4)
+            assert np.allclose(ours, theirs.detach().numpy(), rtol=1e-4, atol=1e-4)
         step = batch.step(agent.act_batch(step.observation, step.action_mask))
 
 

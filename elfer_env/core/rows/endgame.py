@@ -94,9 +94,16 @@ def endgame_values(position: Game | Mapping[str, Any] | Bytes) -> dict[int, floa
         raise ElferError(f"the endgame solver is for the row games with two players, not {rules}")
     if game.pile:
         raise ElferError(f"an endgame has an empty pile, and this one has {len(game.pile)} left")
-    games = np.empty(rules.most_moves, rules.family.dtype)
+    if (values := solve_within(game, MAX_ENDGAME_POSITIONS)) or game.is_over:
+        return values
+    raise ElferError(f"this endgame is past the limit of {MAX_ENDGAME_POSITIONS:,} positions")
+
+
+def solve_within(game: Game, positions: int) -> dict[int, float]:
+    """The values of an endgame, or none if it has more positions than that."""
+    games = np.empty(game.rules.most_moves, game.rules.family.dtype)
     untried = np.empty(len(games), UNTRIED)
-    for size in _MEMO_SIZES:
+    for size in (each for each in _MEMO_SIZES if each // 2 <= positions):
         memo, room, values = np.zeros(size, MEMO), np.array([size // 2]), {}
         for action in game.legal_actions():
             (after := game.clone()).apply(action)
@@ -106,4 +113,4 @@ def endgame_values(position: Game | Mapping[str, Any] | Bytes) -> dict[int, floa
             values[action] = 1.0 if winner == game.current_player else -1.0
         else:
             return values
-    raise ElferError(f"this endgame is past the limit of {MAX_ENDGAME_POSITIONS:,} positions")
+    return {}
