@@ -8,13 +8,13 @@ from elfer_env.evaluation.stats import estimate
 
 from pages import publish, table
 
-PAIRS = [("blocker", "random"), ("greedy", "random"), ("pretrained", "blocker")]
-PAIRS += [("pretrained", "pretrained-medium")]
+PAIRS = [("blocker", "random"), ("greedy", "random"), ("pretrained-v0", "blocker")]
+PAIRS += [("pretrained-v0", "pretrained-medium")]
 
 
 def shape_of_play(players, games):
-    """Length, branching and the opener's edge with `pretrained` in every seat."""
-    env, agent = BatchEnv(Rules(players), games, seed=0), load_agent("pretrained")
+    """Length, branching and the opener's edge with `pretrained-v0` in every seat."""
+    env, agent = BatchEnv(Rules(players), games, seed=0), load_agent("pretrained-v0")
     step = env.reset()
     openers, live, legal, wins = step.player.copy(), np.ones(games, bool), [], np.zeros(games)
     while live.any():  # each slot's first game only, or short games would count for more

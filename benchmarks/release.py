@@ -66,8 +66,8 @@ def run(code, *arguments, **environment):
 def one_round(code, seed, seconds):
     with tempfile.TemporaryDirectory() as empty:
         start = time.perf_counter()
-        run(code, "-m", "elfer_env", "eval", "pretrained", NUMBA_CACHE_DIR=empty)
-        found = {"the first `elfer eval pretrained` ever, s": time.perf_counter() - start}
+        run(code, "-m", "elfer_env", "eval", "pretrained-v0", NUMBA_CACHE_DIR=empty)
+        found = {"the first `elfer eval pretrained-v0` ever, s": time.perf_counter() - start}
     own = partial(run, f"{code}{os.pathsep}{ROOT / 'benchmarks'}", __file__)
     found |= json.loads(own("network", OMP_NUM_THREADS="1"))
     return found | json.loads(own("training", seed, seconds))
