@@ -1,11 +1,14 @@
 """The figures on the agents' cards: python benchmarks/strength.py PART [--write]"""
 
+import tempfile
 import time
 
 import numpy as np
 import typer
+from scipy import stats
 
 from elfer_env import BatchEnv, Rules, evaluate, load_agent
+from elfer_env.evaluation.exact import best_guesses
 
 from pages import machine, publish, table
 
@@ -37,34 +40,92 @@ def baselines(games: int = 200_000, write: bool = False):
 @app.command()
 def pretrained(independent: str = "runs/independent", games: int = 100_000, write: bool = False):
     """`independent` is the run of configs/independent.toml."""
-    rows = [EVEN, row("`blocker`", "pretrained", "blocker", games)]
-    rows += [row(f"`{name}`", "pretrained", name, games // 5) for name in ("greedy", "random")]
-    rows.append(row("the independent agent", "pretrained", independent, games // 5))
+    rows = [EVEN, row("`blocker`", "pretrained-v0", "blocker", games)]
+    rows += [row(f"`{name}`", "pretrained-v0", name, games // 5) for name in ("greedy", "random")]
+    rows.append(row("the independent agent", "pretrained-v0", independent, games // 5))
     publish("agents/pretrained-v0.md", "classic", table(["against", *PLAYERS], rows), write)
 
 
 @app.command()
-def variants(games: int = 20_000, write: bool = False):
+def variants(
+    agent: str = "pretrained-v0", against: str = "blocker", games: int = 20_000, write: bool = False
+):
     rows = [EVEN]
     for name in ("number_change", "free_start", "junior"):
-        rows.append(row(f"`{name}`", "pretrained", "blocker", games, variant=name))
+        rows.append(row(f"`{name}`", agent, against, games, variant=name))
     label = "`classic`, play on after a draw"
-    rows.append(row(label, "pretrained", "blocker", games, play_on_after_draw=True))
-    blue = evaluate("pretrained", players=2, drop_blue=False, games=games, seed=SEED)
+    rows.append(row(label, agent, against, games, play_on_after_draw=True))
+    blue = evaluate(agent, against, players=2, drop_blue=False, games=games, seed=SEED)
     rows.append(["`classic` with blue", blue.estimate.percent(), *[""] * 4])
-    publish("agents/pretrained-v0.md", "variants", table(["players", *PLAYERS], rows), write)
+    publish(f"agents/{agent}.md", "variants", table(["players", *PLAYERS], rows), write)
+
+
+@app.command()
+def v1(games: int = 100_000, write: bool = False):
+    rows = [EVEN]
+    for name in ("pretrained-v0", "blocker", "greedy", "random"):
+        count = games if name in ("pretrained-v0", "blocker") else games // 2
+        rows.append(row(f"`{name}`", "pretrained-v1", name, count))
+    publish("agents/pretrained-v1.md", "classic", table(["against", *PLAYERS], rows), write)
+
+
+@app.command()
+def guesses(games: int = 20_000, minutes: float = 1.0, write: bool = False):
+    """What beats `pretrained-v1` in ratefix: the exact best guess, and a trained response."""
+    from elfer_env.training import exploit
+
+    gains, exact, learnt = ["the best guess gains, in tricks"], ["it wins"], ["a learnt one wins"]
+    for players in PLAYERS:
+        rules = Rules(players, "ratefix")
+        best = best_guesses("pretrained-v1", rules, games=games, seed=SEED)
+        gains.append(f"{best.gain:.4f}")
+        exact.append(best.evaluation.estimate.percent())
+        with tempfile.TemporaryDirectory() as out:
+            settings = {"algo": "selfplay", "minutes": minutes, "threads": 1, "seed": SEED}
+            found = exploit("pretrained-v1", rules, games=games, out=out, **settings)
+        low, high = found["ci95"]
+        learnt.append(f"{100 * found['win_rate']:.1f} ± {50 * (high - low):.1f}")
+    counter = row("`counter` wins", "counter", "pretrained-v1", games, variant="ratefix")
+    rows = [EVEN, gains, exact, learnt, counter]
+    publish("agents/pretrained-v1.md", "ratefix", table(["players", *PLAYERS], rows), write)
+
+
+@app.command()
+def expert(players: int = 2, games: int = 4400, ablate: bool = True, write: bool = False):
+    """All rows play the same deals, so their differences are surer than their win rates."""
+    agents = {"`pretrained-v1`, no search": "pretrained-v1", "`expert:256`": "expert:256"}
+    if ablate:
+        agents["`expert:32`"] = "expert:32"
+        agents["`expert:256` without beliefs"] = load_agent("expert:256", beliefs=False)
+    rows, alone = [], None
+    for label, agent in agents.items():
+        result = evaluate(agent, "pretrained-v0", players=players, games=games, seed=SEED)
+        wins = result.wins.mean(axis=1)
+        alone = wins if alone is None else alone
+        gain, error = 100 * np.mean(wins - alone), 100 * stats.sem(wins - alone)
+        rows.append(
+            (
+                label,
+                result.estimate.percent(),
+                f"{gain:+.1f} ± {1.96 * error:.1f}" * (wins is not alone),
+            )
+        )
+        print(rows[-1], flush=True)
+    header = (f"{players} players, {games:,} games", "wins", "over the network alone")
+    publish("agents/expert.md", f"players-{players}", table(header, rows), write)
 
 
 def milliseconds(name, players):
-    """CPU time for a choice, on positions from games of `blocker`."""
+    """CPU time for each of 480 choices, on positions from games of `blocker`."""
     env, blocker = BatchEnv(Rules(players), 8, seed=0, skip_forced=True), load_agent("blocker")
     agent, step, times = load_agent(name, 0), env.reset(), []
-    for _ in range(60):
-        start = time.process_time()
-        agent.act_batch(step.observation, step.action_mask)
-        times.append(time.process_time() - start)
+    for _ in range(62):
+        for seen, mask in zip(step.observation, step.action_mask, strict=True):
+            start = time.process_time()
+            agent.act_batch(seen[None], mask[None])
+            times.append(time.process_time() - start)
         step = env.step(blocker.act_batch(step.observation, step.action_mask))
-    return 1000 * np.mean(times[1:]) / env.num_envs
+    return 1000 * np.array(times[16:])
 
 
 @app.command()
@@ -73,13 +134,13 @@ def search(games: int = 600, write: bool = False):
         return evaluate(agent, against, players=players, games=games, seed=SEED).estimate.percent()
 
     rows = [
-        (f"`{name}`", rate(name, "blocker", 2), *(rate("pretrained", name, n) for n in (2, 4)))
+        (f"`{name}`", rate(name, "blocker", 2), *(rate("pretrained-v0", name, n) for n in (2, 4)))
         for name in SEARCH
     ]
     header = (
         "agent",
         "against `blocker`, 2 players",
-        "`pretrained` against it, 2 players",
+        "`pretrained-v0` against it, 2 players",
         "4 players",
     )
     publish("agents/search.md", "strength", table(header, rows), write)
@@ -87,11 +148,25 @@ def search(games: int = 600, write: bool = False):
 
 @app.command()
 def thinking(write: bool = False):
-    rows = [(f"`{name}`", *(f"{milliseconds(name, n):.1f}" for n in (2, 4))) for name in SEARCH]
+    rows = [
+        (f"`{name}`", *(f"{milliseconds(name, n).mean():.1f}" for n in (2, 4))) for name in SEARCH
+    ]
     text = (
         f"{table(('ms a decision', '2 players', '4 players'), rows)}\n\nMeasured on: {machine()}."
     )
     publish("agents/search.md", "thinking", text, write)
+
+
+@app.command()
+def expert_thinking(write: bool = False):
+    milliseconds("expert:8", 2)  # compiles
+    times = [milliseconds("expert", n) for n in PLAYERS]
+    rows = [
+        (name, *(f"{of(each):.1f}" for each in times))
+        for name, of in (("mean", np.mean), ("longest", np.max))
+    ]
+    text = f"{table(('ms a decision, by players', *PLAYERS), rows)}\n\nMeasured on: {machine()}."
+    publish("agents/expert.md", "thinking", text, write)
 
 
 if __name__ == "__main__":

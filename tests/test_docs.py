@@ -87,6 +87,7 @@ def test_links_lead_somewhere():
         ("exact.py guesses --games 2", "gain, in tricks"),
         ("bridge.py speed --seconds 0.05", "information states"),
         ("strength.py variants --games 12", "free_start"),
+        ("strength.py expert --games 4", "without beliefs"),
     ],
 )
 def test_the_benchmarks_run(command, expected):

@@ -19,7 +19,7 @@ from helpers import ROW_RULES, STORED
 
 PATH = STORED / "pins-v0.json"
 SHIPPED = Path(elfer_env.__file__).parent / "agents" / "shipped"
-NETWORKS = sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.glob("*-v0/*"))
+NETWORKS = sorted(path.relative_to(SHIPPED).as_posix() for path in SHIPPED.glob("*/*"))
 
 
 def digest(*arrays):
@@ -44,6 +44,15 @@ def features():
         "no history": digest(*encode(observations, False)),
         "critic": digest(critic_features(states, np.arange(len(states)) % 8)),
     }
+
+
+def guesses():
+    batches = [BatchEnv(Rules(players, "ratefix"), 1, 3) for players in range(2, 7)]
+    for batch in batches:
+        batch.reset()
+    steps = [[batch.step(np.array([20])) for _ in range(17)][-1] for batch in batches]
+    chances = (load_agent("pretrained-v1").action_chances(*step[:2]) for step in steps)
+    return np.concatenate([each[each > 1e-3] for each in chances]).round(5).tolist()
 
 
 def compact_encoding():
@@ -111,6 +120,10 @@ def test_the_logits_and_values_of_each_shipped_network(name):
     assert logits(name) == pytest.approx(pinned(name), abs=1e-3)
 
 
+def test_the_guesses_of_pretrained_v1():
+    assert guesses() == pytest.approx(pinned("guesses-v1"), abs=1e-4)
+
+
 def test_the_seeded_results_of_the_shipped_agents(tmp_path):
     assert results(tmp_path) == pinned("results")
 
@@ -120,7 +133,7 @@ if __name__ == "__main__":
 
     with tempfile.TemporaryDirectory() as scratch:
         new = {"features": features(), "results": results(Path(scratch))}
-    new["compact-v0"] = compact_encoding()
+    new |= {"compact-v0": compact_encoding(), "guesses-v1": guesses()}
     new |= {name: logits(name) for name in NETWORKS}
     entries = new | (json.loads(PATH.read_text()) if PATH.exists() else {})
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]

@@ -1,46 +1,82 @@
 """The shipped agents. A versioned name never changes its weights; a bare name is the newest."""
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.network import StoredAgent
+from elfer_env.agents.base import off_turn
+from elfer_env.agents.guessing import guess_chances
+from elfer_env.agents.kinds.base import UNREACHABLE
+from elfer_env.agents.network import StoredAgent, sample
 from elfer_env.agents.weights import Weights
-from elfer_env.core.arrays import Bytes, Floats
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import ACTIONS
+from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rows.observation import PLAYERS, VARIANT
 from elfer_env.core.rules import Rules
-from elfer_env.core.variants import ROW_GAMES
-from elfer_env.errors import choice
+from elfer_env.core.variants import ROW_GAMES, VARIANTS
+from elfer_env.errors import ElferError, choice, plain_name
 
 _FOLDER = Path(__file__).parent / "shipped"
 
-NEWEST = {
-    "pretrained": "pretrained-v0",
-    "pretrained-medium": "pretrained-medium-v0",
-    "pretrained-easy": "pretrained-easy-v0",
+#: Oldest first.
+GENERATIONS = {
+    "pretrained": ("pretrained-v0", "pretrained-v1"),
+    "pretrained-medium": ("pretrained-medium-v0",),
+    "pretrained-easy": ("pretrained-easy-v0",),
 }
+NEWEST = {bare: names[-1] for bare, names in GENERATIONS.items()}
 ABOUT = {
-    "pretrained": "The strongest self-play network.",
-    "pretrained-medium": "A short run of the same trainer, a little above blocker.",
+    "pretrained": "The strongest network, and a mixed equilibrium in ratefix.",
+    "pretrained-v0": "The first self-play network, an opponent in elfer-benchmark-1.",
+    "pretrained-medium": "A short run of self-play, a little above blocker.",
     "pretrained-easy": "A very short run, between greedy and blocker.",
 }
-NAMES = (*NEWEST, *NEWEST.values())
+NAMES = (*GENERATIONS, *(name for names in GENERATIONS.values() for name in names))
+_V0_GAMES = ("classic", "number_change", "free_start", "junior")
+
+
+def generations(agent: object) -> tuple[str, ...]:
+    """All that a bare name has stood for, oldest first. Anything else has stood for nothing."""
+    spelled = plain_name(agent) if isinstance(agent, str) else None
+    return next((names for bare, names in GENERATIONS.items() if plain_name(bare) == spelled), ())
+
+
+def as_begun(agents: Any, noted: object) -> Any:
+    """`agents`, with each bare name as it was meant when the work that noted those names began.
+
+    Both may be nested lists and dicts. Work that noted no generation used the first.
+    """
+    if isinstance(agents, Mapping):
+        return {key: as_begun(each, noted) for key, each in agents.items()}
+    if isinstance(agents, list | tuple):
+        return [as_begun(each, noted) for each in agents]
+    first, *later = generations(agents) or [agents]
+    return next((name for name in reversed(later) if repr(name) in repr(noted)), first)
 
 
 @functools.cache
 def _weights(name: str, variant: str, players: int) -> Weights:
     """The specialist for this table if there is one, else the network for all row games."""
-    specialist = _FOLDER / name / f"{variant}-{players}.safetensors"
-    return Weights.load(specialist if specialist.exists() else specialist.with_stem("general"))
+    stems = (f"{variant}-{players}", f"general-{players}", "general")
+    paths = (_FOLDER / name / f"{stem}.safetensors" for stem in stems)
+    return Weights.load(next(path for path in paths if path.exists() or path.stem == "general"))
+
+
+def _is_ratefix(observations: Bytes) -> bool:
+    return np.shape(observations)[1:] == (ratefix.OBSERVATION.size,)
 
 
 class PretrainedAgent(StoredAgent):
-    """A shipped network, which picks its weights from the observation."""
+    """A shipped network, which picks its weights from the observation.
 
-    variants = ("classic", "number_change", "free_start", "junior")
+    `ratefix` needs no network. Its guesses are drawn at any temperature, since a fixed one loses.
+    """
+
+    variants = tuple(VARIANTS)
 
     def __init__(
         self, name: str = "pretrained", seed: int | None = None, temperature: float = 0.0
@@ -48,15 +84,28 @@ class PretrainedAgent(StoredAgent):
         super().__init__(seed, temperature)
         name = choice("pretrained agent", name, NAMES)
         self.name = self._folder = NEWEST.get(name, name)
+        if self.name.endswith("-v0"):
+            self.variants = _V0_GAMES
 
     def weights_for(self, rules: Rules) -> Weights:
         self._check_variant(rules.variant)
+        if not rules.is_row_game:
+            raise ElferError(f"{self.name} plays {rules.variant} without a network")
         return _weights(self._folder, rules.variant, rules.players)
+
+    def check_rules(self, rules: Rules) -> None:
+        if rules.is_row_game:
+            super().check_rules(rules)
+        self._check_variant(rules.variant)
 
     def _content(self) -> Any:
         return self._folder, self.temperature
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
+        if _is_ratefix(observations):
+            chances = self._guess_chances(observations)
+            logs = np.log(chances, out=np.full_like(chances, UNREACHABLE), where=chances > 0)
+            return logs.astype(np.float32), np.full(len(logs), np.nan, np.float32)
         tables = observations[:, PLAYERS : VARIANT + 1].tobytes()
         if len(observations) and tables == tables[:2] * len(observations):  # the usual case
             name = ROW_GAMES[tables[1]] if tables[1] < len(ROW_GAMES) else "this variant"
@@ -68,3 +117,22 @@ class PretrainedAgent(StoredAgent):
             games = codes == code
             logits[games], values[games] = PretrainedAgent.forward(self, observations[games])
         return logits, values
+
+    def _guess_chances(self, observations: Bytes) -> Array:
+        self._check_variant("ratefix")
+        return guess_chances(ratefix.OBSERVATION.checked(observations))
+
+    def _logits(self, observations: Bytes, masks: Bytes) -> Floats:
+        return super()._logits(observations, masks) if len(masks) else masks.astype(np.float32)
+
+    def _pick(self, logits: Floats, masks: Bytes) -> Ints:
+        if masks.shape[1] == ACTIONS:
+            return super()._pick(logits, masks)
+        if not masks.any(axis=1).all():
+            raise off_turn(self.name)
+        return sample(self._rng, logits, masks, 1.0)[0]
+
+    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        if _is_ratefix(observations):
+            return self._guess_chances(self.checked(observations, action_masks)[0])
+        return super().action_chances(observations, action_masks)

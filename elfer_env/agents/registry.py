@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeAlias
 from elfer_env.agents.base import Agent, reseed
 from elfer_env.agents.blame import FAILURES, blaming
 from elfer_env.agents.code import CODE, imported
+from elfer_env.agents.expert import ExpertAgent
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search import ClairvoyantAgent, ISMCTSAgent, MonteCarloAgent
@@ -24,7 +25,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
-SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent)}
+SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent, ExpertAgent)}
 SOLVED = {EquilibriumAgent.name: EquilibriumAgent}
 
 

@@ -232,7 +232,7 @@ def report(
 def agents(json: flag.Json = False) -> None:
     """List the agents that come with the package."""
     listed = []
-    for name in [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.NEWEST]:
+    for name in [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.ABOUT]:
         agent = load_agent(name)
         about = pretrained.ABOUT.get(name) or inspect.getdoc(agent)
         listed.append(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from elfer_env.agents.blame import AgentError
 from elfer_env.agents.network import NetworkAgent
+from elfer_env.agents.pretrained import as_begun
 from elfer_env.agents.registry import Factory, is_built_in
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Job, Workers
@@ -40,6 +41,12 @@ def read_plan(folder: Path) -> Plan:
     """Empty if there is none."""
     path = folder / PLAN_FILE
     return read_stamped(path, "plan", PLAN_VERSION) if path.exists() else {}
+
+
+def agents_as_begun(agents: Any, folder: Path, resume: bool) -> Any:
+    """`pretrained` goes on meaning what it did when the work in `folder` began."""
+    plan = read_plan(folder) if resume else {}
+    return as_begun(agents, plan.get("agents")) if plan else agents
 
 
 def check_identities(folder: Path, before: Any, now: Mapping[str, str]) -> None:

@@ -22,7 +22,7 @@ from elfer_env.evaluation.entries import Entrants, Entry, find_entries
 from elfer_env.evaluation.exhibits import latex, markdown, plot_heat_map
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.parts import Part, gathered
+from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.stats import difference, interquartile_mean, over_seeds, plain_mean
 from elfer_env.files import PathLike, stamp, write_atomically, write_json
 from elfer_env.version import __version__
@@ -112,7 +112,8 @@ def report(
     require("matplotlib")
     whole_number("the number of agents", len(agents), 1, 1000)
     sizes = {False: games, True: games if search_games is None else search_games}
-    entries, pool, folder = find_entries(agents), Workers(workers, ray), Path(out)
+    pool, folder = Workers(workers, ray), Path(out)
+    entries = find_entries(agents_as_begun(agents, folder, resume))
     tables = _tables(entries, players, variant, deck_options(colours, numbers, hand_size))
     illegal = illegal_policy(illegal)
     makers: list[Factory] = []

@@ -16,7 +16,7 @@ from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, illegal_policy, rotations
 from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.parts import Part, gathered
+from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.ratings import rate
 from elfer_env.evaluation.stats import estimate, win_shares
 from elfer_env.files import PathLike, as_csv, stamp, write_atomically, write_json
@@ -109,6 +109,7 @@ def tournament(
     illegal = illegal_policy(illegal)
     count = whole_number("the number of agents", len(agents), 2, MAX_AGENTS)
     games = whole_number("games", games, 1, MAX_TOTAL_GAMES // (count * count))
+    agents = agents_as_begun(agents, folder, resume)
     seed, makers = whole_number("seed", seed), [agent_factory(agent) for agent in agents]
     loaded = [make(seed=0) for make in makers]
     names = [agent.name for agent in loaded]

@@ -11,12 +11,13 @@ from elfer_env.agents.registry import AgentLike, load_agent
 from elfer_env.core.chance import derive
 from elfer_env.core.game import Game
 from elfer_env.core.match import Match
-from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, IllegalActionError, whole_number
 from elfer_env.records import Record
 from elfer_env.render.view import View, view_of
 
 YOU = "you"
+#: The opponent and adviser unless another is named.
+DEFAULT_AGENT = "pretrained"
 
 
 class Chair:
@@ -49,11 +50,6 @@ class Chair:
         return self._answer
 
 
-def best_shipped(rules: Rules) -> str:
-    """The default opponent and adviser."""
-    return {"mini": "ismcts", "ratefix": "counter"}.get(rules.variant, "pretrained")
-
-
 class Table:
     """The person has `seat`. `opponents` is one agent for all other seats, or one for each."""
 
@@ -67,12 +63,12 @@ class Table:
         rules = match.rules
         self.match, self.seat = match, whole_number("seat", seat, 0, rules.players - 1)
         others = [(seat + steps) % rules.players for steps in range(1, rules.players)]
-        named = list(opponents) or [best_shipped(rules)]
+        named = list(opponents) or [DEFAULT_AGENT]
         if len(named) not in (1, len(others)):
             raise ElferError(f"name one opponent or {len(others)}, not {len(named)}")
         pairs = zip([*others, seat], [*(named * len(others))[: len(others)], adviser], strict=True)
         agents = {
-            at: load_agent(agent or best_shipped(rules), derive(match.seed, "seat", at))
+            at: load_agent(agent or DEFAULT_AGENT, derive(match.seed, "seat", at))
             for at, agent in pairs
         }
         for each in agents.values():

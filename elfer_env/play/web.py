@@ -40,7 +40,7 @@ from elfer_env.render.view import View, view_of
 from elfer_env.settings import Count, Settings
 
 DEFAULT_AGENTS = (
-    *("pretrained", "pretrained-medium", "pretrained-easy", "ismcts"),
+    *("pretrained", "expert", "pretrained-v0", "pretrained-medium", "pretrained-easy", "ismcts"),
     *("blocker", "greedy", "counter", "random"),
 )
 MAX_TABLES = 100

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from elfer_env.agents.chances import UnstatedError
+from elfer_env.agents.pretrained import as_begun
 from elfer_env.agents.registry import AgentLike, is_named, load_for
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
@@ -67,6 +68,7 @@ def exploit(
     # No name loads what `make_network` built.
     response = latest.get("agent") if "make_network" in settings else None
     run = folder.record()
+    agent = as_begun(agent, run["identities"])
     result = evaluate(
         response or just_trained(folder.path), agent, rules, games=games, seed=run["seed"]
     ).to_dict()

@@ -70,7 +70,7 @@ def train(
         leads, stored = ranks.rank() == 0, _stored_settings(given) if resume else None
         chosen = resumed(stored, given) if stored else load_config(config, **settings)
         folder = RunFolder(Path(chosen.out).expanduser() if chosen.out else new_folder(chosen.algo))
-        recipe = Loader(agents).recipe(
+        recipe = Loader(agents, _noted(folder) if stored else None).recipe(
             chosen, not stored or (leads and not folder.has(folder.CHECKPOINT))
         )
         _check_device(chosen)  # all that can be, before anything is written or deleted
@@ -134,6 +134,13 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
             f"there is no run to resume in {folder.path}: give the whole command again"
         )
     return dict(stored)
+
+
+def _noted(folder: RunFolder) -> Any:
+    """The identities of a run to resume, or None if it never began."""
+    has_begun = ranks.rank() == 0 and folder.has(folder.RUN)
+    noted = folder.record().get("identities", {}) if has_begun else None
+    return json.loads(ranks.from_first(json.dumps(noted).encode()))
 
 
 def _delete_run(folder: RunFolder, recipe: Recipe) -> None:

@@ -11,6 +11,7 @@ from elfer_env.agents.code import imported
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.agents.kinds import KINDS
 from elfer_env.agents.network import StoredAgent
+from elfer_env.agents.pretrained import as_begun, generations
 from elfer_env.agents.registry import (
     AgentLike,
     Factory,
@@ -87,6 +88,8 @@ class Recipe:
     trainer: Any
     #: What builds a network of the user's own.
     network: Callable[..., Any] | None
+    #: What bare names such as `pretrained` stand for, unless that is their first generation.
+    meanings: dict[str, str]
 
     @property
     def identities(self) -> dict[str, str]:
@@ -96,6 +99,7 @@ class Recipe:
             self.network and self.config.network: self.network,
         }
         agents = {k: make.identity for k, make in self.agents.items() if not is_built_in(k)}
+        agents |= self.meanings
         return agents | {str(name): fingerprint(each) for name, each in code.items() if name}
 
     @property
@@ -115,18 +119,43 @@ class Recipe:
 
 
 class Loader:
-    """Makes recipes, and loads each agent and file only once."""
+    """Makes recipes, and loads each agent and file only once.
 
-    def __init__(self, agents: Mapping[str, AgentLike] | None = None) -> None:
-        self._factory = functools.cache(lambda name: agent_factory((agents or {}).get(name, name)))
+    `noted` are the identities that resumed work has stored, and None for new work.
+    """
+
+    def __init__(self, agents: Mapping[str, AgentLike] | None = None, noted: Any = None) -> None:
+        self._agents, self._noted = agents or {}, noted
+        self._factory = functools.cache(lambda name: agent_factory(self._meaning(name)))
         self._start = functools.cache(_initial_weights)
         self._check = functools.cache(self._check_agent)
+
+    def _meaning(self, name: str) -> Any:
+        agent = self._agents.get(name, name)
+        if self._noted is None:
+            return (generations(agent) or [agent])[-1]
+        return as_begun(agent, self._noted) if isinstance(agent, str) else agent
+
+    def _started(self, config: TrainConfig, init: str) -> tuple[Weights, TrainConfig]:
+        """A bare name gives the newest generation that has the shape that is asked for."""
+        rules, names = config.tables()[0], generations(init)
+        if Path(init).expanduser().exists() or not names:
+            names = (init,)
+        elif self._noted is not None:
+            names = names[: 1 + names.index(as_begun(init, self._noted))]
+        errors = []
+        for name in reversed(names):
+            try:
+                start = self._start(name, rules)
+                return start, shaped_like(start.architecture, config)
+            except ElferError as error:
+                errors.append(error)
+        raise errors[0]
 
     def recipe(self, config: TrainConfig, needs_start: bool = True) -> Recipe:
         tables, start = config.tables(), None
         if config.init and needs_start:
-            start = self._start(config.init, tables[0])
-            config = shaped_like(start.architecture, config)
+            start, config = self._started(config, config.init)
         if config.eval_exact:
             check_size(tables[0])
         measure = config.eval_against or default_opponent(tables[0])
@@ -138,9 +167,13 @@ class Loader:
         width = inspect.signature(network).parameters.get("width") if network else None
         if width and isinstance(width.default, int) and "width" not in config.model_fields_set:
             config = config.model_copy(update={"width": width.default})  # its own default, not ours
-        return Recipe(
-            config, agents, start, imported(config.trainer or TRAINERS[config.algo]), network
-        )
+        meanings = {
+            name: self._meaning(name)
+            for name in config.agent_names()
+            if self._meaning(name) in generations(self._agents.get(name, name))[1:]
+        }
+        trainer = imported(config.trainer or TRAINERS[config.algo])
+        return Recipe(config, agents, start, trainer, network, meanings)
 
     def _check_agent(self, name: str, tables: tuple[Rules, ...], in_training: bool) -> None:
         agent = self._factory(name)(0)

@@ -13,7 +13,7 @@ from pydantic import Field
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Needs, Workers
-from elfer_env.evaluation.parts import UNNOTED, planned
+from elfer_env.evaluation.parts import UNNOTED, planned, read_plan
 from elfer_env.files import PathLike, about, plain_keys
 from elfer_env.runs import RunInMemory
 from elfer_env.settings import Count, OneOrMore, Settings
@@ -83,7 +83,9 @@ def sweep(
 
     A run appears whole or not at all. `resume` keeps those that are there.
     """
-    folder, pool, loader = Path(out), Workers(workers, ray), Loader()
+    folder, pool = Path(out), Workers(workers, ray)
+    begun = read_plan(folder) if resume else {}
+    loader = Loader(noted=begun.get("identities", {}) if begun else None)
     runs = {name: loader.recipe(each) for name, each in expand(config, **overrides).items()}
     starts = {str(run.config.init): run.start for run in runs.values() if run.start}
     identities = {k: v for run in runs.values() for k, v in run.identities.items()}

@@ -64,7 +64,7 @@ def test_agents_draw_from_generators_of_their_own(name):
 
 
 @pytest.mark.parametrize("rules", ROW_TABLES, ids=str)
-@pytest.mark.parametrize("name", ["montecarlo:16", "ismcts:40"])
+@pytest.mark.parametrize("name", ["montecarlo:16", "ismcts:40", "expert:40"])
 def test_a_search_agents_seeded_choice_does_not_depend_on_unseen_cards(name, rules):
     rng, differed = random.Random(0), 0
     choices = [
@@ -111,7 +111,12 @@ def test_the_ladder_is_in_order():
     assert all(a.ci95[0] > b.ci95[1] for a, b in zip(results, results[1:], strict=False))  # noqa: RUF007
 
 
-@pytest.mark.parametrize("name", PRETRAINED)
+def test_a_bare_name_is_the_newest():
+    names = [load_agent(name).name for name in PRETRAINED]
+    assert names == ["pretrained-v1", "pretrained-medium-v0", "pretrained-easy-v0"]
+
+
+@pytest.mark.parametrize("name", [*PRETRAINED, "pretrained-v0"])
 def test_pretrained_picks_its_weights_from_the_observation(name):
     tables = [rules for rules in ROW_RULES if rules.variant != "mini"]
     batch, agent = BatchEnv(tables, len(tables), 0, skip_forced=True), load_agent(name)
@@ -127,12 +132,17 @@ def test_pretrained_picks_its_weights_from_the_observation(name):
         assert agent.act(seen) == agent.probabilities(seen).argmax()
         own_value = agent.weights_for(rules).forward(step.observation[game][None])[1][0]
         assert agent.value(seen) == pytest.approx(values[game], abs=1e-4) == own_value
-    assert agent.name == load_agent(f"{name}-v0").name == f"{name}-v0"
 
 
 @pytest.mark.parametrize(
     ("name", "variant"),
-    [("blocker", "ratefix"), ("ismcts", "ratefix"), ("pretrained", "mini"), ("counter", "classic")],
+    [
+        ("blocker", "ratefix"),
+        ("ismcts", "ratefix"),
+        ("pretrained-v0", "mini"),
+        ("pretrained-v0", "ratefix"),
+        ("counter", "classic"),
+    ],
 )
 def test_an_agent_says_when_it_cannot_play_a_game(name, variant):
     game = Game(Rules(variant=variant), 0)
@@ -142,7 +152,9 @@ def test_an_agent_says_when_it_cannot_play_a_game(name, variant):
         evaluate(name, "random", variant=variant)
 
 
-@pytest.mark.parametrize("name", ["random", "greedy", "blocker", "pretrained", "ismcts:5"])
+@pytest.mark.parametrize(
+    "name", ["random", "greedy", "blocker", "pretrained", "ismcts:5", "expert:5"]
+)
 def test_an_agent_refuses_what_is_no_decision(name):
     game, agent = Game(Rules(2), 0), load_agent(name)
     with pytest.raises(ElferError, match="empty mask"):
@@ -228,12 +240,12 @@ def test_the_twin_games_do_tell_an_agent_that_peeks():
     assert one != other
 
 
-@pytest.mark.parametrize("name", ["random", "pretrained", "ismcts"])
+@pytest.mark.parametrize("name", ["random", "pretrained", "ismcts", "expert"])
 def test_every_agent_has_a_seeded_generator(name):
     assert load_agent(name, 1).rng.random() == Agent(1).rng.random() != Agent(2).rng.random()
 
 
-@pytest.mark.parametrize("name", ["blocker", "pretrained", "montecarlo:2"])
+@pytest.mark.parametrize("name", ["blocker", "pretrained", "montecarlo:2", "expert:4"])
 def test_observations_of_any_type_play_alike_and_changed_ones_are_refused(name):
     seen, masks = BatchEnv(Rules(2), 8, 0, skip_forced=True).reset()[:2]
     expected = load_agent(name, 0).act_batch(seen, masks).tolist()

@@ -61,7 +61,13 @@ def test_drawn_decks_play_as_the_reference_does(deck, seed):
 @given(decks(), seeds)
 def test_resampling_search_and_networks_need_only_the_observation(deck, seed):
     rules, rng = Rules(**deck), random.Random(seed)
-    names = ["montecarlo:2", "ismcts:4", *["pretrained"] * (rules.variant != "mini")]
+    names = [
+        "montecarlo:2",
+        "ismcts:4",
+        "pretrained",
+        "expert:8",
+        *["pretrained-v0"] * (rules.variant != "mini"),
+    ]
     agents = [load_agent(name, 0) for name in names]
     assert resample(Game(rules, seed).observe(0), seed=0)[0].rules == rules
     for game in playing(Game(rules, seed), seed):

@@ -100,7 +100,7 @@ def test_a_report_is_the_protocol(elfer):
     assert (results["protocol"], results["env_version"]) == ("elfer-benchmark-1", "v0")
     cell = results["cells"][3]
     assert (cell["agent"], cell["against"], cell["games"]) == ("blocker", "pretrained-v0", 10_000)
-    direct = evaluate(load_agent("blocker"), "pretrained", players=2, seed=reports.SEED)
+    direct = evaluate(load_agent("blocker"), "pretrained-v0", players=2, seed=reports.SEED)
     assert (cell["mean"]["low"], cell["mean"]["high"]) == pytest.approx(direct.ci95)
     folder = Path("runs/report-1")
     assert json.loads((folder / "report.json").read_text()) == results

@@ -97,7 +97,7 @@ def test_a_whole_game_with_a_reload_then_its_record_in_the_viewer(visit, tmp_pat
         page.click("#download")
     download.value.save_as(tmp_path / "game.json")
     record = Record.load(tmp_path / "game.json")
-    assert record.names == ("you", "pretrained-v0", "pretrained-v0")
+    assert record.names == ("you", "pretrained-v1", "pretrained-v1")
     assert page.locator("tbody .total").all_inner_texts() == list(map(str, record.game.penalties))
 
     page.click("#new")

@@ -96,6 +96,24 @@ def test_only_the_agents_named_at_start_up_are_offered(name, client):
     )
 
 
+def test_every_agent_that_was_ever_offered_still_is(client):
+    offered = client.get("/api/options").json()["variants"]
+    assert {*offered["classic"]["agents"]} >= {
+        *("pretrained-v1", "expert:256", "pretrained-v0", "pretrained-medium-v0"),
+        *("pretrained-easy-v0", "ismcts:1000", "blocker", "greedy", "random"),
+    }
+    assert offered["ratefix"]["agents"] == ["pretrained-v1", "expert:256", "counter", "random"]
+
+
+def test_the_default_guessers_do_not_guess_alike(client):
+    first = client.get("/api/options").json()["variants"]["ratefix"]["agents"][0]
+    key = open_table(client, variant="ratefix", players=4, opponents=[first]).json()["table"]
+    for _ in range(10):
+        client.post(f"/api/tables/{key}/moves", json={"action": "42"})
+    actions = Record.from_json(client.get(f"/api/tables/{key}/record").text).game.actions
+    assert sum(len({*actions[at + 1 : at + 4]}) > 1 for at in range(0, 40, 4)) >= 8
+
+
 def test_an_illegal_move_gets_its_reason_and_changes_nothing(client):
     path = f"/api/tables/{open_table(client, players=2).json()['table']}"
     before = client.get(path).json()
@@ -104,7 +122,11 @@ def test_an_illegal_move_gets_its_reason_and_changes_nothing(client):
 
 
 @pytest.mark.parametrize(
-    ("agent", "estimates"), [("pretrained-v0", True), ("ismcts:1000", True), ("blocker", False)]
+    ("agent", "estimates"),
+    [
+        *((name, True) for name in ("pretrained-v0", "pretrained-v1", "expert:256", "ismcts:1000")),
+        ("blocker", False),
+    ],
 )
 def test_the_viewer_gives_an_opinion_of_one_seats_decisions(agent, estimates, client):
     game = played(Rules(2, "junior"), 1)

@@ -57,7 +57,7 @@ def test_a_whole_game_through_a_pseudo_terminal_with_typos_and_a_break(tmp_path)
     terminal.expect(pexpect.EOF)
     record = Record.load(tmp_path / "game.json")
     assert record.game.is_over
-    assert record.names == ("you", "pretrained-v0", "pretrained-v0")
+    assert record.names == ("you", "pretrained-v1", "pretrained-v1")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
