@@ -85,6 +85,7 @@ def agents(sweep: Path = Path("runs/ladder"), write: bool = False):
     ]
     rows += [
         row("`pretrained-v0`", lambda deck: ["pretrained-v0"] * (deck != "mini")),
+        row("`pretrained-v1`", lambda _: ["pretrained-v1"]),
         row("self-play PPO, sampled", runs(1)),
         row("self-play PPO, likeliest action", runs(0)),
         row("`equilibrium`, likeliest action", lambda _: [Likeliest()]),

@@ -61,7 +61,7 @@ def as_begun(agents: Any, noted: object) -> Any:
 @functools.cache
 def _weights(name: str, variant: str, players: int) -> Weights:
     """The specialist for this table if there is one, else the network for all row games."""
-    stems = (f"{variant}-{players}", f"general-{players}", "general")
+    stems = (f"{variant}-{players}", variant, f"general-{players}", "general")
     paths = (_FOLDER / name / f"{stem}.safetensors" for stem in stems)
     return Weights.load(next(path for path in paths if path.exists() or path.stem == "general"))
 
