@@ -70,7 +70,7 @@ def v1(games: int = 100_000, write: bool = False):
 
 
 @app.command()
-def guesses(games: int = 20_000, minutes: float = 1.0, write: bool = False):
+def guesses(games: int = 20_000, minutes: float = 0.75, write: bool = False):
     """What beats `pretrained-v1` in ratefix: the exact best guess, and a trained response."""
     from elfer_env.training import exploit
 
