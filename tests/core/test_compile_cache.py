@@ -69,7 +69,7 @@ def test_compiled_code_uses_only_what_its_cache_folder_is_named_after():
     for path in (ROOT / "elfer_env").rglob("*.py"):
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
         own = ("elfer_env.core", f"elfer_env.{path.relative_to(ROOT).parts[1]}")
-        own += ("elfer_env.agents.kinds",) * (own[1] == "elfer_env.training")
+        own += ("elfer_env.agents",) * (own[1] == "elfer_env.training")
         foreign = {
             alias.asname or alias.name
             for node in nodes

@@ -253,7 +253,7 @@ def test_exploit_takes_an_object_and_does_what_the_command_does(elfer):
         games=10,
         **{k: v for k, v in TINY.items() if k != "players"},
     )
-    assert (result["against"], result["lower_bound"]) == ("pretrained-v0", True)
+    assert (result["against"], result["lower_bound"]) == ("pretrained-v1", True)
     assert json.loads(Path("runs/exploit-1/exploit.json").read_text()) == result
 
 

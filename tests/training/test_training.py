@@ -269,7 +269,7 @@ def test_fine_tuning_starts_from_the_pretrained_weights(tmp_path):
     start = load_agent("pretrained").weights_for(Rules(2)).tensors
     tuned = load_agent(tmp_path).weights.tensors
     assert all(np.allclose(start[name], tuned[name], atol=1e-4) for name in start)
-    with pytest.raises(ElferError, match="has width 64, not 8"):
+    with pytest.raises(ElferError, match="has width 96, not 8"):
         train(init="pretrained", width=8, out=tmp_path / "b", **TINY)
 
 
