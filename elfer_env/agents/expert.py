@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from elfer_env.agents.guessing import is_ratefix
 from elfer_env.agents.kinds.open_hands import STYLE
 from elfer_env.agents.kinds.reader_fused import Fused, Mind, believe
 from elfer_env.agents.search import SearchAgent, Verdict
@@ -22,7 +23,7 @@ from elfer_env.core.rows import engine
 from elfer_env.core.rows.endgame import solve_within
 from elfer_env.core.rows.observation import PILE_SIZE
 from elfer_env.core.rows.resampling import Plan, Position, draw_world, resample
-from elfer_env.core.rules import Rules, family_of
+from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, quoted
 
@@ -143,16 +144,16 @@ class ExpertAgent(SearchAgent):
         self._network.check_rules(rules)
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        if _needs_no_search(observations):
+        if is_ratefix(observations):
             return self._network.act_batch(observations, action_masks)
         return super().act_batch(observations, action_masks)
 
     def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        is_known = _needs_no_search(observations)
+        is_known = is_ratefix(observations)
         return self._network.action_chances(observations, action_masks) if is_known else None
 
     def win_chances(self, observations: Bytes, action_masks: Bytes) -> Any:
-        if _needs_no_search(observations):
+        if is_ratefix(observations):
             return None
         return super().win_chances(observations, action_masks)
 
@@ -180,8 +181,3 @@ class ExpertAgent(SearchAgent):
             believe(mind, seen, chain.weights)
         games = position.rules.family.states(position.games.tobytes() * 3)
         return _search(mind, games, plan, chain, self._rng, moves, logits, self.budget)
-
-
-def _needs_no_search(observations: Bytes) -> bool:
-    family = family_of(np.asarray(observations))
-    return family is not None and not family.in_turns

@@ -10,11 +10,16 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.game import Game
+from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.ratefix.observation import PLAYERS
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import Rules, family_of
 from elfer_env.solver.guesses import total_chances, trick_chances
 
 _STEPS, _RATE = 1000, 3.0  # at a rate of 8 it no longer settles
+
+
+def is_ratefix(observations: Bytes) -> bool:
+    return family_of(np.asarray(observations)) is RATEFIX
 
 
 @functools.cache

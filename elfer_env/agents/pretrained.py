@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.base import off_turn
-from elfer_env.agents.guessing import guess_chances
+from elfer_env.agents.guessing import guess_chances, is_ratefix
 from elfer_env.agents.kinds.base import UNREACHABLE
 from elfer_env.agents.network import StoredAgent, sample
 from elfer_env.agents.weights import Weights
@@ -66,10 +66,6 @@ def _weights(name: str, variant: str, players: int) -> Weights:
     return Weights.load(next(path for path in paths if path.exists() or path.stem == "general"))
 
 
-def _is_ratefix(observations: Bytes) -> bool:
-    return np.shape(observations)[1:] == (ratefix.OBSERVATION.size,)
-
-
 class PretrainedAgent(StoredAgent):
     """A shipped network, which picks its weights from the observation.
 
@@ -102,7 +98,7 @@ class PretrainedAgent(StoredAgent):
         return self._folder, self.temperature
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        if _is_ratefix(observations):
+        if is_ratefix(observations):
             chances = self._guess_chances(observations)
             logs = np.log(chances, out=np.full_like(chances, UNREACHABLE), where=chances > 0)
             return logs.astype(np.float32), np.full(len(logs), np.nan, np.float32)
@@ -133,6 +129,6 @@ class PretrainedAgent(StoredAgent):
         return sample(self._rng, logits, masks, 1.0)[0]
 
     def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        if _is_ratefix(observations):
+        if is_ratefix(observations):
             return self._guess_chances(self.checked(observations, action_masks)[0])
         return super().action_chances(observations, action_masks)

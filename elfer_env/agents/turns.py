@@ -1,7 +1,7 @@
 """A reader plays on in a game that compiled code holds. Each seat is shown its own view alone."""
 
 from elfer_env.agents.kinds.reader_fused import Mind, judge, think
-from elfer_env.core.arrays import Floats, State
+from elfer_env.core.arrays import Bytes, Floats, State
 from elfer_env.core.bits.cardset import is_empty, pop
 from elfer_env.core.jit import inlined, jit
 from elfer_env.core.rows import engine
@@ -33,11 +33,17 @@ def finish_turn(mind: Mind, game: State, seat: int) -> bool:
     return had_choice
 
 
+@inlined
+def show_all(game: State, seat: int, out: Bytes) -> None:
+    """The full state, for the judge."""
+    observe(game, seat, out)
+    reveal(game, seat, out)
+
+
 @jit
 def win_chance(mind: Mind, game: State, seat: int, style: int) -> float:
     """Of a seat that has just ended its turn, or of any once the round is over."""
     if game.over:
         return 1.0 if game.player == seat else 0.0
-    observe(game, seat, mind.seen)
-    reveal(game, seat, mind.seen)
+    show_all(game, seat, mind.seen)
     return judge(mind, mind.seen, style)

@@ -118,6 +118,11 @@ def fit(
         run.finish()
 
 
+def _from_first(value: Any) -> Any:
+    """What rank 0 read from the run folder, on every rank."""
+    return json.loads(ranks.from_first(json.dumps(value, default=str).encode()))
+
+
 def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
     """Those of the run to resume. If it never began, there are none, and `given` must do."""
     if "out" not in given:
@@ -128,7 +133,7 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
         if "trainer" not in stored:  # which that would import
             with about(path):
                 make_config(stored)
-    stored = json.loads(ranks.from_first(json.dumps(stored, default=str).encode()))
+    stored = _from_first(stored)
     if not stored and set(given) <= MAY_CHANGE:
         raise ElferError(
             f"there is no run to resume in {folder.path}: give the whole command again"
@@ -140,7 +145,7 @@ def _noted(folder: RunFolder) -> Any:
     """The identities of a run to resume, or None if it never began."""
     has_begun = ranks.rank() == 0 and folder.has(folder.RUN)
     noted = folder.record().get("identities", {}) if has_begun else None
-    return json.loads(ranks.from_first(json.dumps(noted).encode()))
+    return _from_first(noted)
 
 
 def _delete_run(folder: RunFolder, recipe: Recipe) -> None:

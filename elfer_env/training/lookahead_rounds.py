@@ -8,14 +8,14 @@ import numpy as np
 from elfer_env.agents.kinds.open_hands import STYLE
 from elfer_env.agents.kinds.reader_fused import Mind, think
 from elfer_env.agents.search import blocker_action
-from elfer_env.agents.turns import finish_turn, likeliest, win_chance
+from elfer_env.agents.turns import finish_turn, likeliest, show_all, win_chance
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.bits.cardset import is_empty, nth, size
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.chance import below, fraction
-from elfer_env.core.jit import inlined, jit
+from elfer_env.core.jit import jit
 from elfer_env.core.rows import engine
-from elfer_env.core.rows.observation import STATE, observe, reveal
+from elfer_env.core.rows.observation import STATE
 from elfer_env.core.state import MAX_PLAYERS, NO_ACTION
 
 
@@ -57,12 +57,6 @@ class Decisions(NamedTuple):
         )
 
 
-@inlined
-def _show_all(game: State, seat: int, out: Bytes) -> None:
-    observe(game, seat, out)
-    reveal(game, seat, out)
-
-
 @jit
 def _scripted_action(game: State, style: int, rng: Array) -> int:
     if style == STYLE.blocker:
@@ -77,7 +71,7 @@ def _scripted_action(game: State, style: int, rng: Array) -> int:
 def _decide(mind: Mind, games: Array, row: int, logits: Floats, out: Decisions, at: int) -> None:
     """Note the decision, and judge each move in the spare last game."""
     game, trial, seat = games[row], len(games) - 1, out.seat[at]
-    _show_all(game, seat, out.state[at])
+    show_all(game, seat, out.state[at])
     engine.write_mask(game, out.mask[at])
     think(mind, out.state[at], logits)
     out.favourite[at] = likeliest(game, logits)
@@ -148,7 +142,7 @@ def play_rounds(
                 out.followed[at], at, pending = action == out.favourite[at], at + 1, True
             engine.apply(game, action)
             if pending and game.player != seat and not game.over:
-                _show_all(game, seat, out.after[at - 1])
+                show_all(game, seat, out.after[at - 1])
                 out.ends_turn[at - 1], pending = True, False
         _look_back(game, out, first, at, how.gae_lambda)
     return at
