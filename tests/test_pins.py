@@ -11,6 +11,7 @@ import pytest
 import elfer_env
 from elfer_env import BatchEnv, Rules, compact, evaluate, load_agent
 from elfer_env.agents.kinds.half_rows import encode
+from elfer_env.agents.populations import MEMBERS, Learnt
 from elfer_env.agents.weights import Weights
 from elfer_env.evaluation import tournament
 from elfer_env.training.critic import critic_features
@@ -68,9 +69,26 @@ def compact_encoding():
     return found
 
 
+def guessing_positions(games):
+    (batch := BatchEnv(Rules(3, "ratefix"), games, 3)).reset()
+    return [batch.step(np.arange(games) + 20 + turn) for turn in range(17)][-1][:2]
+
+
+def populations():
+    seen = {"classic": [*positions()][:2], "ratefix": guessing_positions(20)}
+    return {
+        name: digest(load_agent(name).action_chances(*seen[game]))
+        for game, members in MEMBERS.items()
+        for name, style in members.items()
+        if not isinstance(style, Learnt)
+    }
+
+
 def logits(name):
     observations, masks, _ = (each[::97] for each in positions())
-    scores, values = Weights.load(SHIPPED / name).forward(observations)
+    if (weights := Weights.load(SHIPPED / name)).architecture.ratefix_players:
+        observations, masks = guessing_positions(1)
+    scores, values = weights.forward(observations)
     return np.concatenate([scores[masks == 1], values]).astype(float).round(4).tolist()
 
 
@@ -124,6 +142,10 @@ def test_the_guesses_of_pretrained_v1():
     assert guesses() == pytest.approx(pinned("guesses-v1"), abs=1e-4)
 
 
+def test_the_scripted_members_of_the_populations():
+    assert populations() == pinned("populations")
+
+
 def test_the_seeded_results_of_the_shipped_agents(tmp_path):
     assert results(tmp_path) == pinned("results")
 
@@ -133,7 +155,7 @@ if __name__ == "__main__":
 
     with tempfile.TemporaryDirectory() as scratch:
         new = {"features": features(), "results": results(Path(scratch))}
-    new |= {"compact-v0": compact_encoding(), "guesses-v1": guesses()}
+    new |= {"compact-v0": compact_encoding(), "guesses-v1": guesses(), "populations": populations()}
     new |= {name: logits(name) for name in NETWORKS}
     entries = new | (json.loads(PATH.read_text()) if PATH.exists() else {})
     lines = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]

@@ -85,6 +85,10 @@ class Agent:
         """What `identity` takes of one of the package's own agents. Stored plans depend on it."""
         return ()
 
+    def _has_written_features(self) -> bool:
+        """Whether it is known to read features of the package's own, as against `v0` itself."""
+        return False
+
     def _with_substitutes(self) -> "Agent":
         """The agent as it plays where illegal moves are substituted."""
         return self

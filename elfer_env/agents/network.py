@@ -185,6 +185,9 @@ class NetworkAgent(StoredAgent):
     def weights_for(self, rules: Rules) -> Weights:
         return self.weights
 
+    def _has_written_features(self) -> bool:
+        return self.weights.architecture.has_written_features
+
     def _content(self) -> Any:
         shape = self.weights.architecture
         return self.temperature, shape.network, shape.history, sorted(self.weights.tensors.items())

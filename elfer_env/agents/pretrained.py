@@ -20,7 +20,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.core.variants import ROW_GAMES, VARIANTS
 from elfer_env.errors import ElferError, choice, plain_name
 
-_FOLDER = Path(__file__).parent / "shipped"
+SHIPPED = Path(__file__).parent / "shipped"
 
 #: Oldest first.
 GENERATIONS = {
@@ -62,7 +62,7 @@ def as_begun(agents: Any, noted: object) -> Any:
 def _weights(name: str, variant: str, players: int) -> Weights:
     """The specialist for this table if there is one, else the network for all row games."""
     stems = (f"{variant}-{players}", variant, f"general-{players}", "general")
-    paths = (_FOLDER / name / f"{stem}.safetensors" for stem in stems)
+    paths = (SHIPPED / name / f"{stem}.safetensors" for stem in stems)
     return Weights.load(next(path for path in paths if path.exists() or path.stem == "general"))
 
 

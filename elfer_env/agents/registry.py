@@ -66,9 +66,9 @@ def default_opponent(rules: Rules) -> str:
 
 def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
-    from elfer_env.agents import pretrained
+    from elfer_env.agents import populations, pretrained
 
-    others = map(plain_name, (*SCRIPTED, *SOLVED, *pretrained.NAMES))
+    others = map(plain_name, (*SCRIPTED, *SOLVED, *pretrained.NAMES, *populations.STYLES))
     return plain_name(name.partition(":")[0]) in SEARCH or plain_name(name) in others
 
 
@@ -136,7 +136,7 @@ def _from_name(text: str) -> Callable[..., Agent]:
 
         path = tail.strip()
         return _from_path(Path(path).expanduser(), trusted.maker(path))
-    from elfer_env.agents import pretrained  # late: the scripted agents need no pydantic
+    from elfer_env.agents import populations, pretrained  # late: the scripted need no pydantic
 
     if name in map(plain_name, pretrained.NAMES) and not colon:
         return partial(pretrained.PretrainedAgent, name)
@@ -148,6 +148,8 @@ def _from_name(text: str) -> Callable[..., Agent]:
         return _from_path(Path(path))
     if re.search(r"[/\\.]", text):
         raise ElferError(f"there is no run folder or weights file {quoted(text)}")
+    if name.startswith(("regular_", "stranger_")):
+        return populations.member(text)
     raise unknown("agent", text, [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.NEWEST])
 
 

@@ -64,6 +64,15 @@ def half_row_score(card: int, direction: int, hand: CardSet, unlaid: CardSet) ->
     return 1 + 20 * gaps if gaps >= 0 else -5 * beyond
 
 
+@inlined
+def card_score(card: int, hand: CardSet, table: CardSet, deck: CardSet) -> int:
+    score = 0
+    for direction in (DOWN, UP):
+        if grows(card, direction, table):
+            score += half_row_score(card, direction, hand, deck - table)
+    return score
+
+
 @jit
 def blocker_card(
     playable: CardSet, hand: CardSet, fits: CardSet, table: CardSet, deck: CardSet, has_laid: bool
@@ -74,10 +83,7 @@ def blocker_card(
     best, best_score = NO_ACTION, -CARDS * 10
     while not is_empty(playable):
         card, playable = pop(playable)
-        score = 0
-        for direction in (DOWN, UP):
-            if grows(card, direction, table):
-                score += half_row_score(card, direction, hand, deck - table)
+        score = card_score(card, hand, table, deck)
         if score > best_score:
             best, best_score = card, score
     return best
@@ -146,6 +152,13 @@ class BlockerAgent(_Scripted):
         return certainly(self.act_batch(observations, action_masks), action_masks)
 
 
+def expected_totals(observations: Bytes) -> Array:
+    """[game]: of the next trick in ratefix."""
+    unseen = observations[:, ratefix.OBSERVATION["seen"]] == 0
+    mean = unseen @ (np.arange(CARDS) % NUMBERS + 1) / unseen.sum(axis=1)
+    return np.asarray(mean * observations[:, ratefix.PLAYERS])
+
+
 class CounterAgent(Agent):
     """Counts the cards in ratefix, and guesses the expected total."""
 
@@ -156,9 +169,7 @@ class CounterAgent(Agent):
         observations, action_masks = self.checked(observations, action_masks)
         if not action_masks.any(axis=1).all():
             raise off_turn(self.name)
-        unseen = observations[:, ratefix.OBSERVATION["seen"]] == 0
-        mean = unseen @ (np.arange(CARDS) % NUMBERS + 1) / unseen.sum(axis=1)
-        totals: Ints = np.floor(mean * observations[:, ratefix.PLAYERS] + 0.5).astype(np.int64)
+        totals: Ints = np.floor(expected_totals(observations) + 0.5).astype(np.int64)
         return totals
 
     def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:

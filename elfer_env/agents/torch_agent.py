@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from elfer_env.agents.base import RecurrentAgent, certainly
 from elfer_env.agents.network import PolicyAgent
 from elfer_env.agents.torch_policy import Policy, as_array, evaluating
+from elfer_env.agents.weights import Architecture
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.layout import as_bytes
 from elfer_env.core.rules import FAMILIES
@@ -81,6 +82,12 @@ class TorchAgent(PolicyAgent):
 
     def _content(self) -> Any:
         return self.temperature, self._policy.is_compact, self._masked, self.network
+
+    def _has_written_features(self) -> bool:
+        shapes = (getattr(module, "architecture", None) for module in self.network.modules())
+        return self._policy.is_compact or any(
+            isinstance(shape, Architecture) and shape.has_written_features for shape in shapes
+        )
 
     def _with_substitutes(self) -> Self:
         if self._masked:

@@ -69,6 +69,10 @@ class Architecture(Settings):  # SB3 zips name it here
         """Those that it can play."""
         return tuple(name for name in variants_of(self.rules.family) if name in self.kind.VARIANTS)
 
+    @property
+    def has_written_features(self) -> bool:
+        return self.network not in ("mlp", CUSTOM)
+
     def layers(self) -> dict[str, tuple[int, int]]:
         """The outputs and inputs of each linear layer."""
         return self.kind.layers(self)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from elfer_env.training.launch import train
     from elfer_env.training.mmd import MagneticMirrorDescent
     from elfer_env.training.networks import HalfRowNetwork, load_weights, save_weights
+    from elfer_env.training.nfsp import FictitiousSelfPlay
     from elfer_env.training.run import Run
     from elfer_env.training.sb3_policy import HalfRowPolicy
     from elfer_env.training.selfplay import SelfPlay
@@ -28,6 +29,7 @@ _find = on_first_use(
         "training.launch": "train",
         "training.mmd": "MagneticMirrorDescent",
         "training.networks": "HalfRowNetwork load_weights save_weights",
+        "training.nfsp": "FictitiousSelfPlay",
         "training.run": "Run",
         "training.sb3_policy": "HalfRowPolicy",
         "training.selfplay": "SelfPlay",
@@ -37,6 +39,7 @@ _find = on_first_use(
 
 __all__ = [
     "DeepMonteCarlo",
+    "FictitiousSelfPlay",
     "HalfRowNetwork",
     "HalfRowPolicy",
     "MagneticMirrorDescent",

@@ -13,6 +13,7 @@ from elfer_env.agents.code import CODE, imported, name_of
 from elfer_env.agents.kinds import KINDS
 from elfer_env.agents.weights import CUSTOM, Architecture
 from elfer_env.core.encoding import encoding_name
+from elfer_env.core.match import MAX_ROUNDS
 from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
@@ -81,7 +82,7 @@ class TrainConfig(Settings):
     """The settings of every trainer."""
 
     algo: str
-    """selfplay (the default), sb3, mmd, dmc or lookahead."""
+    """selfplay (the default), sb3, mmd, dmc, nfsp or lookahead."""
     trainer: str | None = None
     """A subclass of SelfPlay, as module:Class, or one of the names that algo takes."""
     players: Annotated[list[Count | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
@@ -241,6 +242,8 @@ class SelfPlayConfig(TrainConfig):
     """Self-play: how many snapshots are kept."""
     unroll: Count | None = Field(None, ge=1, le=1000)
     """Self-play: decisions of a seat that a recurrent network's gradient spans; by default 8."""
+    rounds: Count | None = Field(None, ge=1, le=MAX_ROUNDS)
+    """Self-play: rounds through which memories last, as in a match; by default 1."""
 
     @model_validator(mode="after")
     def _check_league(self) -> Self:
@@ -291,6 +294,7 @@ TRAINERS = {
     "sb3": "elfer_env.training.sb3:MaskedPPO",
     "mmd": "elfer_env.training.mmd:MagneticMirrorDescent",
     "dmc": "elfer_env.training.dmc:DeepMonteCarlo",
+    "nfsp": "elfer_env.training.nfsp:FictitiousSelfPlay",
     "lookahead": "elfer_env.training.lookahead:Lookahead",
 }
 #: The settings that are known without importing torch, and so are flags too.

@@ -77,6 +77,7 @@ class SelfPlay:
         )
         # [game, seat, size]. The first decision shows the size, which is 0 without recurrence.
         self._memories: Array | None = None
+        self._rounds_dealt = np.full(config.num_envs, -1)
         games.check_for_choices()
         self._deal(games.rows)
 
@@ -105,9 +106,13 @@ class SelfPlay:
         return self._trajectories.take(self.config.gamma, self.config.gae_lambda)
 
     def _deal(self, rows: Ints) -> None:
-        self._lineup.forget(rows)
+        self._rounds_dealt[rows] += 1
+        goes_on = self._rounds_dealt[rows] % (self.config.rounds or 1) != 0
+        for row in rows[goes_on] if self._lineup.wants_moves else ():
+            self._lineup.end_round(row, self.games.game(row))
+        self._lineup.forget(rows[~goes_on])
         if self._memories is not None:
-            self._memories[rows] = 0
+            self._memories[rows[~goes_on]] = 0
         while len(rows):  # again where nobody had a choice
             self.games.deal(rows, self._key)
             self.games.play_forced(rows)

@@ -1,0 +1,76 @@
+"""The opponents of the `adapt` track: regulars to train on, and strangers that are held out.
+
+Both are frozen with `elfer-benchmark-2`.
+"""
+
+import functools
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from elfer_env.agents.base import Agent
+from elfer_env.agents.network import NetworkAgent
+from elfer_env.agents.pretrained import SHIPPED
+from elfer_env.agents.styles import Guessing, Laying, StyleAgent
+from elfer_env.agents.weights import Weights
+from elfer_env.core.variants import variant_name
+from elfer_env.errors import choice
+
+
+class Learnt(NamedTuple):
+    """A network, whose recipe is in configs/populations.toml."""
+
+    temperature: float = 0.0
+
+
+MEMBERS: dict[str, dict[str, Laying | Guessing | Learnt]] = {
+    "classic": {
+        "regular-hasty": Laying(eager=0.9),
+        "regular-miser": Laying(),
+        "regular-planner": Laying(aim=2, eager=0.15),
+        "regular-dumper": Laying(high=1, eager=0.5, careful=True),
+        "regular-bully": Learnt(),
+        "regular-rival": Learnt(),
+        "stranger-rusher": Laying(aim=2, eager=1),
+        "stranger-helper": Laying(aim=-1, eager=0.4),
+        "stranger-sorter": Laying(high=-0.3, colour=-6),
+        "stranger-teaser": Laying(aim=3, eager=1, careful=True),
+        "stranger-scorer": Learnt(),
+        "stranger-hunter": Learnt(),
+    },
+    "ratefix": {
+        "regular-steady": Guessing(spread=0.5),
+        "regular-hopeful": Guessing(bias=3, spread=2),
+        "regular-straddler": Guessing(bias=-1, fork=4),
+        "regular-copycat": Guessing(echo=0.8, spread=2),
+        "regular-gambler": Learnt(1),
+        "regular-sniper": Learnt(),
+        "stranger-gloomy": Guessing(bias=-2, spread=3),
+        "stranger-swinger": Guessing(swing=2, spread=1.5),
+        "stranger-splitter": Guessing(bias=1, fork=7),
+        "stranger-contrary": Guessing(echo=-0.5, spread=2),
+        "stranger-dodger": Learnt(),
+        "stranger-bluffer": Learnt(1),
+    },
+}
+STYLES = {name: style for members in MEMBERS.values() for name, style in members.items()}
+
+
+def population(name: str, variant: str = "classic") -> list[str]:
+    """The names of the `regulars` or the `strangers`, for `classic` or `ratefix`."""
+    prefix = choice("population", name, ("regulars", "strangers")).removesuffix("s")
+    members = MEMBERS[choice("game for a population", variant_name(variant), MEMBERS)]
+    return [member for member in members if member.startswith(prefix)]
+
+
+@functools.cache
+def _weights(name: str) -> Weights:
+    return Weights.load(SHIPPED / "populations" / f"{name}.safetensors")
+
+
+def member(name: str) -> Callable[..., Agent]:
+    """From `seed=` to the agent."""
+    style = STYLES[name := choice("member of a population", name, STYLES)]
+    if isinstance(style, Learnt):
+        return partial(NetworkAgent, _weights(name), temperature=style.temperature, name=name)
+    return partial(StyleAgent, style, name=name)
