@@ -38,6 +38,8 @@ OTHERS = {
     ".openspiel": ["load_game", "state_of"],
     ".agents.openspiel": ["as_policy"],
     ".agents.pretrained": ["PretrainedAgent"],
+    ".agents.populations": ["population"],
+    ".agents.styles": ["Guessing", "Laying", "StyleAgent"],
     ".play.web": ["create_app"],
 }
 

@@ -182,11 +182,15 @@ def _by_method(agents: list[str]) -> list[Any]:
 
 def report(
     agents: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             help=f"{flag.AGENT_HELP} Or a sweep's folder. METHOD=AGENT is a seed of a method."
         ),
-    ],
+    ] = None,
+    track: Annotated[
+        str | None,
+        typer.Option(help="play, learn, solve or adapt: that track of elfer-benchmark-2."),
+    ] = None,
     players: Annotated[list[int] | None, flag.count("Only this table; may be repeated.")] = None,
     variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
     colours: flag.Colours = None,
@@ -205,8 +209,9 @@ def report(
     folder = flag.output_folder(out, resume, "report")
     with working("playing") as update:
         results = evaluation.report(
-            _by_method(agents),
+            _by_method(agents or []),
             folder,
+            track=track,
             players=players or (),
             variant=variant,
             colours=colours,
@@ -223,9 +228,16 @@ def report(
     if json:
         show_json(results)
         return
-    for title, (header, *rows) in exhibits.grids(results).items():
+    if track is None:
+        tables, caption = exhibits.grids(results), exhibits.caption(results)
+    else:
+        from elfer_env.evaluation.tracks import TRACKS, boards
+
+        chosen = TRACKS[results["track"]]
+        tables, caption = boards.narrow_grids(chosen, results), boards.caption(chosen, results)
+    for title, (header, *rows) in tables.items():
         show_table(title, header, rows)
-    say(exhibits.caption(results))
+    say(caption)
     say(f"Markdown, LaTeX, JSON and plots are in {folder}.")
 
 
@@ -249,5 +261,7 @@ def agents(json: flag.Json = False) -> None:
         return
     rows = [[str(a["full_name"]), ", ".join(a["variants"]), str(a["about"])] for a in listed]  # type: ignore[arg-type]
     show_table(
-        "Also: a run folder, a weights file, or module:Class.", ["name", "plays", "what"], rows
+        "Also: a run folder, a weights file, module:Class, or a member of a population.",
+        ["name", "plays", "what"],
+        rows,
     )

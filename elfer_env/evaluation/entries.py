@@ -23,16 +23,21 @@ class Entry:
     name: str
     #: One for each seed.
     makers: list[Factory]
+    #: Their records and their settings, if every one is a run.
     runs: list[dict[str, Any]] = field(default_factory=list)
+    configs: list[dict[str, Any]] = field(default_factory=list)
+
+
+def _config(run: RunFolder) -> dict[str, Any]:
+    with about(run.path / run.CONFIG):
+        return dict(parse_toml(read_text(run.path / run.CONFIG)))
 
 
 def _recipe(run: RunFolder) -> tuple[str, str]:
     """Its settings, and the agents and code that they name."""
     if not run.has(run.RUN) or not (record := run.record())["finished"]:
         raise ElferError(f"{run.path} is unfinished: resume it, or name its weights file")
-    with about(run.path / run.CONFIG):
-        config = parse_toml(read_text(run.path / run.CONFIG))
-    settings = sorted((k, v) for k, v in config.items() if k not in ("seed", "out"))
+    settings = sorted((k, v) for k, v in _config(run).items() if k not in ("seed", "out"))
     return repr(settings), repr(record.get("identities", {}))
 
 
@@ -50,19 +55,23 @@ def _check_sweeps(folder: Path) -> None:
             )
 
 
-def _runs(agent: AgentLike) -> list[tuple[RunFolder, AgentLike]]:
+def _is_trusted(agent: AgentLike) -> bool:
+    return isinstance(agent, str) and plain_name(agent.partition(":")[0]) == "trusted"
+
+
+def folder_of(agent: Any) -> str:
+    path = agent.partition(":")[2].strip() if _is_trusted(agent) else agent
+    return str(os.path.expanduser(path))  # noqa: PTH111
+
+
+def runs_in(agent: AgentLike) -> list[tuple[RunFolder, AgentLike]]:
     """The runs that `agent` names, if it is a folder, each with the name that loads it."""
-    if not isinstance(agent, str | os.PathLike):
+    if not isinstance(agent, str | os.PathLike) or not os.path.isdir(folder_of(agent)):  # noqa: PTH112
         return []
-    head, _, tail = os.fspath(agent).partition(":")
-    is_trusted = isinstance(agent, str) and plain_name(head) == "trusted"
-    folder = os.path.expanduser(tail.strip() if is_trusted else agent)  # noqa: PTH111
-    if not os.path.isdir(folder):  # noqa: PTH112
-        return []
-    _check_sweeps(Path(folder))
+    _check_sweeps(folder := Path(folder_of(agent)))
     return [
-        (run, f"trusted:{run.path}" if is_trusted else run.path)
-        for run in RunFolder.under(Path(folder))
+        (run, f"trusted:{run.path}" if _is_trusted(agent) else run.path)
+        for run in RunFolder.under(folder)
     ]
 
 
@@ -74,8 +83,8 @@ def _entry(name: str | None, members: Sequence[tuple[RunFolder | None, AgentLike
     makers = [agent_factory(agent) for _, agent in members]
     # Seeded once more: a figure for a paper needs an agent whose seed can be set.
     own_name = load_agent(makers[0](0), 0).name
-    records = [run.record() for run, _ in members if run]
-    return Entry(name or own_name, makers, records if len(records) == len(members) else [])
+    runs = [run for run, _ in members if run] * all(run for run, _ in members)
+    return Entry(name or own_name, makers, [run.record() for run in runs], [*map(_config, runs)])
 
 
 def _name_of(runs: Sequence[RunFolder]) -> str:
@@ -91,7 +100,7 @@ def _name_of(runs: Sequence[RunFolder]) -> str:
 def _method(name: str, given: Any) -> Entry:
     members: list[tuple[RunFolder | None, AgentLike]] = []
     for agent in given if isinstance(given, list | tuple) else [given]:
-        runs = _runs(agent)
+        runs = runs_in(agent)
         if len({_recipe(run)[0] for run, _ in runs}) > 1:
             raise ElferError(f"{agent} holds several methods, so it cannot be {name} alone")
         members += runs or [(None, agent)]
@@ -106,7 +115,7 @@ def find_entries(agents: Entrants) -> list[Entry]:
     for agent in [agents] if isinstance(agents, Mapping) else agents:
         if isinstance(agent, Mapping):
             entries += [_method(str(name), given) for name, given in agent.items()]
-        elif runs := _runs(agent):
+        elif runs := runs_in(agent):
             for run, loads in runs:
                 recipes.setdefault(_recipe(run), []).append((run, loads))
         else:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -101,18 +101,28 @@ def caption(report: Mapping[str, Any], title: str = "") -> str:
 
 
 def markdown(report: Mapping[str, Any]) -> str:
-    def row(cells: list[str]) -> str:
-        escaped = (re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", cell) for cell in cells)
-        return f"| {' | '.join(escaped)} |"
+    return as_markdown(grids(report), caption(report))
 
-    blocks = [caption(report).replace("*", r"\*")]
-    for title, (header, *lines) in grids(report).items():
+
+def latex(report: Mapping[str, Any]) -> str:
+    return as_latex(grids(report), lambda title: caption(report, title))
+
+
+def as_markdown(tables: Mapping[str, list[list[str]]], about: str) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", text)
+
+    def row(cells: list[str]) -> str:
+        return f"| {' | '.join(map(escaped, cells))} |"
+
+    blocks = [escaped(about)]
+    for title, (header, *lines) in tables.items():
         rule = ["---", *["---:"] * (len(header) - 1)]
         blocks += [f"### {title}", "\n".join(map(row, [header, rule, *lines]))]
     return "\n\n".join(blocks) + "\n"
 
 
-def latex(report: Mapping[str, Any]) -> str:
+def as_latex(tables: Mapping[str, list[list[str]]], about: Callable[[str], str]) -> str:
     def escaped(text: str) -> str:
         text = re.sub(
             r"[\\~^<>|&%$#_{}]",
@@ -125,11 +135,11 @@ def latex(report: Mapping[str, Any]) -> str:
         return "{}" + " & ".join(map(escaped, cells)) + r" \\"
 
     text = [r"% Needs \usepackage{booktabs}."]
-    for title, (header, *lines) in grids(report).items():
+    for title, (header, *lines) in tables.items():
         text += [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{escaped(f'{title}. {caption(report, title)}')}}}",
+            rf"\caption{{{escaped(f'{title}. {about(title)}')}}}",
         ]
         text += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", row(header)]
         text += [

@@ -15,7 +15,7 @@ from elfer_env.core.decks import deck_options, in_words
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.core.state import MAX_PLAYERS
 from elfer_env.core.variants import variant_name
-from elfer_env.errors import ElferError, require, whole_number
+from elfer_env.errors import ElferError, choice, require, whole_number
 from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.curves import plot_curves, save_for_papers
 from elfer_env.evaluation.entries import Entrants, Entry, find_entries
@@ -23,13 +23,17 @@ from elfer_env.evaluation.exhibits import latex, markdown, plot_heat_map
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
-from elfer_env.evaluation.stats import difference, interquartile_mean, over_seeds, plain_mean
+from elfer_env.evaluation.stats import (
+    MAX_ALL_PAIRS,
+    difference,
+    interquartile_mean,
+    over_seeds,
+    plain_mean,
+)
 from elfer_env.files import PathLike, stamp, write_atomically, write_json
 from elfer_env.version import __version__
 
 REPORT_VERSION = 1
-#: With more methods than this, each is compared with the best alone.
-MAX_ALL_PAIRS = 8
 
 # Changing any of these makes a new protocol, beside this one.
 PROTOCOL = "elfer-benchmark-1"
@@ -97,6 +101,7 @@ def report(
     workers: int | None = None,
     ray: str | None = None,
     progress: Callable[[float], None] = lambda done: None,
+    track: str | None = None,
 ) -> dict[str, Any]:
     """Run the protocol, write tables, JSON and plots into `out`, and return the JSON's content.
 
@@ -108,9 +113,30 @@ def report(
         games: For each cell. Any other number than the protocol's is marked in the report.
         search_games: The same for search agents, which are a thousand times slower.
         illegal: As in `evaluate`. A report with `substitute` is marked.
+        track: `play`, `learn`, `solve` or `adapt`: that track of `elfer-benchmark-2`, with its
+            leaderboard. The arguments for tables and decks then pick among its tasks.
     """
     require("matplotlib")
-    whole_number("the number of agents", len(agents), 1, 1000)
+    whole_number("the number of agents", len(agents), int(track is None), 1000)
+    if track is not None:
+        from elfer_env.evaluation.tracks import TRACKS, contenders, scoring  # late: it is slow
+
+        chosen, deck = (
+            TRACKS[choice("track", track, TRACKS)],
+            deck_options(colours, numbers, hand_size),
+        )
+        tasks = contenders.tasks_at(chosen, players, variant, deck)
+        return scoring.score(
+            chosen,
+            contenders.contenders(chosen, tasks, agents_as_begun(agents, Path(out), resume)),
+            Path(out),
+            games=games,
+            search_games=search_games,
+            illegal=illegal_policy(illegal),
+            resume=resume,
+            workers=Workers(workers, ray),
+            progress=progress,
+        )
     sizes = {False: games, True: games if search_games is None else search_games}
     pool, folder = Workers(workers, ray), Path(out)
     entries = find_entries(agents_as_begun(agents, folder, resume))

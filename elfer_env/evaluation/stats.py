@@ -8,6 +8,9 @@ from scipy import special
 
 from elfer_env.core.arrays import Array
 
+#: With more methods than this, each is compared with the best alone.
+MAX_ALL_PAIRS = 8
+
 
 class Estimate(NamedTuple):
     """A mean with its 95% interval."""

@@ -25,6 +25,7 @@ BUDGETS = {
     "self_play": (65_000, 0.6),
     "torchrl_ppo": (40_000, 0.55),
     # These need minutes to learn, so only their figure is checked.
+    "card_networks": (8000, 0),
     "own_network": (8000, 0),
     "stock_ppo": (1, 0),
     "subprocess_envs": (2000, 0),

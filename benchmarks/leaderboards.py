@@ -1,0 +1,155 @@
+"""Trains and measures a track's leaderboard: python benchmarks/leaderboards.py learn --write
+
+Run it from the project's root. It keeps finished work in --out, and goes on from there. With
+names, only those rows are made. `docs` in place of a track only draws what is published.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elfer_env import Rules, load_agent
+from elfer_env.agents.registry import agent_factory
+from elfer_env.agents.solved import BestGuessAgent
+from elfer_env.evaluation.curves import new_figure, save_figure
+from elfer_env.evaluation.entries import Entry
+from elfer_env.evaluation.jobs import Workers
+from elfer_env.evaluation.tracks import TRACKS, boards, scoring
+from elfer_env.evaluation.tracks.base import Contender
+from elfer_env.evaluation.tracks.contenders import contenders
+from elfer_env.files import write_json
+from elfer_env.training import sweep
+
+from pages import ROOT, publish, table
+
+PAGE = "docs/tracks.md"
+#: Besides the baselines, which are the files in configs/tracks: by name, a role and its agents.
+#: None stands for an agent for each task.
+OTHERS = {
+    "play": {
+        "random": ("floor", "random"),
+        "blocker": ("context", "blocker"),
+        "pretrained-v1": ("context", "pretrained-v1"),
+        "expert": ("reference", "expert"),
+    },
+    "learn": {
+        "random": ("floor", "random"),
+        "ppo, our features": ("context", Path("configs/learn-with-features.toml")),
+        "pretrained-v1": ("reference", "pretrained-v1"),
+    },
+    "solve": {
+        "random": ("floor", "random"),
+        "blocker, counter": ("context", ["blocker", "counter"]),
+        "equilibrium": ("reference", None),
+    },
+    "adapt": {
+        "random": ("floor", "random"),
+        "blocker, counter": ("context", ["blocker", "counter"]),
+        "pretrained-v1": ("context", "pretrained-v1"),
+        "best responses": ("reference", None),
+    },
+}
+QUESTIONS = {
+    "play": "play: how strong, by any means?",
+    "learn": "learn: how much from a million decisions?",
+    "solve": "solve: how near to an equilibrium?",
+    "adapt": "adapt: can it read its opponents?",
+}
+
+
+def trained(config, out, workers):
+    sweep(ROOT / config, out, resume=out.exists(), workers=workers)
+    return out
+
+
+def for_each_task(track, name, out, workers):
+    if track.name == "adapt":
+        responses = trained("configs/adapt-reference.toml", out, workers)
+
+    def agent(task):
+        if track.name == "solve":
+            return "equilibrium" if task.rules.is_row_game else "pretrained-v1"
+        if task.rules == Rules(2):
+            return responses / task.against / "seed-0"
+        return BestGuessAgent(load_agent(task.against))
+
+    players = {task: Entry(task.name, [agent_factory(agent(task))]) for task in track.tasks}
+    return Contender(name, players)
+
+
+def row(track, name, role, agents, out, workers):
+    folder = out / track.name / name.replace(", ", "-").replace(" ", "-")
+    if isinstance(agents, Path):
+        agents = f"trusted:{trained(agents, folder / 'runs', workers)}"
+    if agents is None:
+        contender = for_each_task(track, name, folder / "runs", workers)
+    else:
+        (contender,) = contenders(track, track.tasks, {name: agents})
+    report = scoring.score(
+        track, [contender], folder / "report", resume=True, workers=Workers(workers)
+    )
+    (new,) = (each for each in report["rows"] if each["role"] == "entry")
+    # A floor, a reference or a shipped agent makes no claim to keep the budget.
+    is_entry = role in ("baseline", "context") and contender.entries[0].runs != []
+    return new | {"role": role, "departures": new["departures"] * is_entry}
+
+
+def draw(write):
+    figure, roles = new_figure(9, 5.4), set()
+    for axes, track in zip(figure.subplots(2, 2).flat, TRACKS.values(), strict=True):
+        report = scoring.with_rows(track, scoring.published(track))
+        boards.draw_scores(axes, track, report)
+        axes.set_title(QUESTIONS[track.name], loc="left", size=10, weight="bold")
+        roles |= {each["role"] for each in report["rows"]}
+        header, *lines = boards.grids(track, report)[track.name]
+        text = [table(header, lines), *boards.departures(report), verdict(track, report)]
+        publish(PAGE, track.name, "\n\n".join(text), write)
+    boards.add_legend(figure, roles)
+    if write:
+        save_figure(figure, ROOT / "docs/images/tracks.png")
+
+
+def verdict(track, report):
+    """Whether the track earns its place."""
+    best, reference = (
+        next(each for each in report["rows"] if each["role"] == role)
+        for role in ("baseline", "reference")
+    )
+    figure, gaps = best["columns"]["score"], report["comparisons"]
+    goal = 0 if track.lower_is_better else reference["columns"]["score"]["mean"]
+    room = abs(goal - figure["mean"]) / (figure["high"] - figure["mean"])
+    return (
+        f"Of the {len(gaps)} pairs of baselines, {sum(each['p_value'] < 0.05 for each in gaps)} "
+        f"differ beyond their intervals. The best is {room:.1f} of its half-widths from "
+        f"{'zero' if track.lower_is_better else 'the reference'}."
+    )
+
+
+def main(
+    track: str,
+    names: Annotated[list[str] | None, typer.Argument()] = None,
+    out: Path = Path("runs/leaderboards"),
+    workers: int | None = None,
+    write: bool = False,
+):
+    if track == "docs":
+        return draw(write)
+    chosen, recipes = TRACKS[track], sorted((ROOT / "configs/tracks" / track).glob("*.toml"))
+    wanted = {path.stem: ("baseline", path) for path in recipes} | OTHERS[track]
+    rows = [row(chosen, name, *wanted[name], out, workers) for name in names or wanted]
+    kept = [
+        each
+        for each in scoring.published(chosen)
+        if each["agent"] in {*wanted} - {*(names or wanted)}
+    ]
+    report = scoring.with_rows(chosen, rows + kept)
+    header, *lines = boards.grids(chosen, report)[track]
+    print(table(header, lines), *boards.departures(report), sep="\n")
+    if write:
+        write_json(scoring.LEADERBOARDS / f"{track}.json", report)
+    return None
+
+
+if __name__ == "__main__":
+    typer.run(main)

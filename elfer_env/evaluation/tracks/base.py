@@ -1,0 +1,124 @@
+"""What the tracks share: tasks, how they are scored, and the checks on an entry's training."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elfer_env.agents.registry import SCRIPTED, Factory
+from elfer_env.core.arrays import Array
+from elfer_env.core.rules import Rules
+from elfer_env.errors import plain_name
+from elfer_env.evaluation.entries import Entry
+from elfer_env.evaluation.head_to_head import evaluate
+from elfer_env.evaluation.stats import Estimate, difference, over_seeds, plain_mean
+
+PROTOCOL = "elfer-benchmark-2"
+ENV_VERSION = "v0"
+SEED = 2222
+#: Rounds for each task, and for an agent that `is_slow`.
+GAMES, SEARCH_GAMES = 10_000, 200
+#: The deals are dealt out into this many blocks, which are the unit of every interval. So a
+#: published row needs only its blocks' means to be compared with a new one on the same deals.
+BLOCKS = 20
+LEAST_SEEDS = 3
+#: A trainer stops after the update that passes its budget.
+OVERSHOOT = 0.05
+
+
+class Task(NamedTuple):
+    name: str
+    rules: Rules
+    against: str = ""
+
+
+@dataclass
+class Contender:
+    """A row of a track: who plays each task, with an agent for each seed."""
+
+    name: str
+    players: dict[Task, Entry]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*{entry.name: entry for entry in self.players.values()}.values()]
+
+
+class Track:
+    name: str
+    #: What the figures are, for a caption.
+    about: str
+    tasks: Sequence[Task]
+    #: The tasks that each column averages. The first column is the score.
+    columns: Mapping[str, Sequence[Task]]
+    #: Decisions for each run, or None where an entry may be made by any means.
+    budget: int | None = None
+    #: Whom a run on a budget may play against, besides itself.
+    sparring: Sequence[str] = tuple(SCRIPTED)
+    #: Whether a run also plays the tasks that it was not trained on.
+    generalises = True
+    #: Whether an entry may have other runs for each table.
+    has_specialists = True
+    lower_is_better = False
+    rounds = 1
+
+    def measure(self, maker: Factory, task: Task, games: int, illegal: str) -> dict[str, Any]:
+        """One seed's `blocks` of a task, which are empty if it cannot be measured."""
+        players = task.rules.players
+        deals = -(-games // (self.rounds * players * BLOCKS)) * BLOCKS
+        options: dict[str, Any] = {"seed": SEED, "rounds": self.rounds, "illegal": illegal}
+        result = evaluate(maker, task.against, task.rules, games=deals * players, **options)
+        blocks = result.wins.reshape(-1, BLOCKS, players).mean(axis=(0, 2))
+        return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate}
+
+    def estimate(self, values: Array) -> Estimate:
+        """From values [seed, block]."""
+        return over_seeds(values, plain_mean)
+
+    def gap(self, one: Array, other: Array, comparisons: int) -> tuple[Estimate, float]:
+        return difference(one, other, comparisons)
+
+    def shown(self, figure: Estimate) -> str:
+        return figure.percent()
+
+    def beside(
+        self, contender: Contender, values: Mapping[Task, Array], illegal: str
+    ) -> dict[str, Any]:
+        """More keys for its row."""
+        return {}
+
+    def shown_beside(self, row: Mapping[str, Any]) -> dict[str, str]:
+        """Those as columns."""
+        return {}
+
+    def departures(self, entry: Entry) -> Iterator[str]:
+        """How its training is known to depart from the protocol."""
+        if self.budget is None:
+            return
+        if not entry.runs:
+            yield "has no run folder, so its training is unknown"
+        elif len({run["seed"] for run in entry.runs}) < LEAST_SEEDS:
+            yield f"has fewer than {LEAST_SEEDS} seeds"
+        if any(run["curve"][-1]["steps"] > self.budget * (1 + OVERSHOOT) for run in entry.runs):
+            yield f"was trained for more than {self.budget:,} decisions"
+        allowed = {*map(plain_name, (*self.sparring, "snapshots"))}
+        for config in entry.configs:
+            if config.get("init"):
+                yield "began with trained weights"
+            opponents = (config.get(key, ()) for key in ("league", "opponents"))
+            for name in (each for names in opponents for each in listed(names)):
+                if plain_name(str(name)) not in allowed:
+                    yield f"was trained against {name}"
+
+
+def listed(value: Any) -> list[Any]:
+    """A config writes a list of one as the value alone."""
+    return [*value] if isinstance(value, list | tuple | dict) else [value]
+
+
+def mean_of(tasks: Sequence[Task], values: Mapping[Task, Array]) -> Array | None:
+    """[seed, block], or None if a task is missing."""
+    if all(task in values for task in tasks):
+        return np.asarray(np.mean([values[task] for task in tasks], axis=0))
+    return None

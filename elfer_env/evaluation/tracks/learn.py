@@ -1,0 +1,77 @@
+"""`learn`: how much from a million decisions, on the raw observation?"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from elfer_env.core.arrays import Array
+from elfer_env.core.rules import Rules
+from elfer_env.errors import plain_name
+from elfer_env.evaluation.entries import Entry
+from elfer_env.evaluation.tracks.base import Contender, Task, Track, listed
+
+BUDGET = 1_000_000
+TRAINED = Task("trained table", Rules(2), "blocker")
+_UNSEEN = [
+    Task("three players", Rules(3), "blocker"),
+    Task("with blue", Rules(2, drop_blue=False), "blocker"),
+    Task("short deck", Rules(2, numbers=(4, 17), hand_size=14), "blocker"),
+    Task("number_change", Rules(2, "number_change"), "blocker"),
+    Task("free_start", Rules(2, "free_start"), "blocker"),
+]
+#: Where the runs' own curves are read.
+MARKS = tuple(BUDGET // 10 * tenth for tenth in range(1, 11))
+_SHOWN_MARKS = (MARKS[0], MARKS[2])
+_WIDEST_GAP = 0.15 * BUDGET
+_MIXED = ("players", "variant", "drop_blue", "play_on_after_draw")
+
+
+def _curve(run: Mapping[str, Any]) -> Array | None:
+    """Its win rates at the marks, if it measured them often enough against the right opponent."""
+    steps, rates = np.transpose([(point["steps"], point["win_rate"]) for point in run["curve"]])
+    is_ours = plain_name(run["eval_against"]) == TRAINED.against
+    if is_ours and Rules(**run["rules"]) == TRAINED.rules:
+        return np.interp(MARKS, steps, rates) if np.diff([0, *steps]).max() <= _WIDEST_GAP else None
+    return None
+
+
+class Learn(Track):
+    name = "learn"
+    about = (
+        "Win rate in percent against blocker, after a million decisions in two-player classic: "
+        "there, and averaged over five tables that training never saw. The earlier rates are from "
+        "the runs' own curves."
+    )
+    tasks = (TRAINED, *_UNSEEN)
+    columns = {"score": [TRAINED], "unseen": _UNSEEN}
+    budget = BUDGET
+    has_specialists = False
+
+    def beside(
+        self, contender: Contender, values: Mapping[Task, Array], illegal: str
+    ) -> dict[str, Any]:
+        curves = [_curve(run) for entry in contender.entries for run in entry.runs]
+        if not curves or any(curve is None for curve in curves):
+            return {}
+        return {"curve": {"steps": MARKS, "win_rates": np.round(np.array(curves), 4).tolist()}}
+
+    def shown_beside(self, row: Mapping[str, Any]) -> dict[str, str]:
+        rates = np.mean(row["curve"]["win_rates"], axis=0) if "curve" in row else None
+        return {
+            f"at {mark:,}": "" if rates is None else f"{100 * rates[MARKS.index(mark)]:.1f}"
+            for mark in _SHOWN_MARKS
+        }
+
+    def departures(self, entry: Entry) -> Iterator[str]:
+        yield from super().departures(entry)
+        if any(make(0)._has_written_features() for make in entry.makers):
+            yield "reads features that were written by hand"
+        for run, config in zip(entry.runs, entry.configs, strict=True):
+            is_mixed = any(len({*map(str, listed(config.get(key)))}) > 1 for key in _MIXED)
+            if is_mixed or Rules(**run["rules"]) != TRAINED.rules:
+                yield "was trained on another table"
+            elif _curve(run) is None:
+                yield "has no curve against blocker with a point in each tenth of the budget"
+            if config.get("critic") == "state" and config.get("algo") not in ("dmc", "nfsp"):
+                yield "had the full-state critic, whose features were written by hand"

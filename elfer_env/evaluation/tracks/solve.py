@@ -1,0 +1,68 @@
+"""`solve`: how near to an equilibrium on a fixed budget?"""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from elfer_env.agents.base import Agent
+from elfer_env.agents.chances import UnstatedError
+from elfer_env.agents.network import PolicyAgent
+from elfer_env.agents.registry import Factory
+from elfer_env.core.arrays import Array
+from elfer_env.core.rules import Rules
+from elfer_env.errors import warn
+from elfer_env.evaluation.exact import LADDER, best_guesses, best_response
+from elfer_env.evaluation.stats import Estimate
+from elfer_env.evaluation.tracks.base import SEED, Task, Track
+
+_TASKS = [
+    *(Task(name, LADDER[name]) for name in ("small", "medium", "large", "huge")),
+    Task("ratefix", Rules(3, "ratefix")),
+]
+
+
+def exploitability(agent: Agent, rules: Rules, games: int, illegal: str = "raise") -> float:
+    """A network may mean to sample or to take its likeliest action, so the lower counts."""
+    ways = [agent]
+    if isinstance(agent, PolicyAgent) and agent.temperature == 0:
+        ways.append(sampling := copy.copy(agent))
+        sampling.temperature = 1.0
+    if rules.is_row_game:
+        responses = (best_response(way, rules, seed=SEED, illegal=illegal) for way in ways)
+        return min(response.exploitability for response in responses)
+    return max(min(best_guesses(way, rules, games=games, seed=SEED).gain for way in ways), 0.0)
+
+
+class Solve(Track):
+    name = "solve"
+    about = (
+        "Exact exploitability in thousandths, so lower is better: on each deck of the ladder, and "
+        "for a trick of ratefix with three players. The score is the mean of the five."
+    )
+    tasks = _TASKS
+    columns = {"score": _TASKS} | {task.name: [task] for task in _TASKS}
+    budget = 250_000
+    generalises = False
+    lower_is_better = True
+
+    def measure(self, maker: Factory, task: Task, games: int, illegal: str) -> dict[str, Any]:
+        try:
+            value = exploitability(maker(SEED), task.rules, games, illegal)
+        except UnstatedError as error:
+            warn(f"{task.name} is left out: {error}")
+            return {"blocks": []}
+        return {"blocks": [value] * 2}  # as two blocks alike, it has no luck of the deal
+
+    def estimate(self, values: Array) -> Estimate:
+        is_exact = np.ptp(values) == 0
+        return Estimate(*[float(values.mean())] * 3) if is_exact else super().estimate(values)
+
+    def gap(self, one: Array, other: Array, comparisons: int) -> tuple[Estimate, float]:
+        if np.ptp(one) == np.ptp(other) == 0:
+            gap = float(one.mean() - other.mean())
+            return Estimate(gap, gap, gap), float(gap == 0)
+        return super().gap(one, other, comparisons)
+
+    def shown(self, figure: Estimate) -> str:
+        return f"{1000 * figure.mean:.1f}" if figure.low == figure.high else figure.shown(1000, 1)
