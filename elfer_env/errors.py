@@ -49,6 +49,10 @@ _EXTRAS = {
     "uvicorn": "web",
     "ray": "ray",
     "pyspiel": "openspiel",
+    "openai": "chat",
+    "textarena": "textarena",
+    "minari": "offline",
+    "h5py": "offline",
 }
 
 

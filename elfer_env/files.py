@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, BinaryIO, Self, TypeAlias
 
 import filelock
 
@@ -167,14 +167,15 @@ def read_stamped(path: PathLike, kind: str, newest: int) -> Any:
         return check_stamp(parse_json(read_text(path, MAX_STORED_BYTES)), kind, newest)
 
 
-def write_atomically(path: PathLike, data: bytes | str) -> None:
+@contextlib.contextmanager
+def written_atomically(path: PathLike) -> Iterator[BinaryIO]:
     """After a crash or a full disk, `path` holds either its old content or the new."""
     target = Path(path)
     partial = target.with_name(f".{target.name}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(data.encode() if isinstance(data, str) else data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -183,6 +184,11 @@ def write_atomically(path: PathLike, data: bytes | str) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def write_atomically(path: PathLike, data: bytes | str) -> None:
+    with written_atomically(path) as file:
+        file.write(data.encode() if isinstance(data, str) else data)
 
 
 def as_json(data: Any) -> str:

@@ -32,6 +32,8 @@ PACKAGES = [
     ".render",
     ".compact",
     ".evaluation.exact",
+    ".text",
+    ".offline",
 ]
 OTHERS = {
     ".solo.sb3": ["ElferVecEnv"],

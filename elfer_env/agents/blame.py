@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from elfer_env.errors import ElferError, IllegalActionError
 from elfer_env.files import PathLike
@@ -31,6 +31,12 @@ class AgentError(ElferError):
 
 class IllegalMoveError(AgentError, IllegalActionError):
     """An agent chose an action that the rules do not allow."""
+
+
+class ServerError(AgentError):
+    """An agent's server stayed down, or refused it. `evaluate` sets `finished` to what it had."""
+
+    finished: Any = None
 
 
 def failure(error: BaseException) -> str:

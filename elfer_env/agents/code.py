@@ -1,9 +1,12 @@
 """A user's code by name: `module:Class`."""
 
-import importlib
+import contextlib
+import importlib.util
 import re
+import symtable
 import sys
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,17 @@ def name_of(code: Any) -> str:
         name += f"_{fingerprint(code)[:8]}"  # every lambda has the same name
         _HANDED_OVER[name] = code
     return name
+
+
+def is_defined(text: str) -> bool:
+    """Whether `module:Class` names something, found out without running the module."""
+    module, _, name = text.partition(":")
+    spec = CODE.fullmatch(text) and PathFinder.find_spec(module, [str(Path.cwd()), *sys.path])
+    source = Path(spec.origin).read_bytes() if spec and spec.origin else b""
+    with contextlib.suppress(SyntaxError, ValueError):
+        table = symtable.symtable(importlib.util.decode_source(source), module, "exec")
+        return any(each.get_name() == name and each.is_local() for each in table.get_symbols())
+    return False
 
 
 def imported(text: str) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
-from elfer_env.agents.blame import FAILURES, AgentError, IllegalMoveError, failure
+from elfer_env.agents.blame import FAILURES, AgentError, IllegalMoveError, ServerError, failure
 from elfer_env.agents.generators import UNSEEDED, Generators
 from elfer_env.core.arrays import Bytes, Ints, Observation
 from elfer_env.core.game import Game
@@ -88,21 +88,29 @@ class Lineup:
         turns = [games.waiting_for(rows, self.seated, index) for index in range(len(self.agents))]
         for index, (own, seats) in enumerate(turns):
             if len(own):
-                games.apply(own, self._choose(index, games, own, seats))
+                games.apply(own, self.choices(index, games, own, seats))
         return [own for own, _ in turns if len(own)]
 
-    def _choose(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Ints:
+    def proposals(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Ints:
+        """What one of the agents would play in these rows, legal or not."""
+
         def ask(rows: Ints, seats: Ints) -> Ints:
             seen, masks = games.observe(rows, seats)
             seen = games.state(rows) if self.agents[index].sees_hidden_cards else seen
             return self._ask(index, rows, seats, seen, masks, games.game)
 
         try:
-            actions = ask(rows, seats)
+            return ask(rows, seats)
+        except ServerError:  # no game is to blame, and asking again would only wait again
+            raise
         except FAILURES as error:
             alone = zip(rows[:, None], seats[:, None], strict=True)
             row = next((each[0][0] for each in alone if _raises(ask, *each)), rows[0])
             raise self._blame_in(games, index, row, AgentError, failure(error)) from error
+
+    def choices(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Ints:
+        """The same, with illegal ones substituted or refused."""
+        actions = self.proposals(index, games, rows, seats)
         self.asked[index] += len(rows)
         if self._substitutes:
             self.replaced[index] += int(games.substitute(rows, actions).sum())
@@ -134,6 +142,8 @@ class Lineup:
             else:
                 action = generators.lent(agent.act, seen)
                 action = action if type(action) is int else as_action(action)
+        except ServerError:
+            raise
         except FAILURES as error:
             raise self._blame(index, 0, game, AgentError, failure(error)) from error
         self.asked[index] += 1

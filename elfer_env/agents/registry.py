@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias
 
 from elfer_env.agents.base import Agent, reseed
 from elfer_env.agents.blame import FAILURES, blaming
-from elfer_env.agents.code import CODE, imported
+from elfer_env.agents.code import CODE, imported, is_defined
 from elfer_env.agents.expert import ExpertAgent
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
@@ -21,7 +21,7 @@ from elfer_env.agents.search import ClairvoyantAgent, ISMCTSAgent, MonteCarloAge
 from elfer_env.agents.solved import EquilibriumAgent
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.chance import checked_seed
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
@@ -64,6 +64,23 @@ def default_opponent(rules: Rules) -> str:
     return rules.family.baselines[-1]
 
 
+def opponents_at(
+    against: Any, rules: Rules | None, rule_fields: dict[str, Any], owner: Callable[..., Any]
+) -> tuple[Rules, list[Any], list[int]]:
+    """The rules, the opponents, and from seat 0 on who sits where: 0 is the agent, 1 the first.
+
+    `against` is one agent for all other seats or a list with one for each, which sets the players.
+    """
+    others = [*against] if isinstance(against, list | tuple) else [against]
+    if len(others) > 1 and rules is None and rule_fields.get("players") is None:
+        rule_fields = rule_fields | {"players": len(others) + 1}
+    rules = rules_from(rules, rule_fields, owner)
+    if len(others) not in (1, rules.players - 1):
+        raise ElferError(f"name one opponent or {rules.players - 1}, not {len(others)}")
+    order = [0, *(1 + seat % len(others) for seat in range(rules.players - 1))]
+    return rules, [default_opponent(rules)] if against is None else others, order
+
+
 def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
     from elfer_env.agents import populations, pretrained
@@ -73,9 +90,11 @@ def is_built_in(name: str) -> bool:
 
 
 def names_code(name: str) -> bool:
-    """Whether loading this name would import a user's module or unpickle a file."""
-    head = plain_name(name.partition(":")[0])
-    return head == "trusted" or (bool(CODE.fullmatch(name.strip())) and head not in SEARCH)
+    """Whether this name would import a user's module, unpickle a file or call a server."""
+    head, colon, _ = name.partition(":")
+    if plain_name(head) == "trusted" or (colon and plain_name(head) == "chat"):
+        return True
+    return bool(CODE.fullmatch(name.strip())) and plain_name(head) not in SEARCH
 
 
 def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Agent:
@@ -84,8 +103,9 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Age
     Args:
         agent: A name from `elfer agents` (`blocker`, `pretrained`, `ismcts:2000`), a run folder, a
             weights file, `module:Class`, or `trusted:PATH` for a file that can run code: an SB3
-            zip, or a run with a network or agent of your own. An object with `act` or `act_batch`
-            is taken as it is, and so is an OpenSpiel policy. An SB3 model is taken as it is now.
+            zip, or a run with a network or agent of your own, or `chat:MODEL`. An object with
+            `act` or `act_batch` is taken as it is, and so is an OpenSpiel policy. An SB3 model is
+            taken as it is now.
         seed: For the agent's own random generator. An object keeps its own if none is given.
         options: For its constructor, such as `temperature=1` for a network.
     """
@@ -131,6 +151,10 @@ def _from_name(text: str) -> Callable[..., Agent]:
         return (SCRIPTED | SOLVED)[name]
     if name in SEARCH:
         return partial(SEARCH[name].named, tail if colon else None)
+    if name == "chat" and colon and not is_defined(text):  # a user's own chat.py comes first
+        from elfer_env.agents.chat import chat_agent
+
+        return partial(chat_agent, tail.strip())
     if name == "trusted" and colon:
         from elfer_env.agents import trusted
 

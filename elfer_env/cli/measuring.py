@@ -16,6 +16,7 @@ from elfer_env.agents.registry import SCRIPTED, SEARCH, SOLVED, load_agent
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, show_json, show_table, working
 from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError
 from elfer_env.evaluation import exhibits, reports
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import new_folder
@@ -51,12 +52,7 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
 
 def evaluate(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
-    against: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="One opponent for all seats, or one flag for each. By default blocker, or counter."
-        ),
-    ] = None,
+    against: flag.Against = None,
     players: flag.Players = None,
     variant: flag.Variant = "classic",
     drop_blue: flag.DropBlue = None,
@@ -74,8 +70,7 @@ def evaluate(
     json: flag.Json = False,
 ) -> None:
     """Play an agent from every seat of each deal against its opponents."""
-    if players is None and against and len(against) > 1:
-        players = len(against) + 1
+    players = flag.seats(players, against)
     rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
     with working("playing") as update:
         try:
@@ -91,6 +86,11 @@ def evaluate(
                 progress=update,
             )
         except evaluation.AgentError as error:
+            if finished := getattr(error, "finished", None):
+                raise ElferError(
+                    f"{error} The {finished.games:,} games before that had a win rate of "
+                    f"{finished.estimate.percent()}%"
+                ) from None
             raise error.saved((record or new_folder("eval")) / "failure.json") from None
     show_json(result.to_dict()) if json else show_evaluations([result])
 
@@ -261,7 +261,7 @@ def agents(json: flag.Json = False) -> None:
         return
     rows = [[str(a["full_name"]), ", ".join(a["variants"]), str(a["about"])] for a in listed]  # type: ignore[arg-type]
     show_table(
-        "Also: a run folder, a weights file, module:Class, or a member of a population.",
+        "Also: a run folder, weights, module:Class, chat:MODEL, or a population's member.",
         ["name", "plays", "what"],
         rows,
     )

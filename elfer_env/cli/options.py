@@ -26,8 +26,14 @@ def switch(name: str, about: str) -> Any:
     return typer.Option(name, help=about)
 
 
-AGENT_HELP = "A name from `elfer agents`, a run folder, a weights file, or module:Class."
+AGENT_HELP = "A name from `elfer agents`, a run folder, weights, module:Class or chat:MODEL."
 
+Against = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="One opponent for all seats, or one flag for each. By default blocker, or counter."
+    ),
+]
 Players = Annotated[int | None, count("2 to 6; by default 4, or 2 for mini.")]
 Variant = Annotated[
     str, typer.Option(help="classic, number_change, free_start, junior, mini or ratefix.")
@@ -48,6 +54,11 @@ Out = Annotated[Path | None, typer.Option(help="The output folder; by default a 
 Resume = Annotated[bool, switch("--resume", "Go on with the unfinished work in --out.")]
 WorkerCount = Annotated[int | None, count("Local processes; by default one a core.", "--workers")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+
+
+def seats(players: int | None, against: list[str] | None) -> int | None:
+    """An opponent for each seat says how many play."""
+    return len(against) + 1 if players is None and against and len(against) > 1 else players
 
 
 def ignored(reason: str, **flags: object) -> None:

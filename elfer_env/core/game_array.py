@@ -1,6 +1,7 @@
 """Many games in one array, of which any rows can be dealt, shown and played."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -38,6 +39,14 @@ class GameArray:
         self._log = np.empty((count * keeps_history, 1 + longest), np.int16)
         self._dealt = np.empty((count * keeps_history, self.states.itemsize), np.uint8)
         self.rewind()
+
+    @classmethod
+    def of(cls, games: Sequence[Game]) -> Self:
+        """Copies of positions under the same rules, whose histories begin there."""
+        array = cls([games[0].rules], len(games), keeps_history=True)
+        array.states[:] = np.concatenate([game._state for game in games])
+        array._log[:, 0], array._dealt[:] = 0, array._as_bytes()
+        return array
 
     def check_for_choices(self) -> None:
         """For callers that deal until somebody has one, which on a tiny deck would be for ever."""

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.registry import AgentLike, default_opponent
+from elfer_env.agents.blame import ServerError
+from elfer_env.agents.registry import AgentLike, opponents_at
 from elfer_env.core.arrays import Array
 from elfer_env.core.chance import derive
 from elfer_env.core.match import MAX_ROUNDS
-from elfer_env.core.rules import Rules, rules_from
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
 from elfer_env.evaluation.stats import Estimate, estimate, win_shares
@@ -106,26 +107,39 @@ def evaluate(
         record: A folder to write every round's record into.
         progress: Called with the share that is done.
     """
-    against = (
-        default_opponent(rules_from(rules, rule_fields, evaluate)) if against is None else against
-    )
-    others: list[Any] = list(against) if isinstance(against, list | tuple) else [against]
-    if len(others) > 1 and rules is None and rule_fields.get("players") is None:
-        rule_fields["players"] = len(others) + 1
-    rules = rules_from(rules, rule_fields, evaluate)
-    if len(others) not in (1, rules.players - 1):
-        raise ElferError(f"name one opponent or {rules.players - 1}, not {len(others)}")
+    rules, others, lineup = opponents_at(against, rules, rule_fields, evaluate)
     seed, rounds = whole_number("seed", seed), whole_number("rounds", rounds, 1, MAX_ROUNDS)
     deals = -(-whole_number("games", games, 1, MAX_GAMES) // rules.players)
     arena = Arena(
         rules, [agent, *others], [derive(seed, i) for i in range(len(others) + 1)], illegal
     )
     recorder = None if record is None else _Recorder(Path(record))
-    lineup = [0, *(1 + seat % len(others) for seat in range(rules.players - 1))]
-    wins, total_penalty, size = [], 0, deals_per_batch(rules, *arena.agents)
+    wins: list[Array] = []
+    total_penalty, size = 0, deals_per_batch(rules, *arena.agents)
+
+    def so_far() -> Evaluation:
+        name, *names = (each.name for each in arena.agents)
+        return Evaluation(
+            name,
+            ", ".join(names),
+            rules,
+            seed,
+            rounds,
+            np.concatenate(wins),
+            total_penalty / sum(each.size for each in wins),
+            tuple(each.name for each in arena.agents if each.sees_hidden_cards),
+            arena.illegal,
+            arena.illegal_rate(slice(1)),
+            arena.illegal_rate(slice(1, None)),
+        )
+
     for start in range(0, deals, size):
         lineups, matches = rotations(lineup, np.arange(start, min(start + size, deals)))
-        totals = arena.play(lineups, seed, matches, rounds, recorder)
+        try:
+            totals = arena.play(lineups, seed, matches, rounds, recorder)
+        except ServerError as error:
+            error.finished = so_far() if wins else None
+            raise
         wins.append(win_shares(totals)[lineups == 0].reshape(-1, rules.players))
         total_penalty += int(totals[lineups == 0].sum())
         progress(min(start + size, deals) / deals)
@@ -134,20 +148,7 @@ def evaluate(
             f"{recorder.repeats:,} rounds repeated another of the same deal move for move, as when "
             f"an agent plays itself. {record} has each once"
         )
-    name, *names = (each.name for each in arena.agents)
-    return Evaluation(
-        name,
-        ", ".join(names),
-        rules,
-        seed,
-        rounds,
-        np.concatenate(wins),
-        total_penalty / (deals * rules.players),
-        tuple(each.name for each in arena.agents if each.sees_hidden_cards),
-        arena.illegal,
-        arena.illegal_rate(slice(1)),
-        arena.illegal_rate(slice(1, None)),
-    )
+    return so_far()
 
 
 class _Recorder:

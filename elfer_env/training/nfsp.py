@@ -39,7 +39,7 @@ class Reservoir(nn.Module):
         for name in ("observation", "mask", "action"):
             column, values = self.get_buffer(name), batch[name][rows[::-1][latest[kept]]]
             column[places[kept]] = torch.from_numpy(values).to(column)
-        self.given += len(rows)
+        self.given.add_(len(rows))
 
 
 class FictitiousSelfPlay(SelfPlay):

@@ -46,6 +46,7 @@ def test_no_script_is_left_out():
     scripts = {path.stem for path in (ROOT / "training").glob("*.py")}
     assert scripts == {
         *BUDGETS,
+        "behaviour_cloning",
         "best_response",
         "comparison",
         "local_ray",
@@ -73,6 +74,11 @@ def test_script(name, main, capfd):
         result.win_rate, abs=0.04 if (stored / "agent.pickle").exists() else 0.001
     )
     assert result.win_rate > floor
+
+
+def test_behaviour_cloning(main, capfd):
+    main("behaviour_cloning")(episodes=300, epochs=10)
+    assert float(re.search(r"([\d.]+) ± .* against blocker", capfd.readouterr().out)[1]) > 50
 
 
 def test_best_response(main, capfd):

@@ -101,6 +101,11 @@ def endgame_values(position: Game | Mapping[str, Any] | Bytes) -> dict[int, floa
 
 def solve_within(game: Game, positions: int) -> dict[int, float]:
     """The values of an endgame, or none if it has more positions than that."""
+    return search_within(game, positions)[0]
+
+
+def search_within(game: Game, positions: int) -> tuple[dict[int, float], int]:
+    """Also how many positions were met."""
     games = np.empty(game.rules.most_moves, game.rules.family.dtype)
     untried = np.empty(len(games), UNTRIED)
     for size in (each for each in _MEMO_SIZES if each // 2 <= positions):
@@ -112,5 +117,5 @@ def solve_within(game: Game, positions: int) -> dict[int, float]:
                 break
             values[action] = 1.0 if winner == game.current_player else -1.0
         else:
-            return values
-    return {}
+            return values, size // 2 - int(room[0])
+    return {}, positions

@@ -1,0 +1,107 @@
+"""The commands that write data to train on: puzzles, dataset."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from elfer_env.cli import options as flag
+from elfer_env.cli.output import say, show_json, show_table, working
+from elfer_env.core.rules import Rules
+from elfer_env.evaluation.stats import Estimate
+
+FRESH = 1000
+
+
+def puzzles(
+    agent: Annotated[
+        str | None,
+        typer.Argument(help="An agent to score on the held-out set, in place of writing."),
+    ] = None,
+    count: Annotated[
+        int | None, flag.count(f"By default {FRESH} fresh ones, or all that are held out.")
+    ] = None,
+    seed: flag.Seed = 0,
+    held_out: Annotated[bool, flag.switch("--held-out", "Write the held-out set.")] = False,
+    out: Annotated[Path | None, typer.Option(help="A new file; by default puzzles.jsonl.")] = None,
+    json: flag.Json = False,
+) -> None:
+    """Write two-player endgames with their exact answers as JSONL, or score an agent on them."""
+    from elfer_env.evaluation import puzzles as library
+
+    if agent is None:
+        count = FRESH if count is None and not held_out else count
+        lines, out = library.puzzles(count, seed, held_out=held_out), out or Path("puzzles.jsonl")
+        with working("solving") as update:
+            written = library.write_puzzles(
+                out, lines, lambda done: update(done / (count or FRESH))
+            )
+        summary = {"out": str(out), "puzzles": written}
+        show_json(summary) if json else say(f"{written:,} puzzles are in {out}.")
+        return
+    flag.ignored("when an agent is scored", out=out)
+    with working("asking") as update:
+        result = library.score_puzzles(agent, count, seed, update)
+    if json:
+        show_json(result)
+        return
+    rows = [
+        [
+            name,
+            f"{part['puzzles']:,}",
+            Estimate(part["mean"], part["low"], part["high"]).percent(),
+            f"{100 * part['by_guessing']:.1f}",
+        ]
+        for name, part in result["solved"].items()
+    ]
+    header = ["difficulty", "puzzles", "solved (%)", "by guessing (%)"]
+    show_table(f"{result['agent']} on {result['set']}", header, rows)
+    say(f"{result['illegal_rate']:.1%} of its answers were no legal move.")
+
+
+def dataset(
+    agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
+    against: flag.Against = None,
+    players: flag.Players = None,
+    variant: flag.Variant = "classic",
+    drop_blue: flag.DropBlue = None,
+    play_on_after_draw: flag.PlayOn = False,
+    colours: flag.Colours = None,
+    numbers: flag.Numbers = None,
+    hand_size: flag.HandSize = None,
+    episodes: Annotated[int, flag.count("Each is one seat's round.")] = 10_000,
+    encoding: Annotated[str, typer.Option(help="v0 or compact.")] = "v0",
+    reward: Annotated[str, typer.Option(help="win or points.")] = "win",
+    seed: flag.Seed = 0,
+    illegal: flag.Illegal = "raise",
+    name: Annotated[str | None, typer.Option(help="Its id in Minari: elfer/mine-v0.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder of data sets; by default Minari's own.")
+    ] = None,
+    json: flag.Json = False,
+) -> None:
+    """Write an agent's episodes, with masks, as a Minari data set."""
+    from elfer_env.offline import write_dataset
+
+    players = flag.seats(players, against)
+    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
+    with working("playing") as update:
+        written = write_dataset(
+            agent,
+            against or None,
+            rules,
+            episodes=episodes,
+            name=name,
+            out=out,
+            encoding=encoding,
+            reward=reward,
+            seed=seed,
+            illegal=illegal,
+            progress=update,
+        )
+    if json:
+        show_json(written)
+        return
+    say("{episodes:,} episodes with {steps:,} decisions are in {path}".format(**written))
+    size, where = written["bytes"] / 1e6, f", with MINARI_DATASETS_PATH={out}" if out else ""
+    say(f"That is {size:,.1f} MB. Next: minari.load_dataset({written['name']!r}){where}")

@@ -1,0 +1,177 @@
+"""One seat's episodes as a Minari data set, written a batch of games at a time."""
+
+import contextlib
+import dataclasses
+import hashlib
+import re
+import shutil
+import sqlite3
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from elfer_env.agents.lineup import Lineup
+from elfer_env.agents.registry import AgentLike, is_named, load_for, opponents_at
+from elfer_env.core.arrays import Array, Ints
+from elfer_env.core.chance import deal_key, derive
+from elfer_env.core.encoding import Encoder
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.rounds import REWARDS
+from elfer_env.core.rules import Rules
+from elfer_env.envs.session import action_space
+from elfer_env.errors import ElferError, choice, quoted, require, warn, whole_number
+from elfer_env.files import PathLike, stamp
+from elfer_env.version import __version__
+
+__all__ = ["write_dataset"]
+
+DATASET_VERSION = 1
+MAX_EPISODES = 100_000_000
+_BATCH = 256
+#: A deck is taken to have no other game after this many deals without a new one.
+_PATIENCE = 20 * _BATCH
+
+Episode = dict[str, Any]
+
+
+def _episodes(
+    lineup: Lineup, rules: Rules, encoder: Encoder, reward: str, key: int, numbers: Ints
+) -> Iterator[Episode]:
+    """Agent 0's, from these deals. A round in which it has no choice gives none."""
+    games = GameArray([rules], len(numbers), lineup.wants_moves)
+    seats, rows, steps = lineup.seated.argmin(axis=1), games.rows, defaultdict(list)
+    games.deal(rows, key, numbers)
+    games.play_forced(rows)
+    while (games.players(rows) >= 0).any():
+        for index in range(len(lineup.agents)):
+            own, at = games.waiting_for(rows, lineup.seated, index)
+            if len(own):
+                actions = lineup.choices(index, games, own, at)
+                if index == 0:
+                    seen, masks, compact = encoder.shown(*games.observe(own, at))
+                    shown = actions if compact is None else compact.own(actions)
+                    for row, *step in zip(own.tolist(), seen, masks, shown, strict=True):
+                        steps[row].append(step)
+                games.apply(own, actions)
+                games.play_forced(own)
+    last, no_moves, _ = encoder.shown(*games.observe(rows, seats))
+    rewards = games.rewards(rows, reward)[rows, seats]
+    for row in sorted(steps):
+        observations, legal, chosen = zip(*steps[row], strict=True)
+        ends: Array = np.arange(len(chosen)) == len(chosen) - 1
+        yield {
+            "observations": np.array([*observations, last[row]]),
+            "actions": np.array(chosen),
+            "rewards": ends * rewards[row],
+            "terminations": ends,
+            "truncations": np.zeros_like(ends),
+            "infos": {"action_mask": np.array([*legal, no_moves[row]])},
+            "options": {"game_number": int(numbers[row]), "seat": int(seats[row])},
+        }
+
+
+def _is_new(episode: Episode, met: sqlite3.Connection) -> bool:
+    """The digests are on disk, so that memory does not grow."""
+    parts = (episode[name].tobytes() for name in ("observations", "actions"))
+    digest = hashlib.blake2b(b"".join(parts), digest_size=16).digest()
+    return met.execute("insert or ignore into met values (?)", [digest]).rowcount == 1
+
+
+def _place(name: str, out: PathLike | None) -> Path:
+    from minari.storage import get_dataset_path
+
+    if not re.fullmatch(r"(?:[-\w]{2,}/)*[-\w]+-v[0-9]+", name):
+        raise ElferError(f"a data set is named like elfer/mine-v0, not {quoted(name)}")
+    path = get_dataset_path(name) if out is None else Path(out).expanduser() / name
+    if path.exists():
+        raise ElferError(f"{path} exists: give the data set another name")
+    return Path(path).absolute()  # Minari cannot size a relative one
+
+
+def write_dataset(
+    agent: AgentLike,
+    against: AgentLike | Sequence[AgentLike] | None = None,
+    rules: Rules | None = None,
+    *,
+    episodes: int = 10_000,
+    name: str | None = None,
+    out: PathLike | None = None,
+    encoding: str = "v0",
+    reward: str = "win",
+    seed: int = 0,
+    illegal: str = "raise",
+    progress: Callable[[float], None] = lambda done: None,
+    **rule_fields: Any,
+) -> dict[str, Any]:
+    """Play `agent` on training deals, from each seat in turn. Returns where it is and what it has.
+
+    The data set appears whole or not at all.
+
+    Args:
+        against: As in `evaluate`.
+        name: Its id in Minari; by default made from the table, the agent and the encoding.
+        out: The folder of data sets; by default Minari's own.
+    """
+    require("minari", "h5py")
+    import minari
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    rules, others, places = opponents_at(against, rules, rule_fields, write_dataset)
+    given, order = [agent, *others], np.array(places)
+    wanted, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed)
+    agents = [load_for(rules, each, derive(seed, "data", i)) for i, each in enumerate(given)]
+    encoder, reward = Encoder(encoding, [rules]), choice("reward", reward, REWARDS)
+    who = re.sub(r"\W+", "-", agents[0].name).strip("-")[-60:]
+    name = name or f"elfer/{rules.variant}-{rules.players}/{who}-in-{encoder.name}-v0"
+    path, names = _place(name, out), [each.name for each in agents[1:]]
+    # `recover_environment` makes this env. An opponent that is an object has no name to go by.
+    options = {"encoding": encoder.name, "reward": reward, "skip_forced": True, **vars(rules)}
+    if all(map(is_named, given[1:])):
+        options["opponents"] = [str(given[index]) for index in order[1:]]
+    spec = dataclasses.replace(gymnasium.spec("elfer/ElferRaus-v0"), kwargs=options)
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, staging, ignore_errors=True)
+        met = stack.enter_context(contextlib.closing(sqlite3.connect(staging / "met")))
+        met.execute("create table met (digest blob primary key) without rowid")
+        (staging / "set").mkdir()
+        spaces = encoder.observation_space(), action_space(rules, encoder)
+        storage = MinariStorage.new(staging / "set/data", *spaces, spec)
+        count = dealt = last_new = 0
+        while count < wanted and dealt - last_new < _PATIENCE:
+            numbers = dealt + np.arange(min(_BATCH, max(wanted - count, dealt - last_new)))
+            seated = order[(np.arange(rules.players) - numbers[:, None]) % rules.players]
+            lineup = Lineup(agents, seated, illegal)
+            played = _episodes(lineup, rules, encoder, reward, deal_key(seed), numbers)
+            new = [each for each in played if _is_new(each, met)][: wanted - count]
+            storage.update_episodes(EpisodeBuffer(seed=seed, **each) for each in new)
+            count, dealt = count + len(new), dealt + len(numbers)
+            last_new = dealt if new else last_new
+            progress(count / wanted)
+        if not count:
+            raise ElferError(f"{agents[0].name} never has a choice in {rules}")
+        if count < wanted:
+            warn(f"only {count:,} different games turned up in {rules}, so the data set has those")
+        about = {"agent": agents[0].name, "against": names, "seed": seed, "illegal": illegal}
+        about |= {"env_version": rules.env_version, "package_version": __version__}
+        storage.update_metadata(
+            {
+                "dataset_id": name,
+                "minari_version": minari.__version__,
+                "algorithm_name": agents[0].name,
+                "description": f"{agents[0].name} against {', '.join(names)} in {rules}",
+                "elfer": stamp("dataset", DATASET_VERSION) | about,
+            }
+        )
+        steps = storage.total_steps
+        (staging / "set").rename(path)
+    size = sum(file.stat().st_size for file in path.glob("data/*"))
+    return {"name": name, "path": str(path), "episodes": count, "steps": steps, "bytes": size}

@@ -1,0 +1,90 @@
+"""Importing this registers `ElferRaus-v0` with TextArena, and an unwrapped `ElferRaus-v0-raw`."""
+
+from typing import Any
+
+from elfer_env.errors import require
+
+require("textarena")
+
+import textarena
+
+from elfer_env.agents.text import RETRIES, objection, parse_reply
+from elfer_env.core.chance import checked_seed
+from elfer_env.core.decks import redeals
+from elfer_env.core.game import Game
+from elfer_env.core.rules import rules_from
+from elfer_env.core.witness import Witness
+from elfer_env.errors import ElferError, whole_number
+from elfer_env.render.prompt import prompt
+
+
+class ElferRausEnv(textarena.Env):  # type: ignore[misc]
+    """One round. A reply is shown to nobody, since its reasoning would give the hand away.
+
+    Args:
+        retries: How often a reply without a legal move is objected to. After that it forfeits.
+        rule_fields: The arguments of `Rules`, but `players`.
+    """
+
+    def __init__(self, retries: int = RETRIES, **rule_fields: Any) -> None:
+        self._retries, self._fields = whole_number("retries", retries, 0, 100), rule_fields
+
+    def reset(self, num_players: int, seed: int | None = None) -> None:
+        rules, seed = rules_from(None, self._fields | {"players": num_players}), checked_seed(seed)
+        for number in redeals(rules):  # for the rounds in which nobody has a choice
+            self.game = Game(rules, seed, number=number)
+            self.game.play_forced()
+            if not self.game.is_over:
+                break
+        # Given the seed, it would seed Python's global generator.
+        self.state = textarena.FFAMultiPlayerState(num_players, error_allowance=self._retries)
+        self.state.reset()
+        self._witnesses = [Witness(seat) for seat in range(num_players)]
+        self._ask()
+
+    def step(self, action: str) -> tuple[bool, dict[str, Any]]:
+        game, state = self.game, self.state
+        if game.is_over:
+            raise ElferError("the round is over: call reset()")
+        seen = game.observe(game.current_player)
+        move = parse_reply(action, seen)
+        if reason := objection(move, seen):
+            if state.set_invalid_move(reason):
+                game.forfeit()
+            else:
+                self._tell(self._prompt)
+        elif move is not None:
+            game.apply(move)
+            game.play_forced()
+        if game.is_over:
+            ending = f"Invalid move: {reason}" if reason else f"Won by {[*game.winners]}."
+            state.set_game_outcome(dict(enumerate(game.rewards())), ending)
+        done, info = state.step(rotate_player=False)
+        if not (done or reason):
+            self._ask()
+        return done, info
+
+    def _ask(self) -> None:
+        seat = self.game.current_player
+        self.state.manually_set_current_player_id(seat)
+        seen = {**self.game.observe(seat), "moves": self._witnesses[seat].tell(self.game)}
+        self._prompt = prompt(seen)[0]["content"]
+        self._tell(self._prompt)
+
+    def _tell(self, text: str) -> None:
+        kind = textarena.ObservationType.PROMPT
+        self.state.add_observation(text, kind, to_id=self.game.current_player)
+
+
+class LatestPrompt(textarena.ObservationWrapper):  # type: ignore[misc]
+    """Each prompt stands alone, so the earlier ones are left out."""
+
+    _latest = ""
+
+    def observation(self, player_id: int, observation: list[tuple[int, str, Any]]) -> str:
+        self._latest = "\n\n".join(text for _, text, _ in observation) or self._latest
+        return self._latest
+
+
+textarena.register("ElferRaus-v0", ElferRausEnv, [LatestPrompt])
+textarena.register("ElferRaus-v0-raw", ElferRausEnv)
