@@ -146,3 +146,24 @@ def stop_at(share):
 
 def toml(settings):
     return "".join(f"{key} = {value!r}\n" for key, value in settings.items())
+
+
+def move(page, act):
+    """Makes one move at the browser's table with `act`. False once the round is over."""
+    page.wait_for_selector(".own.active, #download")
+    if page.locator("#download").count():
+        return False
+    screen = page.query_selector(".own")
+    act()
+    page.wait_for_function("screen => !screen.isConnected", arg=screen)
+    return True
+
+
+def thrown_away(number):
+    """A whole round in which a won endgame was lost: a held-out puzzle, answered wrongly."""
+    from elfer_env.evaluation.exact import endgame_values
+    from elfer_env.evaluation.puzzles import held_out_games
+
+    values = endgame_values(game := held_out_games()[number][1].clone())
+    game.apply(min(values, key=values.get))
+    return [*playing(game)][-1]

@@ -16,6 +16,7 @@ from elfer_env.cli import options as flag
 from elfer_env.cli.output import say
 from elfer_env.core.match import Match
 from elfer_env.core.rules import Rules
+from elfer_env.core.variants import VARIANTS, variant_name
 from elfer_env.errors import ElferError, quoted, whole_number
 from elfer_env.play.table import YOU, Table
 from elfer_env.play.terminal import Terminal, step_through
@@ -39,7 +40,7 @@ def _serve(agents: list[str] | None, host: str, port: int, browser: bool, **star
         if browser and has_display:
             webbrowser.open(address)
 
-    app = web.create_app([*(agents or ()), *web.DEFAULT_AGENTS], hosts=[host], **start)
+    app = web.create_app(named=agents or (), hosts=[host], **start)
     with contextlib.suppress(KeyboardInterrupt):
         web.serve(app, host, whole_number("port", port, 0, 65535), announce)
 
@@ -79,8 +80,9 @@ def play(
         or (variant, rounds) != ("classic", 1)
     ):
         raise ElferError("--resume takes the rules, the rounds and the deals from the record")
-    if players is None and against and len(against) > 1 and not web:
-        players = len(against) + 1
+    # The browser may be offered more agents than there are seats.
+    if not web or flag.seats(players, against) in VARIANTS[variant_name(variant)].hand_sizes:
+        players = flag.seats(players, against)
     rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
     match = Match(rules, rounds, seed)
     if web:
@@ -145,6 +147,7 @@ def replay(
         say(f"Wrote {gif}.")
     elif web:
         view_of(game, seat)  # checks the seat
-        _serve(agent, host, port, browser, record=record, seat=seat, round_number=round_number)
+        start = {"record": record, "record_name": file.name, "round_number": round_number}
+        _serve(agent, host, port, browser, seat=seat, **start)
     else:
         step_through(Record(game, record.names), seat)

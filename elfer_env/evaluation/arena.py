@@ -1,5 +1,6 @@
 """Plays given agents at given seats on held-out deals, many games at once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,14 +10,16 @@ from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.registry import AgentLike, Factory, agent_factory, is_named, load_agent
 from elfer_env.core.arrays import Ints
 from elfer_env.core.chance import deal_key, derive
+from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
-from elfer_env.core.match import next_starter
+from elfer_env.core.match import Match, next_starter
 from elfer_env.core.rules import Rules
 from elfer_env.errors import choice
 from elfer_env.records import Record
 
 #: Gets the record of a round, its deal's number, and which rotation of the seats it is.
 Recorder = Callable[[Record, int, int], None]
+_MOST_REPEATED = 20
 
 
 def illegal_policy(illegal: str) -> str:
@@ -52,6 +55,7 @@ class Arena:
         lineup, owners = self._seat(lineups)
         games = GameArray([self.rules], len(deals), keeps_history=True)
         totals, starters = np.zeros_like(lineups), None
+        past: dict[int, list[Game]] = defaultdict(list)
         for index in range(rounds):
             numbers = deals * rounds + index
             games.deal(games.rows, deal_key(seed, held_out=True), numbers, starters)
@@ -62,9 +66,9 @@ class Arena:
                 if index + 1 < rounds:
                     lineup.end_round(row, games.game(row))
                 if record:
-                    record(
-                        lineup.record(row, games.game(row)), numbers[row], row % self.rules.players
-                    )
+                    past[row].append(games.game(row))
+                    played = _in_match(lineup.record(row, past[row][-1]), past[row], rounds, seed)
+                    record(played, numbers[row], row % self.rules.players)
         np.add.at(self.asked, owners, lineup.asked)
         np.add.at(self.replaced, owners, lineup.replaced)
         return totals
@@ -92,6 +96,15 @@ class Arena:
                 self._given[index], derive(self._seeds[index], *place)
             )
         return self._instances[index, *place]
+
+
+def _in_match(record: Record, games: list[Game], rounds: int, seed: int) -> Record:
+    """With the match so far. In a long one only the last round has it, to save space."""
+    if rounds == 1 or (rounds > _MOST_REPEATED and len(games) < rounds):
+        return record
+    match = Match(record.game.rules, rounds, seed)
+    match.games = [*games]
+    return Record(record.game, record.names, match)
 
 
 def deals_per_batch(rules: Rules, *agents: Agent) -> int:

@@ -160,7 +160,9 @@ class _Recorder:
 
     def __call__(self, record: Record, deal: int, seat: int) -> None:
         self._of_this_deal = self._of_this_deal if seat else []
-        if (played := (record.names, record.game.actions)) in self._of_this_deal:
+        if (
+            played := (record.names, [game.actions for game in record.games])
+        ) in self._of_this_deal:
             self.repeats += 1
         else:
             self._of_this_deal.append(played)

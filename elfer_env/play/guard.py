@@ -8,6 +8,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from elfer_env.files import MAX_TEXT_BYTES
+
 MAX_REQUEST_BYTES = 1_000_000
 
 _HEADERS = {
@@ -33,7 +35,7 @@ class Guard:
             return False
         return True
 
-    def _refusal(self, headers: Headers) -> tuple[int, str] | None:
+    def _refusal(self, headers: Headers, path: str) -> tuple[int, str] | None:
         host, length = headers.get("host", ""), headers.get("content-length", "0")
         if not self._is_ours(host):
             return 403, "this server does not answer to that Host"
@@ -41,8 +43,9 @@ class Guard:
             return 403, "requests from other sites are refused"
         if "transfer-encoding" in headers or not (length.isascii() and length.isdigit()):
             return 411, "a request must state its length"
-        if len(length) > 9 or int(length) > MAX_REQUEST_BYTES:
-            return 413, f"a request may have {MAX_REQUEST_BYTES:,} bytes at most"
+        most = MAX_TEXT_BYTES if path == "/api/records" else MAX_REQUEST_BYTES
+        if len(length) > 9 or int(length) > most:
+            return 413, f"a request may have {most:,} bytes at most"
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,6 +54,7 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        is_http = scope["type"] == "http"
+        refusal = self._refusal(Headers(scope=scope), scope["path"]) if is_http else None
         app = self.app if refusal is None else JSONResponse({"error": refusal[1]}, refusal[0])
         await app(scope, receive, with_headers)

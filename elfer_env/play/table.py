@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent
+from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent, reseed
 from elfer_env.agents.blame import AgentError
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.registry import AgentLike, load_agent
@@ -35,7 +35,7 @@ class Chair:
     def choice(self, rounds: Sequence[Game]) -> int:
         """Its move in the last of the match's rounds so far."""
         if not isinstance(self.agent, RecurrentAgent):
-            return self._lineup.ask(rounds[-1])
+            return self._ask(rounds[-1])
         for number in range(self._asked[0], len(rounds)):
             for move, game in enumerate(rounds[number].positions()):
                 if (
@@ -43,11 +43,26 @@ class Chair:
                     and game.current_player == self._seat
                     and not game.is_over
                 ):
-                    self._answer, self._asked = self._lineup.ask(game), (number, move)
+                    self._answer, self._asked = self._ask(game), (number, move)
             if number < len(rounds) - 1:
                 self._lineup.end_round(0, rounds[number])
                 self._asked = number + 1, -1
         return self._answer
+
+    def _ask(self, game: Game) -> int:
+        return self._lineup.ask(game)
+
+
+class Adviser(Chair):
+    """Seeded by what it sees, so that a position gets the same advice whatever was asked before."""
+
+    def reseed(self, game: Game) -> None:
+        seen = game.observe(game.current_player)["observation"]
+        reseed(self.agent, derive(0, "advice", seen.tobytes().hex()))
+
+    def _ask(self, game: Game) -> int:
+        self.reseed(game)
+        return super()._ask(game)
 
 
 class Table:
@@ -75,7 +90,10 @@ class Table:
             each.check_rules(rules)
         if agents[self.seat].sees_hidden_cards:
             raise ElferError("hints cannot come from an agent that sees every hand")
-        self._chairs = {at: Chair(agent, at, rules.players) for at, agent in agents.items()}
+        self._chairs = {
+            at: (Adviser if at == self.seat else Chair)(agent, at, rules.players)
+            for at, agent in agents.items()
+        }
         self.names = tuple(
             YOU if at == seat else agent.name + PEEKS * agent.sees_hidden_cards
             for at, agent in sorted(agents.items())

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 
 import numpy as np
 
 from elfer_env.core.game import Game
 from elfer_env.core.history import Guess, Move
 from elfer_env.core.rules import Rules
+
+#: Characters of a name.
+_LONGEST = 40
 
 
 @dataclass(frozen=True)
@@ -69,12 +73,25 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def _shortened(names: Sequence[str]) -> list[str]:
+    """A long name keeps its end, and the place where it first differs from its nearest other."""
+    whole = [*map(printable, names)]
+
+    def short(name: str) -> str:
+        shared = (len(commonprefix([name, other])) for other in whole if other != name)  # noqa: RUF071
+        start = min(max(max(shared, default=0) - 8, 0), len(name) - _LONGEST + 1)
+        rest = f"…{name[start:]}" if start else name
+        return rest if len(rest) <= _LONGEST else f"{rest[: _LONGEST - 17]}…{rest[-16:]}"
+
+    return [name if len(name) <= _LONGEST else short(name) for name in whole]
+
+
 def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> View:
     rules, hands, players = game.rules, game.hands, range(game.rules.players)
     moves = game.history if seat is None else game.history_for(seat).moves
     public = rules.family.observation.split(game.observe(0)["observation"])
     shown = players if seat is None else [seat] * rules.family.sees_own_hand
-    labels = [printable(name)[:40] for name in names] or [f"player {each}" for each in players]
+    labels = _shortened(names) or [f"player {each}" for each in players]
     return View(
         rules=rules,
         seat=seat,

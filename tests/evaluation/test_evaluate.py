@@ -151,3 +151,13 @@ def test_an_agent_against_itself_is_recorded_once_and_says_so(elfer):
     status, _, notes = elfer.run("eval", "blocker", "--players", 3, "--games", 6, "--record", "r")
     assert (status, len(list(Path("r").iterdir()))) == (0, 2)
     assert "4 rounds repeated another" in notes[0]
+
+
+@pytest.mark.parametrize(("rounds", "held"), [(3, [1, 2, 3]), (21, [1] * 20 + [21])])
+def test_a_matchs_records_hold_its_earlier_rounds(rounds, held, tmp_path):
+    result = evaluate("random", variant="mini", games=2, rounds=rounds, record=tmp_path)
+    records = [Record.load(path) for path in sorted(tmp_path.glob("*-seat-0.json"))]
+    assert [len(record.games) for record in records] == held
+    assert [game.actions for game in records[-1].games] == [r.game.actions for r in records]
+    winners = records[-1].match.winners
+    assert result.wins[0, 0] == (0 in winners) / len(winners)

@@ -1,31 +1,21 @@
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from elfer_env import Record, Rules
 
-from helpers import ROOT, played
+from helpers import ROOT, move, played
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=60_000)
-
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture
-def visit():
+def visit(browser):
     """Starts `elfer ... --web`, and opens its page. No console error may occur."""
-    chromium = (
-        os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    )
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
     servers, errors = [], []
 
     def visit(*arguments, width=1280):
@@ -44,30 +34,16 @@ def visit():
         page = browser.new_page(viewport={"width": width, "height": 800}, locale="en-GB")
         page.set_default_timeout(60_000)
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", errors.append)
+        page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda sent: sent.url.startswith(address) or errors.append(sent.url))
         page.goto(address)
         return page
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        yield visit
-        browser.close()
+    yield visit
     for server in servers:
         server.kill()
         server.communicate()
     assert errors == []
-
-
-def move(page, act):
-    """Makes one move with `act`. False once the round is over."""
-    page.wait_for_selector(".own.active, #download")
-    if page.locator("#download").count():
-        return False
-    screen = page.query_selector(".own")
-    act()
-    page.wait_for_function("screen => !screen.isConnected", arg=screen)
-    return True
 
 
 def test_a_whole_game_with_a_reload_then_its_record_in_the_viewer(visit, tmp_path):
@@ -148,3 +124,12 @@ def test_on_a_phone_names_stay_text_and_ratefix_plays(visit, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") == 380
     saved = json.loads(page.request.get(page.url + page.get_attribute("#download", "href")).text())
     assert [trick.split()[0] for trick in saved["moves"]] == ["63"] * 7
+
+
+def test_repeated_opponents_take_the_seats(visit):
+    page = visit("play", "--against", "greedy", "--against", "blocker", "--against", "greedy")
+    expect(page.locator("#players")).to_have_value("4")
+    chosen = [page.input_value(f"#opponent{seat}") for seat in range(3)]
+    assert chosen == ["greedy", "blocker", "greedy"]
+    assert all(" – " in text for text in page.locator("#opponent0 option").all_inner_texts())
+    assert "your own" not in page.inner_text("#opponent0")

@@ -3,12 +3,16 @@ import random
 
 import pytest
 from fastapi.testclient import TestClient
+from hypothesis import given
+from hypothesis import strategies as st
 
-from elfer_env import Record, Rules, action_name
+from elfer_env import Game, Record, Rules, action_name, load_agent
 from elfer_env.core.variants import VARIANTS
+from elfer_env.evaluation.exact import endgame_values
 from elfer_env.play.web import create_app
+from elfer_env.render.view import view_of
 
-from helpers import played
+from helpers import played, thrown_away
 
 
 @pytest.fixture
@@ -41,7 +45,7 @@ def test_no_response_during_play_holds_a_hidden_card(variant, client):
         shown += [card for hand in frame.pop("hands") for card in hand or ()]
         for move in frame.pop("moves"):
             shown += [move.get("laid"), *move.get("kept", ()), *move.get("cards", ())]
-        assert set(shown) <= {None, *game.table, *own}
+        assert game.is_over or set(shown) <= {None, *game.table, *own}
         assert frame.pop("legal") == (game.legal_actions() if game.current_player == 0 else [])
         assert game.is_over or not (frame["penalties"] or frame["match"]["sheet"])
         public = {
@@ -140,3 +144,80 @@ def test_the_viewer_gives_an_opinion_of_one_seats_decisions(agent, estimates, cl
             assert sum(chance for _, chance in opinion["chances"]) == pytest.approx(1, abs=1e-4)
             assert opinion["differs"] == (opinion["played"] != opinion["choice"])
             assert (opinion["win_chance"] is not None) == estimates
+
+
+def test_a_move_meant_for_another_position_is_refused(client):
+    answer = open_table(client, variant="ratefix", players=2).json()
+    moves = f"/api/tables/{answer['table']}/moves?seen=1.0"
+    first, second = (client.post(moves, json={"action": "20"}) for _ in range(2))
+    assert (first.status_code, second.status_code, second.json()["code"]) == (200, 409, "stale")
+
+
+def test_the_finished_rounds_do_not_tell_the_deals_to_come(client):
+    key = open_table(client, variant="ratefix", players=6, rounds=2).json()["table"]
+    path, names, records = f"/api/tables/{key}", [], []
+    assert client.get(f"{path}/rounds").status_code == 409
+    for _ in range(2):
+        for _ in range(7):
+            client.post(f"{path}/moves", json={"action": "60"})
+        client.post(f"{path}/rounds")
+        names.append((answer := client.get(f"{path}/rounds")).headers["content-disposition"])
+        records.append(Record.from_json(answer.text))
+    early, whole = records
+    assert ([len(each.games) for each in records], early.match.rounds) == ([1, 2], 2)
+    assert early.match.next_round().deal != whole.game.deal
+    assert ["after-round-1-of-2" in name for name in names] == [True, False]
+
+
+@pytest.mark.parametrize("agent", ["ismcts:1000", "expert:256", "random"])
+def test_a_position_gets_the_same_advice_in_every_view(agent, client):
+    record = Record(played(Rules(2), 2, moves=24)).to_json()
+    asked = {"key": client.post("/api/records", content=record).json()["key"], "agent": agent}
+    whole, own = (
+        client.post("/api/replay", json=asked | {"seat": seat}).json()["opinions"]
+        for seat in (None, 1)
+    )
+    assert any(own)
+    assert own == [each if each and each["player"] == 1 else None for each in whole]
+    assert {each["stated"] for each in own if each} == {agent == "random"}
+
+
+def test_the_moves_that_threw_a_won_game_away_are_the_solvers(client):
+    found = 0
+    for game in map(thrown_away, range(4)):
+        record = base64.b64encode(Record(game).to_json().encode()).decode()
+        answer = client.post("/api/replay", json={"record": record, "opinions": False}).json()
+        expected = {}
+        for place, (position, action) in enumerate(
+            zip(game.positions(), game.actions, strict=False)
+        ):
+            values = {} if position.pile else endgame_values(position)
+            if values.get(action) == -1 and 1 in values.values():
+                expected[str(place)] = [each for each in values if values[each] == 1]
+        assert (answer["thrown_away"], answer["unsolved"]) == (expected, [])
+        found += len(expected)
+    assert found
+
+
+def test_only_the_latest_records_stay_open(client):
+    text = Record(played(Rules(2), moves=1)).to_json()
+    keys = [client.post("/api/records", content=text).json()["key"] for _ in range(21)]
+    asked = (client.post("/api/replay", json={"key": key, "opinions": False}) for key in keys[:2])
+    assert [answer.status_code for answer in asked] == [404, 200]
+    assert client.post("/api/records", content=b" " * 4_000_001).status_code == 413
+
+
+@given(st.text("ab/", max_size=90), st.text("ab/", max_size=90))
+def test_long_names_keep_what_tells_them_apart(head, tail):
+    names = view_of(played(Rules(3), moves=0), names=[f"{head}{n}{tail}" for n in "123"]).names
+    assert all(n in name and len(name) <= 40 for n, name in zip("123", names, strict=True))
+    assert not any(name.startswith("#") for name in names)
+
+
+def test_a_mixed_strategy_does_not_disagree_with_its_own_guesses(client):
+    game, agent = Game(Rules(4, "ratefix"), 0), load_agent("pretrained-v1", 0)
+    while not game.is_over:
+        game.apply(agent.act(game.observe(game.current_player)))
+    record = base64.b64encode(Record(game).to_json().encode()).decode()
+    opinions = client.post("/api/replay", json={"record": record}).json()["opinions"]
+    assert sum(each["differs"] for each in opinions) <= 2

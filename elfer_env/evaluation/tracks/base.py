@@ -61,6 +61,8 @@ class Track:
     #: Whether an entry may have other runs for each table.
     has_specialists = True
     lower_is_better = False
+    #: What a figure is multiplied by to be shown, and its name then.
+    scale, unit = 100, "win rate (%)"
     rounds = 1
 
     def measure(self, maker: Factory, task: Task, games: int, illegal: str) -> dict[str, Any]:
@@ -73,14 +75,20 @@ class Track:
         return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate}
 
     def estimate(self, values: Array) -> Estimate:
-        """From values [seed, block]."""
+        """From values [seed, block]. Those of an agent against itself, or a solver, are exact."""
+        if np.ptp(values) < 1e-12:
+            return Estimate(*[float(values.mean())] * 3)
         return over_seeds(values, plain_mean)
 
     def gap(self, one: Array, other: Array, comparisons: int) -> tuple[Estimate, float]:
+        if max(np.ptp(one), np.ptp(other)) < 1e-12:
+            gap = float(one.mean() - other.mean())
+            return Estimate(gap, gap, gap), float(gap == 0)
         return difference(one, other, comparisons)
 
     def shown(self, figure: Estimate) -> str:
-        return figure.percent()
+        is_exact = figure.low == figure.high
+        return f"{self.scale * figure.mean:.1f}" if is_exact else figure.shown(self.scale, 1)
 
     def beside(
         self, contender: Contender, values: Mapping[Task, Array], illegal: str

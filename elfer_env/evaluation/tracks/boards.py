@@ -96,16 +96,15 @@ def caption(track: Track, report: Report, title: str = "") -> str:
 def draw_scores(axes: Any, track: Track, report: Report) -> None:
     """A bar for each row that has a score."""
     rows = [row for row in report["rows"] if "score" in row["columns"]]
-    scale = 1000 if track.lower_is_better else 100
     figures = [[row["columns"]["score"][key] for row in rows] for key in Estimate._fields]
-    mean, low, high = scale * np.array(figures)
+    mean, low, high = track.scale * np.array(figures)
     colours, places = [COLOURS[row["role"]] for row in rows], np.arange(len(rows))
     axes.barh(places, mean, 0.7, xerr=[mean - low, high - mean], color=colours)
     for place, value, end in zip(places, mean, high, strict=True):
         axes.annotate(f" {value:.1f}", (end, place), va="center", size=8)
     axes.set_yticks(places, [literal(textwrap.fill(_label(row), 32)) for row in rows], size=9)
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlim=(0, 1.17 * high.max(initial=1)))
-    axes.set_xlabel("exploitability (thousandths)" if track.lower_is_better else "win rate (%)")
+    axes.set_xlabel(track.unit)
     axes.spines[["top", "right"]].set_visible(False)
 
 

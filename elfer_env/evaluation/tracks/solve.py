@@ -3,17 +3,13 @@
 import copy
 from typing import Any
 
-import numpy as np
-
 from elfer_env.agents.base import Agent
 from elfer_env.agents.chances import UnstatedError
 from elfer_env.agents.network import PolicyAgent
 from elfer_env.agents.registry import Factory
-from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules
 from elfer_env.errors import warn
 from elfer_env.evaluation.exact import LADDER, best_guesses, best_response
-from elfer_env.evaluation.stats import Estimate
 from elfer_env.evaluation.tracks.base import SEED, Task, Track
 
 _TASKS = [
@@ -45,6 +41,7 @@ class Solve(Track):
     budget = 250_000
     generalises = False
     lower_is_better = True
+    scale, unit = 1000, "exploitability (thousandths)"
 
     def measure(self, maker: Factory, task: Task, games: int, illegal: str) -> dict[str, Any]:
         try:
@@ -53,16 +50,3 @@ class Solve(Track):
             warn(f"{task.name} is left out: {error}")
             return {"blocks": []}
         return {"blocks": [value] * 2}  # as two blocks alike, it has no luck of the deal
-
-    def estimate(self, values: Array) -> Estimate:
-        is_exact = np.ptp(values) == 0
-        return Estimate(*[float(values.mean())] * 3) if is_exact else super().estimate(values)
-
-    def gap(self, one: Array, other: Array, comparisons: int) -> tuple[Estimate, float]:
-        if np.ptp(one) == np.ptp(other) == 0:
-            gap = float(one.mean() - other.mean())
-            return Estimate(gap, gap, gap), float(gap == 0)
-        return super().gap(one, other, comparisons)
-
-    def shown(self, figure: Estimate) -> str:
-        return f"{1000 * figure.mean:.1f}" if figure.low == figure.high else figure.shown(1000, 1)

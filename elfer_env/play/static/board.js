@@ -12,15 +12,25 @@ const numberOf = (id) => (id % 20) + 1;
 export const isRatefix = (frame) => frame.rules.variant === "ratefix";
 export const spokenCard = (id) => `${t(`colour${colourOf(id)}`)} ${numberOf(id)}`;
 
-export function seatName(frame, seat) {
+/** `you` is the word for the player, which German declines. */
+export function seatName(frame, seat, you = "you") {
   const name = frame.names[seat];
-  if (name === "you") return t("you");
+  if (name === "you") return t(you);
   return name === `player ${seat}` ? t("player", seat) : name.replace("sees every hand", t("peeks"));
+}
+
+export const wouldPass = (frame) => frame.moves.at(-1)?.player !== frame.turn;
+
+export function rulesLine({ rules }) {
+  const hasBlue = rules.players === 2 && rules.drop_blue === false && ["classic", "number_change", "free_start"].includes(rules.variant);
+  const isOwn = ["colours", "numbers", "hand_size"].some((key) => key in rules);
+  const parts = [t(rules.variant), t("playerCount", rules.players), isOwn ? t("anOwnDeck") : hasBlue && t("withBlue"), rules.play_on_after_draw && t("playOn")];
+  return parts.filter(Boolean).join(" · ");
 }
 
 export function actionLabel(frame, action) {
   if (isRatefix(frame)) return String(action);
-  return action === END_TURN ? t("endTurn") : action === DRAW ? t("draw") : spokenCard(action);
+  return action === END_TURN ? t(wouldPass(frame) ? "pass" : "endTurn") : action === DRAW ? t("draw") : spokenCard(action);
 }
 
 /** The action as the server reads it. */
@@ -47,7 +57,9 @@ export function rows(frame) {
   return el(`section.rows.${length > 12 ? "long" : "short"}`, { vars: { length } }, colours.map(row));
 }
 
-export function score(frame, seat) {
+/** With a `match` that is over, its total in place of the last round's. */
+export function score(frame, seat, match) {
+  if (match) return t(isRatefix(frame) ? "notTakenInAll" : "penaltyInAll", match.totals[seat]);
   if (isRatefix(frame)) return t("won", frame.won[seat]);
   if (frame.penalties.length) return t("penalty", frame.penalties[seat]);
   return countOf(frame.hand_sizes[seat]);
@@ -55,16 +67,21 @@ export function score(frame, seat) {
 
 const countOf = (count) => (count === 1 ? t("card") : t("cards", count));
 
-export function seatTile(frame, seat) {
-  const active = frame.winners.length ? frame.winners.includes(seat) : frame.turn === seat;
-  const hand = frame.hands[seat];
-  const cards = hand
-    ? el(".shown", {}, hand.map((id) => card(id, frame.fits.includes(id) ? "span.fits" : "span")))
-    : el(".backs", {}, range(frame.hand_sizes[seat]).map(() => el("i")));
-  const mark = active ? (frame.winners.length ? "★ " : "▸ ") : "";
-  const title = [el("strong", {}, mark, seatName(frame, seat)), el("span", {}, score(frame, seat))];
-  return el(`.seat.${active ? "active" : ""}`, {}, el("p", {}, title), cards);
+const faceUp = (frame, seat) => frame.hands[seat].map((id) => card(id, frame.fits.includes(id) && !frame.winners.length ? "span.fits" : "span"));
+
+function title(frame, seat, match) {
+  const { winners } = match || frame;
+  const mark = winners.includes(seat) ? "★ " : !winners.length && frame.turn === seat ? "▸ " : "";
+  return [Boolean(mark), el("p", {}, el("strong", {}, mark, seatName(frame, seat)), el("span", {}, score(frame, seat, match)))];
 }
+
+export function seatTile(frame, seat, match) {
+  const [isActive, heading] = title(frame, seat, match);
+  const cards = frame.hands[seat] ? el(".shown", {}, faceUp(frame, seat)) : el(".backs", {}, range(frame.hand_sizes[seat]).map(() => el("i")));
+  return el(`.seat.${isActive ? "active" : ""}`, {}, heading, cards);
+}
+
+export const openHand = (frame, seat) => el(".mover", {}, title(frame, seat)[1], el(".held", {}, faceUp(frame, seat)));
 
 export function pile(frame) {
   const [label, count] = isRatefix(frame) ? ["tricksLeft", frame.hand_sizes[0]] : ["pile", frame.pile_size];
@@ -84,19 +101,30 @@ export function told(frame, index) {
   return [t(frame.moves.at(index - 1)?.player === move.player ? "ended" : "passed")];
 }
 
-export function lastMoves(frame, most) {
-  const lines = [];
-  // The oldest move that was sent may only be there to tell a pass from the end of a turn.
-  const known = frame.moves.length - (frame.move_count > frame.moves.length);
-  for (let index = -1; index >= -known; index--) {
-    const move = frame.moves.at(index);
-    if (move.cards?.length) {
-      const total = move.cards.reduce((sum, id) => sum + numberOf(id), 0);
-      lines.push(el("li", {}, move.cards.map((id) => card(id)), t("trick", total, seatName(frame, move.taker))));
-    }
-    const parts = told(frame, index);
-    if (parts[0] === t("ended") || parts[0] === t("sealed")) continue;
-    lines.push(el("li", {}, el("strong", {}, `${seatName(frame, move.player)}:`), parts.map((part) => el("span", {}, part))));
-  }
-  return el("section.panel.moves", {}, el("h2", {}, t("lastMoves")), el("ul", {}, lines.slice(0, most)));
+const moveLine = (frame, seat, parts) => el("li", {}, el("strong", {}, `${seatName(frame, seat)}:`), parts.map((part) => el("span", {}, part)));
+
+/** Lines for the last whole trick: its cards, total and taker, and every guess. */
+export function lastTrick(frame) {
+  const end = frame.moves.findLastIndex((move) => move.cards.length);
+  if (end < 0) return [];
+  const { cards, taker } = frame.moves[end];
+  const total = cards.reduce((sum, id) => sum + numberOf(id), 0);
+  const guesses = range(frame.rules.players).map((seat) => moveLine(frame, seat, told(frame, end + 1 - frame.rules.players + seat)));
+  return [el("li.trick", {}, cards.map((id) => card(id)), t("trick", total, seatName(frame, taker, "toYou"))), guesses];
+}
+
+/** A line for each turn, newest first, back to and beyond the viewer's own. */
+function lastTurns(frame) {
+  const turns = [];
+  frame.moves.forEach(({ player, action }, index) => {
+    if (turns.at(-1)?.player !== player) turns.push({ player, parts: [] });
+    const { parts } = turns.at(-1);
+    if (action < END_TURN && parts.length) parts.push(card(action));
+    else if (action !== END_TURN || !parts.length) parts.push(...told(frame, index - frame.moves.length));
+  });
+  return turns.slice(-frame.rules.players - 1).reverse().map(({ player, parts }) => moveLine(frame, player, parts));
+}
+
+export function lastMoves(frame) {
+  return el("section.panel.moves", {}, el("h2", {}, t("lastMoves")), el("ul", {}, isRatefix(frame) ? lastTrick(frame) : lastTurns(frame)));
 }

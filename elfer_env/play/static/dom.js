@@ -1,8 +1,8 @@
-// Building the page and talking to the server. Text is only ever added as text.
+// Building the page. Text is only ever added as text.
 
 export function el(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = ["svg", "polyline", "line", "circle", "path"].includes(tag)
+  const node = ["svg", "polyline", "line", "path"].includes(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag || "div");
   node.classList.add(...classes.filter(Boolean));
@@ -11,7 +11,7 @@ export function el(selector, attributes = {}, ...children) {
     else if (name === "vars") Object.entries(value).forEach(([k, v]) => node.style.setProperty(`--${k}`, v));
     else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
   }
-  node.append(...children.flat(2).filter((child) => child !== false && child != null));
+  node.append(...children.flat(3).filter((child) => child !== false && child != null));
   return node;
 }
 
@@ -19,10 +19,10 @@ export const button = (id, label, onclick, more = {}) =>
   el("button", { id, type: "button", onclick, ...more }, label);
 
 /** A labelled menu. `choices` are [value, label] pairs. */
-export function menu(id, label, choices, chosen, onchange) {
+export function menu(id, label, choices, chosen, onchange, note) {
   const options = choices.map(([value, text]) => el("option", { value, selected: value === chosen }, text));
   const change = (event) => onchange(choices[event.target.selectedIndex][0]);
-  return el("label", {}, el("span", {}, label), el("select", { id, onchange: change }, options));
+  return el("label", {}, el("span", {}, label), el("select", { id, onchange: change }, options), note && el("small", {}, note));
 }
 
 /** Replace the screen, and leave the keyboard's focus where it was. */
@@ -34,14 +34,6 @@ export function show(name, ...children) {
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
-export const warn = (text) => (document.getElementById("alert").textContent = text);
+export const warn = (...parts) => document.getElementById("alert").replaceChildren(...parts.filter(Boolean));
 export const speak = (text) => (document.getElementById("spoken").textContent = text);
 export const range = (count) => [...Array(count).keys()];
-
-export async function api(path, method = "GET", body = undefined) {
-  const response = await fetch(`api/${path}`, { method, body: body && JSON.stringify(body) });
-  const answer = await response.json().catch(() => ({ error: response.statusText }));
-  if (!response.ok) throw new Error(answer.error);
-  warn("");
-  return answer;
-}

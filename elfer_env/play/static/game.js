@@ -1,19 +1,21 @@
 // The table during play. The server sends a frame for each move, and they are shown at a pace.
 
+import { api, explained, refusal } from "./api.js";
 import * as board from "./board.js";
 import { DRAW, END_TURN } from "./board.js";
-import { api, button, el, range, show, speak } from "./dom.js";
+import { button, el, range, show, speak, warn } from "./dom.js";
+import { scoreSheet, verdict } from "./scores.js";
 import { PACES } from "./setup.js";
 import { t } from "./words.js";
 
+const PATIENCE_MS = 15000;
+const RETRY_MS = 3000;
+
+const placeOf = (frame) => `${frame.match.round}.${frame.move_count}`;
+
 export class Game {
   constructor(app, key) {
-    this.app = app;
-    this.path = `tables/${key}`;
-  }
-
-  get isUnderWay() {
-    return !this.frame.match.winners.length;
+    Object.assign(this, { app, table: key, path: `tables/${key}`, busy: false });
   }
 
   async play(frames) {
@@ -24,11 +26,14 @@ export class Game {
       const pause = isOpponents ? PACES[localStorage.pace ?? "normal"] / (isQuiet || board.isRatefix(frame) ? 3 : 1) : 0;
       if (pause) await new Promise((done) => setTimeout(done, pause));
       if (this.app.screen !== this) return;
-      Object.assign(this, { frame, notice: null, hinted: null });
+      // A laid card leaves a gap until the turn is over, so that no other slides under the pointer.
+      const goesOn = before?.legal.length && frame.legal.length && frame.move_count === before.move_count + 1;
+      const places = [...new Set([...(goesOn ? this.places : []), ...(frame.hands[frame.seat] ?? [])])].sort((a, b) => a - b);
+      Object.assign(this, { frame, places, notice: null, hinted: null });
       this.draw();
       this.announce();
     }
-    const first = document.querySelector("#next, #review, #guess") ?? document.querySelector(".hand .fits, #other:enabled");
+    const first = document.querySelector("#next, .own #review, #guess") ?? document.querySelector(".hand .fits, #other:enabled");
     first?.focus({ preventScroll: true });
   }
 
@@ -39,65 +44,107 @@ export class Game {
     speak([...last, frame.legal.length || frame.winners.length ? this.prompt() : ""].join(" "));
   }
 
-  async send(route, body) {
-    if (this.busy) return;
+  /** One request at a time, for the position on the screen alone. After a failure the table is fetched again. */
+  async ask(route, method, body) {
+    if (this.busy) return null;
     this.busy = true;
-    const answer = await api(`${this.path}/${route}`, "POST", body).finally(() => (this.busy = false));
-    await this.play(answer.frames);
+    try {
+      const answer = await api(`${this.path}/${route}?seen=${placeOf(this.frame)}`, method, body, AbortSignal.timeout(PATIENCE_MS));
+      warn();
+      return answer;
+    } catch (error) {
+      warn(...explained(error));
+      await this.fetchAgain(error);
+      return null;
+    } finally {
+      this.busy = false;
+    }
+  }
+
+  async fetchAgain(cause) {
+    try {
+      const { frames } = await api(this.path);
+      if (this.app.screen !== this) return;
+      if (!frames.length) return await this.app.lose();
+      const hasMoved = placeOf(frames.at(-1)) !== placeOf(this.frame);
+      if (cause?.code === "noAnswer") warn(t(hasMoved ? "caughtUp" : "notPlayed"));
+      if (hasMoved) await this.play(frames.slice(-1));
+    } catch (error) {
+      if (this.app.screen !== this) return;
+      warn(...explained(error));
+      clearTimeout(this.retry);
+      if (error.code === "noAnswer") this.retry = setTimeout(() => this.fetchAgain(cause ?? error), RETRY_MS);
+    }
+  }
+
+  /** Another tab may have played on. */
+  catchUp() {
+    if (!this.busy && (this.frame.legal.length || this.frame.winners.length)) this.fetchAgain();
+  }
+
+  async send(route, body) {
+    const answer = await this.ask(route, "POST", body);
+    if (answer) await this.play(answer.frames);
   }
 
   move(action) {
     const { frame } = this;
     if (frame.legal.includes(action)) return this.send("moves", { action: board.actionName(frame, action) });
-    if (frame.legal.length && action < END_TURN) this.tell(t("noFit", board.spokenCard(action)));
+    if (frame.legal.length && action < END_TURN) this.tell(() => t("noFit", board.spokenCard(action)));
   }
 
   async hint() {
-    const { frame } = this;
-    if (!frame.legal.length) return;
-    const { action } = await api(`${this.path}/hint`);
-    if (frame !== this.frame) return;
+    const answer = this.frame.legal.length && (await this.ask("hint", "GET"));
+    if (!answer || this.app.screen !== this) return;
+    const { action } = answer;
     this.hinted = action;
-    this.tell(t("hinted", board.actionLabel(frame, action)));
+    this.tell(() => t("hinted", board.actionLabel(this.frame, action)));
+    // Enter then plays the hint, and typing replaces it.
+    const target = document.getElementById(board.isRatefix(this.frame) ? "guess" : action < END_TURN ? `card${action}` : "other");
+    target.focus({ preventScroll: true });
+    target.select?.();
   }
 
   tell(notice) {
     this.notice = notice;
     this.draw();
-    speak(notice);
+    speak(notice());
   }
 
-  key(key) {
-    if (board.isRatefix(this.frame)) return key === "h" && this.hint();
+  /** True if the key was ours. */
+  key(key, isHeld) {
     const cards = [...document.querySelectorAll(".hand .fits, #other:enabled")];
     const step = { arrowleft: -1, arrowright: 1 }[key];
-    if (step) cards.at((cards.indexOf(document.activeElement) + step) % cards.length)?.focus();
-    else if (/^[1-9]$/.test(key)) document.querySelectorAll(".hand .fits")[key - 1]?.click();
-    else if (key === "e" || key === "d") this.move(key === "e" ? END_TURN : DRAW);
-    else if (key === "h") this.hint();
+    if (key === "h") isHeld || this.hint();
+    else if (board.isRatefix(this.frame)) return false;
+    else if (step) cards.at((cards.indexOf(document.activeElement) + step) % cards.length)?.focus();
+    else if (/^[1-9]$/.test(key)) isHeld || document.querySelectorAll(".hand .fits")[key - 1]?.click();
+    else if (key === "e" || key === "d") isHeld || this.move(key === "e" ? END_TURN : DRAW);
+    else return false;
+    return true;
+  }
+
+  get isMatchOver() {
+    const { rounds, winners } = this.frame.match;
+    return rounds > 1 && winners.length > 0;
   }
 
   prompt() {
     const { frame } = this;
-    const { legal, seat, match } = frame;
-    const verdict = (winners, mine, theirs) =>
-      winners.length === 1 && winners[0] === seat ? t(mine) : t(theirs, winners.map((each) => board.seatName(frame, each)).join(", "));
-    if (match.rounds > 1 && match.winners.length) return verdict(match.winners, "youWinMatch", "matchGoes");
-    if (frame.winners.length) return verdict(frame.winners, "youWin", "roundGoes");
+    const { legal } = frame;
+    if (this.isMatchOver) return verdict(frame, frame.match.winners, "Match");
+    if (frame.winners.length) return verdict(frame, frame.winners, "Round");
     if (!legal.length) return t("waiting", board.seatName(frame, frame.turn));
-    if (board.isRatefix(frame)) return t("mustGuess", frame.rules.players);
+    if (board.isRatefix(frame)) return t("mustGuess", frame.rules.players, legal[0], legal.at(-1));
     if (legal.includes(DRAW)) return t("mustDraw");
     if (!legal.includes(END_TURN)) return t("mustLay");
-    return t(legal.length > 1 ? "mayLay" : this.mustPass() ? "mustPass" : "mustEnd");
-  }
-
-  mustPass() {
-    return this.frame.legal.includes(END_TURN) && this.frame.moves.at(-1)?.player !== this.frame.seat;
+    return t(legal.length > 1 ? "mayLay" : board.wouldPass(frame) ? "mustPass" : "mustEnd");
   }
 
   hand() {
     const { frame } = this;
-    const cards = frame.hands[frame.seat].map((id) => {
+    const cards = this.places.map((id) => {
+      if (!frame.hands[frame.seat].includes(id)) return el("span.slot");
       const place = frame.legal.indexOf(id);
       const selector = `button.${place < 0 ? "" : "fits"}.${id === this.hinted ? "hinted" : ""}`;
       const attributes = { id: `card${id}`, "aria-disabled": String(place < 0), "data-key": place >= 0 && place < 9 && place + 1 };
@@ -106,54 +153,62 @@ export class Game {
     return el(`.hand.${frame.legal.length ? "on-turn" : ""}`, { role: "group", "aria-label": t("hand") }, cards);
   }
 
+  async review() {
+    const response = await fetch(`api/${this.path}/rounds`).catch(() => Promise.reject(refusal("noAnswer")));
+    if (!response.ok) return this.app.lose();
+    const [, name] = response.headers.get("content-disposition").split('"');
+    await this.app.review(new File([await response.blob()], name), this.table);
+  }
+
+  /** For the rounds that are finished. */
+  record(id) {
+    const { sheet, rounds } = this.frame.match;
+    const label = sheet.length === rounds ? t("download") : t("downloadSoFar", sheet.length, rounds);
+    return [
+      button("review", t("review"), () => this.review()),
+      el("a.button", { id, href: `api/${this.path}/rounds`, download: true }, label),
+    ];
+  }
+
   controls() {
     const { frame } = this;
     const { legal } = frame;
     if (frame.winners.length) {
-      const record = `api/${this.path}/record`;
-      return [
-        this.isUnderWay && button("next", t("nextRound"), () => this.send("rounds"), { class: "primary" }),
-        button("review", t("review"), async () => this.app.review(await (await fetch(record)).blob(), this)),
-        el("a.button", { id: "download", href: record, download: true }, t("download")),
-      ];
+      const next = !frame.match.winners.length && button("next", t("nextRound"), () => this.send("rounds"), { class: "primary" });
+      return [next, this.record("download")];
     }
     const hint = button("hint", t("hint"), () => this.hint(), { disabled: !legal.length });
     if (board.isRatefix(frame)) {
-      const bounds = { min: legal[0], max: legal.at(-1), value: this.hinted, disabled: !legal.length };
+      const [min, max] = [legal[0], legal.at(-1)];
+      const bounds = { min, max, placeholder: legal.length > 0 && `${min}–${max}`, value: this.hinted, disabled: !legal.length };
       const field = el("input", { id: "guess", type: "number", required: true, "aria-label": t("guess"), ...bounds });
       const submit = (event) => {
         event.preventDefault();
-        this.move(field.valueAsNumber);
+        if (legal.includes(field.valueAsNumber)) this.move(field.valueAsNumber);
+        else warn(t("mustGuess", frame.rules.players, min, max));
       };
-      return [el("form", { onsubmit: submit }, field, el("button.primary", { disabled: !legal.length }, t("guess"))), hint];
+      return [el("form", { onsubmit: submit, novalidate: true }, field, el("button.primary", { disabled: !legal.length }, t("guess"))), hint];
     }
     const other = legal.includes(DRAW) ? DRAW : END_TURN;
-    const label = other === DRAW ? t("draw") : t(this.mustPass() ? "pass" : "endTurn");
-    return [button("other", label, () => this.move(other), { class: "primary", disabled: !legal.includes(other) }), hint];
-  }
-
-  sheet() {
-    const { frame } = this;
-    const { sheet, totals, round, rounds } = frame.match;
-    const line = (seat) =>
-      el("tr", {}, el("th", { scope: "row" }, board.seatName(frame, seat)), sheet.map((row) => el("td", {}, String(row[seat]))), el("td.total", {}, String(totals[seat])));
-    const head = el("tr", {}, el("th", {}, t("round")), sheet.map((_, index) => el("td", {}, String(index + 1))), el("td.total", {}, t("total")));
-    const title = `${t(board.isRatefix(frame) ? "notTaken" : "penalties")} · ${t("roundOf", round, rounds)}`;
-    return el("section.panel.sheet", {}, el("h2", {}, title), el("table", {}, el("thead", {}, head), el("tbody", {}, range(frame.rules.players).map(line))));
+    const label = legal.includes(other) ? board.actionLabel(frame, other) : t("endTurn");
+    return [button("other", label, () => this.move(other), { class: `primary ${other === this.hinted ? "hinted" : ""}`, disabled: !legal.includes(other) }), hint];
   }
 
   draw() {
     const { frame } = this;
     const { players } = frame.rules;
-    const others = range(players - 1).map((steps) => board.seatTile(frame, (frame.seat + steps + 1) % players));
-    const status = el(`p.status.${frame.winners.length ? "over" : ""}`, {}, el("strong", {}, this.notice ?? this.prompt()), el("span", {}, board.score(frame, frame.seat)));
+    const match = this.isMatchOver && frame.match;
+    const others = range(players - 1).map((steps) => board.seatTile(frame, (frame.seat + steps + 1) % players, match));
+    const own = el("span", {}, board.score(frame, frame.seat, match));
+    const status = el(`p.status.${frame.winners.length ? "over" : ""}`, {}, el("strong", {}, this.notice?.() ?? this.prompt()), own);
     const hasHand = !board.isRatefix(frame);
+    const earlier = !frame.winners.length && frame.match.sheet.length > 0 && el(".buttons", {}, this.record("earlier"));
     show(
       "game",
       el("section.seats", {}, others),
       board.rows(frame),
       el(`section.panel.own.${frame.legal.length ? "active" : ""}`, {}, el(".bar", {}, board.pile(frame), status, el(".buttons", {}, this.controls())), hasHand && this.hand(), hasHand && el("p.keys", {}, t("keys"))),
-      el(".columns", {}, board.lastMoves(frame, players + 1), this.sheet()),
+      el(".columns", {}, board.lastMoves(frame), scoreSheet(frame, frame.match, earlier)),
     );
   }
 }

@@ -2,17 +2,23 @@
 
 import { card } from "./board.js";
 import { button, el, menu, range, show } from "./dom.js";
-import { t } from "./words.js";
+import { has, t } from "./words.js";
 
 export const PACES = { slow: 1400, normal: 750, fast: 300, instant: 0 };
 
+/** A shipped agent's words go by its name without a budget. */
+function strength(name) {
+  const key = `about-${name.replace(/:\d+$/, "")}`;
+  return has(key) ? t(key) : t("ownAgent");
+}
+
 export class Setup {
   constructor(app) {
-    const { rules: { colours, numbers, hand_size, ...rules }, rounds, own_deck } = app.options;
+    const { rules: { colours, numbers, hand_size, ...rules }, rounds, own_deck, named } = app.options;
     this.app = app;
     this.deck = own_deck;
     this.usesDeck = Boolean(own_deck);
-    this.chosen = { ...rules, drop_blue: rules.drop_blue || rules.players > 2, rounds, opponents: [] };
+    this.chosen = { ...rules, drop_blue: rules.drop_blue || rules.players > 2, rounds, opponents: [...named] };
   }
 
   draw() {
@@ -24,7 +30,7 @@ export class Setup {
       target[key] = value;
       this.draw();
     };
-    const agents = variant.agents.map((name) => [name, peeking.includes(name) ? `${name} (${t("peeks")})` : name]);
+    const agents = variant.agents.map((name) => [name, `${name} – ${peeking.includes(name) ? t("peeks") : strength(name)}`]);
     const opponents = range(chosen.players - 1).map((seat) =>
       variant.agents.includes(chosen.opponents[seat]) ? chosen.opponents[seat] : variant.agents[0],
     );
@@ -34,17 +40,24 @@ export class Setup {
     const draws = chosen.variant !== "ratefix";
     const deck = draws && this.usesDeck && this.deck;
     const mayDropBlue = variant.may_drop_blue && chosen.players === 2 && !deck;
-    const submit = (event) => {
+    const submit = async (event) => {
       event.preventDefault();
+      if (this.isDealing) return;
+      this.isDealing = true;
       const drop_blue = mayDropBlue && chosen.drop_blue;
-      this.app.deal({ ...chosen, ...deck, opponents, drop_blue, play_on_after_draw: draws && chosen.play_on_after_draw });
+      const settings = { ...chosen, ...deck, opponents, drop_blue, play_on_after_draw: draws && chosen.play_on_after_draw };
+      await this.app.deal(settings).finally(() => (this.isDealing = false));
     };
-    const file = el("input", { id: "file", type: "file", hidden: true, onchange: (e) => this.app.review(e.target.files[0]) });
+    const read = async ({ target }) => {
+      if (target.files.length) await this.app.review(target.files[0]);
+      target.value = ""; // or choosing the same file again would be no change
+    };
+    const file = el("input", { id: "file", type: "file", hidden: true, onchange: read });
     const rounds = [...new Set([1, 2, 3, 5, 10, chosen.rounds])].sort((a, b) => a - b);
     const fields = [
       menu("variant", t("variant"), Object.keys(variants).map((name) => [name, t(name)]), chosen.variant, set(chosen, "variant")),
       menu("players", t("players"), numbers(variant.players), chosen.players, set(chosen, "players")),
-      opponents.map((name, seat) => menu(`opponent${seat}`, t("opponent", seat + 1), agents, name, set(chosen.opponents, seat))),
+      el(".opponents", {}, opponents.map((name, seat) => menu(`opponent${seat}`, t("opponent", seat + 1), agents, name, set(chosen.opponents, seat), name.length > 24 && name))),
       menu("rounds", t("rounds"), numbers(rounds), chosen.rounds, set(chosen, "rounds")),
       menu("pace", t("pace"), Object.keys(PACES).map((key) => [key, t(key)]), localStorage.pace ?? "normal", set(localStorage, "pace")),
     ];
@@ -52,6 +65,7 @@ export class Setup {
       "setup",
       el(".fan", { "aria-hidden": "true" }, [10, 30, 50, 70].map((id) => card(id))),
       el("p.tagline", {}, t("tagline")),
+      this.running && button("resume", t("resume"), () => this.app.sit(this.running), { class: "primary" }),
       el(
         "form.panel",
         { onsubmit: submit },

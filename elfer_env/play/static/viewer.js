@@ -1,144 +1,183 @@
 // Stepping through a record, with an agent's opinion of each decision.
 
+import { api, explained } from "./api.js";
 import * as board from "./board.js";
-import { api, button, el, menu, range, show } from "./dom.js";
+import { button, el, menu, range, show, warn } from "./dom.js";
+import { percent, plot } from "./plot.js";
+import { scoreSheet, verdict } from "./scores.js";
 import { t } from "./words.js";
 
-const DASHES = ["", "7 4", "2 4", "12 4 2 4", "14 6", "4 9"];
-const percent = (share) => `${Math.round(100 * share)}%`;
-
 export class Viewer {
-  constructor(app, asked, game) {
-    Object.assign(this, { app, asked, game, index: 0 });
+  /** `place` is all that a reload needs: the record's key and name, the choices, and the move. */
+  constructor(app, place) {
+    Object.assign(this, { app, place: { seat: null, index: 0, ...place } });
   }
 
-  async load(changes = {}) {
-    const asked = { ...this.asked, ...changes };
-    this.replay = await api("replay", "POST", asked);
-    this.asked = asked;
-    if ("round" in changes) this.index = 0;
-    return this;
+  /** Each choice drops the answers that are still on their way. */
+  async request(opinions) {
+    this.pending?.abort();
+    const { signal } = (this.pending = new AbortController());
+    const { key, seat, round, agent } = this.place;
+    try {
+      const answer = await api("replay", "POST", { key, seat, round, agent, opinions }, signal);
+      return signal.aborted ? null : answer;
+    } catch (error) {
+      if (signal.aborted) return null;
+      throw error;
+    }
   }
 
-  go(index) {
-    this.index = Math.max(0, Math.min(index, this.replay.frames.length - 1));
+  async fetchFrames() {
+    const replay = await this.request(false);
+    if (!replay) return false;
+    Object.assign(this.place, { agent: replay.agent, round: replay.round });
+    Object.assign(this, { replay, opinions: null, failure: null });
+    return true;
+  }
+
+  async advise() {
+    try {
+      const answer = await this.request(true);
+      if (!answer) return;
+      this.opinions = answer.opinions;
+    } catch (error) {
+      this.failure = error;
+    }
     this.draw();
   }
 
-  key(key) {
-    const target = { arrowleft: this.index - 1, arrowright: this.index + 1, home: 0, end: Infinity }[key];
-    if (target !== undefined) this.go(target);
+  async choose(changes) {
+    Object.assign(this.place, changes, "round" in changes && { index: 0 });
+    Object.assign(this, { opinions: null, failure: null });
+    this.draw();
+    try {
+      if (!(await this.fetchFrames())) return;
+    } catch (error) {
+      this.failure = error;
+      this.draw();
+      return warn(...explained(error, this.place.name));
+    }
+    warn();
+    this.draw();
+    await this.advise();
   }
 
-  differences() {
-    return this.replay.opinions.flatMap((opinion, index) => (opinion?.differs ? [index] : []));
+  get last() {
+    return this.replay.frames.length - 1;
+  }
+
+  go(index) {
+    this.place.index = Math.max(0, Math.min(index, this.last));
+    this.draw();
+  }
+
+  /** True if the key was ours. It is, in a menu too, which keeps the up and down keys. */
+  key(key) {
+    const { index } = this.place;
+    const target = { arrowleft: index - 1, arrowright: index + 1, home: 0, end: Infinity }[key];
+    if (target !== undefined) this.go(target);
+    return target !== undefined;
+  }
+
+  get marks() {
+    const differences = (this.opinions ?? []).flatMap((opinion, index) => (opinion?.differs ? [index] : []));
+    return { differences, blunders: Object.keys(this.replay.thrown_away).map(Number) };
   }
 
   settings(frame) {
-    const { agents, agent, round, rounds } = this.replay;
-    const change = (key) => async (value) => (await this.load({ [key]: value })).draw();
-    const seats = range(frame.rules.players).map((seat) => [seat, board.seatName(frame, seat)]);
-    const marked = (name) => (this.app.options.sees_hidden_cards.includes(name) ? `${name} (${t("peeks")})` : name);
-    return el(
+    const { agents, rounds } = this.replay;
+    const { name, seat, agent, round, table } = this.place;
+    const { named, sees_hidden_cards: peeking } = this.app.options;
+    const change = (key) => (value) => this.choose({ [key]: value });
+    const seats = range(frame.rules.players).map((each) => [each, board.seatName(frame, each)]);
+    const marked = (each) => (peeking.includes(each) ? `${each} (${t("peeks")})` : each);
+    const unable = [...new Set(named)].filter((each) => !agents.includes(each));
+    const fields = el(
       ".fields",
       {},
-      menu("seat", t("view"), [[null, t("allHands")], ...seats], frame.seat, change("seat")),
-      menu("agent", t("analyst"), agents.map((name) => [name, marked(name)]), agent, change("agent")),
+      menu("seat", t("view"), [[null, t("allHands")], ...seats], seat, change("seat")),
+      menu("agent", t("analyst"), agents.map((each) => [each, marked(each)]), agent, change("agent")),
       rounds > 1 && menu("round", t("round"), range(rounds).map((r) => [r + 1, String(r + 1)]), round, change("round")),
     );
+    const about = el("p.about", {}, el("strong", {}, name), el("span", {}, board.rulesLine(frame)), unable.map((each) => el("span.differs", {}, t("cannotPlay", each))));
+    return el(".bar", {}, about, fields, table && button("back", t("back"), () => this.app.sit(table)));
+  }
+
+  /** Why the record's round stops, and where that leaves the match. */
+  ending(frame) {
+    const { forfeited, match, round, rounds } = this.replay;
+    const lines = [
+      forfeited !== null && t("forfeited", board.seatName(frame, forfeited)),
+      frame.winners.length ? verdict(frame, frame.winners, "Round") : t("unfinished"),
+      match?.rounds > 1 && round === rounds && (match.winners.length ? verdict(frame, match.winners, "Match") : t("matchUnfinished", rounds, match.rounds)),
+    ];
+    return el("p.ending", {}, lines.filter(Boolean).join(" "));
   }
 
   stepper(frame) {
-    const { index } = this;
-    const last = this.replay.frames.length - 1;
+    const { index } = this.place;
     const step = (id, sign, target) => button(id, sign, () => this.go(target), { "aria-label": t(id), title: t(id) });
-    const ahead = this.differences().find((at) => at > index) ?? this.differences()[0];
+    const marks = Object.values(this.marks).flat().sort((a, b) => a - b);
+    const ahead = marks.find((at) => at > index) ?? marks[0];
     const move = frame.moves.at(-1);
     const told = move ? [`${board.seatName(frame, move.player)}:`, ...board.told(frame, -1)] : [];
-    return el(
-      "section.panel.bar",
+    const shown = frame.hands[frame.turn] ? frame.turn : frame.seat;
+    const buttons = el(
+      ".buttons.steps",
       {},
-      board.pile(frame),
-      el("p.status", {}, el("strong", { id: "position" }, t("moveOf", index, last)), el("span.told", {}, told.map((part) => el("span", {}, part)))),
-      el(
-        ".buttons",
-        {},
-        [step("first", "«", 0), step("previous", "‹", index - 1), step("next", "›", index + 1), step("last", "»", last)],
-        button("difference", t("nextDifference"), () => this.go(ahead), { disabled: ahead === undefined }),
-      ),
+      [step("first", "«", 0), step("previous", "‹", index - 1), step("next", "›", index + 1), step("last", "»", this.last)],
+      button("difference", t("nextMark"), () => this.go(ahead), { disabled: ahead === undefined }),
+    );
+    const status = el("p.status", {}, el("strong", { id: "position" }, t("moveOf", index, this.last)), el("span.told", {}, told.map((part) => el("span", {}, part))));
+    return el(
+      "section.panel.stepper",
+      {},
+      el(".bar", {}, buttons, board.pile(frame), status),
+      index === this.last && this.ending(frame),
+      board.isRatefix(frame) ? el("ul.moves", {}, board.lastTrick(frame)) : board.openHand(frame, shown),
     );
   }
 
-  opinion(frame) {
-    const opinion = this.replay.opinions[this.index];
-    if (!opinion) return el("section.panel", {}, el("h2", {}, this.replay.agent ?? ""), el("p", {}, t("noOpinion")));
+  advice(frame) {
+    const { agent, index } = this.place;
+    const opinion = this.opinions?.[index];
+    if (this.failure) return el("p.differs", { role: "alert" }, explained(this.failure, this.place.name));
+    if (!this.opinions) return el("p.working", { role: "status" }, t("working", agent ?? ""));
+    if (!opinion) return el("p", {}, t("noOpinion"));
+    const label = (action) => board.actionLabel(frame, action);
     const line = ([action, chance]) =>
-      el(
-        "li",
-        {},
-        el("span", {}, board.actionLabel(frame, action)),
-        el("i.meter", { vars: { share: percent(chance) } }),
-        el("b", {}, percent(chance)),
-        el("em", {}, action === opinion.played ? t("played") : ""),
-      );
-    return el(
-      "section.panel",
-      {},
-      el("h2", {}, t("nextMove", board.seatName(frame, opinion.player))),
-      el("ul.chances", {}, opinion.chances.map(line)),
-      opinion.differs && el("p.differs", {}, "▼ ", t("differs", board.actionLabel(frame, opinion.choice))),
-    );
+      el("li", {}, el("span", {}, label(action)), el("i.meter", { vars: { share: percent(chance) } }), el("b", {}, percent(chance)), el("em", {}, action === opinion.played ? t("played") : ""));
+    return [
+      el("p", {}, t("nextMove", board.seatName(frame, opinion.player), label(opinion.played))),
+      opinion.stated ? el("ul.chances", {}, opinion.chances.map(line)) : el("p.choice", {}, t("oneChoice", label(opinion.choice))),
+      opinion.differs && el("p.differs", {}, "▼ ", t("differs", label(opinion.choice))),
+    ];
   }
 
-  plot(frame) {
-    const { frames, opinions } = this.replay;
-    const last = Math.max(frames.length - 1, 1);
-    const [x, y] = [(index) => 4 + (492 * index) / last, (chance) => 144 - 128 * chance];
-    const series = range(frame.rules.players)
-      .map((seat) => [seat, opinions.flatMap((o, index) => (o?.player === seat && o.win_chance !== null ? [[index, o.win_chance]] : []))])
-      .filter(([, points]) => points.length);
-    const stroke = (seat) => ({ class: `series${seat}`, "stroke-dasharray": DASHES[seat] || false });
-    const { winners } = frames.at(-1);
-    const line = ([seat, points]) => {
-      const ending = winners.length ? [[last, winners.includes(seat) / winners.length]] : [];
-      return el("polyline", { ...stroke(seat), points: [...points, ...ending].map(([i, c]) => `${x(i)},${y(c)}`).join(" ") });
-    };
-    const jump = (event) => {
-      const box = event.currentTarget.getBoundingClientRect();
-      this.go(Math.round(((event.clientX - box.left) / box.width) * last));
-    };
-    const chart = el(
-      "svg",
-      { viewBox: "0 0 500 150", preserveAspectRatio: "none", role: "img", "aria-label": t("chance"), onclick: jump },
-      [0, 0.5, 1].map((level) => el("line.grid", { x1: 0, x2: 500, y1: y(level), y2: y(level) })),
-      series.map(line),
-      this.differences().map((index) => el("path.mark", { d: `M${x(index) - 4} 2h8l-4 9z` })),
-      el("line.now", { x1: x(this.index), x2: x(this.index), y1: 12, y2: 150 }),
-    );
-    const key = ([seat, points]) => {
-      const now = points.findLast(([index]) => index <= this.index);
-      const sample = el("svg", { viewBox: "0 0 28 4" }, el("polyline", { ...stroke(seat), points: "0,2 28,2" }));
-      return el("span", {}, sample, board.seatName(frame, seat), now && el("b", {}, percent(now[1])));
-    };
-    return el(
-      "section.panel.plot",
-      {},
-      el("h2", {}, t("chance")),
-      el(".chart", {}, el(".axis", {}, ["100%", "50%", "0%"].map((label) => el("span", {}, label))), chart),
-      el("p.legend", {}, series.length ? series.map(key) : el("span", {}, t("noChance")), el("span.differs", {}, t("marks"))),
-    );
+  solver(frame) {
+    const { index } = this.place;
+    const winning = this.replay.thrown_away[index]?.map((action) => board.actionLabel(frame, action));
+    if (winning) return el("p.thrown", {}, "✕ ", t("thrownAway", winning.join(", ")));
+    return this.replay.unsolved.includes(index) && el("p", {}, t("unsolved"));
   }
 
   draw() {
-    const frame = this.replay.frames[this.index];
-    const back = this.game && button("back", t("back"), () => this.app.open(this.game));
+    if (this.app.screen !== this) return;
+    const { place, replay, opinions, marks } = this;
+    sessionStorage.viewer = JSON.stringify(place);
+    const frame = replay.frames[place.index];
+    const advice = el("section.panel.advice", { "aria-busy": String(!opinions && !this.failure) }, el("h2", {}, place.agent), this.advice(frame));
+    // Until the chosen view has come, the old one might show hands that are to be hidden.
+    if (frame.seat !== place.seat || replay.round !== place.round) return show("viewer", this.settings(frame), advice);
+    advice.append(this.solver(frame) || "");
     show(
       "viewer",
-      el(".bar", {}, this.settings(frame), back),
+      this.settings(frame),
       board.rows(frame),
       this.stepper(frame),
-      el(".columns", {}, this.opinion(frame), this.plot(frame)),
+      el(".columns", {}, advice, plot({ frames: replay.frames, opinions, marks, index: place.index, go: (index) => this.go(index) })),
       el("section.seats", {}, range(frame.rules.players).map((seat) => board.seatTile(frame, seat))),
+      replay.match?.rounds > 1 && replay.round === replay.rounds && place.index === this.last && scoreSheet(frame, replay.match),
     );
   }
 }

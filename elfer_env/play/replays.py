@@ -1,0 +1,102 @@
+"""The routes of the viewer."""
+
+import base64
+import binascii
+import re
+import secrets
+import threading
+from collections import OrderedDict
+from typing import Any
+
+from pydantic import Field
+
+from elfer_env.agents.blame import AgentError, IllegalMoveError
+from elfer_env.errors import ElferError
+from elfer_env.files import decode
+from elfer_env.play.analysis import opinions, thrown_away
+from elfer_env.play.frames import frame, standing
+from elfer_env.play.serving import Body, Bytes, Offer, RefusalError
+from elfer_env.records import Record
+from elfer_env.render.view import view_of
+from elfer_env.settings import Count, Flag, Settings
+
+#: Opened records that are kept, besides the one from start-up.
+MAX_RECORDS = 20
+
+
+class _Replay(Settings):
+    #: The file's bytes in base64, or in their place the `key` of an opened one.
+    record: str = ""
+    key: str | None = None
+    round: Count | None = Field(None, ge=1)
+    seat: Count | None = None
+    agent: str | None = None
+    #: Without the opinions, which may take long, the answer comes at once.
+    opinions: Flag = True
+
+
+def _parsed(data: bytes) -> Record:
+    """From bytes, so that the encoding is read here as everywhere else."""
+    text = decode(data)
+    try:
+        return Record.from_json(text)
+    except ElferError as error:
+        is_ours = re.search(r"elfer[\s_-]*record|\"\s*hands\s*\"", text, re.IGNORECASE)
+        raise RefusalError(str(error), code="damaged" if is_ours else "notARecord") from None
+
+
+class Replays:
+    def __init__(self, offer: Offer, first: Record | None) -> None:
+        self._offer, self._lock = offer, threading.Lock()
+        # Not a fixed word, or a page that outlives the server would be shown another record.
+        self.first_key, self._first = first and secrets.token_urlsafe(16), first
+        self._opened: OrderedDict[str, Record] = OrderedDict()
+
+    def open(self, data: Bytes) -> Any:
+        record, key = _parsed(data), secrets.token_urlsafe(16)
+        with self._lock:
+            self._opened[key] = record
+            if len(self._opened) > MAX_RECORDS:
+                self._opened.popitem(last=False)
+        return {"key": key}
+
+    def _record(self, asked: _Replay) -> Record:
+        if asked.key is None:
+            try:
+                return _parsed(base64.b64decode(asked.record, validate=True))
+            except binascii.Error:
+                raise ElferError("the record must be sent as base64") from None
+        if asked.key == self.first_key and self._first:
+            return self._first
+        with self._lock:
+            if asked.key not in self._opened:
+                raise RefusalError("that record is no longer open", 404, code="recordGone")
+            self._opened.move_to_end(asked.key)
+            return self._opened[asked.key]
+
+    def replay(self, body: Body) -> Any:
+        record = self._record(asked := _Replay.parse(body))
+        game, rounds = record.round(asked.round), len(record.games)
+        views = [view_of(position, asked.seat, record.names) for position in game.positions()]
+        able = [name for name in self._offer.makers if self._offer.can_play(name, game.rules)]
+        name = asked.agent or next(iter(able), None)
+        said = self._opinions(name, record, asked) if name and asked.opinions else []
+        return {
+            "frames": [*map(frame, views)],
+            "opinions": said,
+            "agent": name,
+            "agents": able,
+            "round": asked.round or rounds,
+            "rounds": rounds,
+            "forfeited": game.forfeited,
+            "match": record.match and standing(record.match),
+            **thrown_away(game),
+        }
+
+    def _opinions(self, name: str, record: Record, asked: _Replay) -> list[Any]:
+        agent = self._offer.agent(name)
+        try:
+            return opinions(agent, record.games[: asked.round], asked.seat)
+        except AgentError as error:
+            code = "adviserIllegal" if isinstance(error, IllegalMoveError) else "adviserFailed"
+            raise RefusalError(str(error), code=code, values=[name]) from error
