@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from elfer_env.agents.blame import ServerError
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.registry import AgentLike, is_named, load_for, opponents_at
 from elfer_env.core.arrays import Array, Ints
@@ -32,7 +33,7 @@ __all__ = ["write_dataset"]
 
 DATASET_VERSION = 1
 MAX_EPISODES = 100_000_000
-_BATCH = 256
+_BATCH, _SLOW_BATCH = 256, 64
 #: A deck is taken to have no other game after this many deals without a new one.
 _PATIENCE = 20 * _BATCH
 
@@ -110,7 +111,7 @@ def write_dataset(
 ) -> dict[str, Any]:
     """Play `agent` on training deals, from each seat in turn. Returns where it is and what it has.
 
-    The data set appears whole or not at all.
+    The data set appears whole or not at all, but keeps what was played before a server failed.
 
     Args:
         against: As in `evaluate`.
@@ -146,19 +147,26 @@ def write_dataset(
         spaces = encoder.observation_space(), action_space(rules, encoder)
         storage = MinariStorage.new(staging / "set/data", *spaces, spec)
         count = dealt = last_new = 0
+        batch, failure = _SLOW_BATCH if any(each.is_slow for each in agents) else _BATCH, None
         while count < wanted and dealt - last_new < _PATIENCE:
-            numbers = dealt + np.arange(min(_BATCH, max(wanted - count, dealt - last_new)))
+            numbers = dealt + np.arange(min(batch, max(wanted - count, dealt - last_new)))
             seated = order[(np.arange(rules.players) - numbers[:, None]) % rules.players]
             lineup = Lineup(agents, seated, illegal)
             played = _episodes(lineup, rules, encoder, reward, deal_key(seed), numbers)
-            new = [each for each in played if _is_new(each, met)][: wanted - count]
+            try:
+                new = [each for each in played if _is_new(each, met)][: wanted - count]
+            except ServerError as error:
+                if not count:
+                    raise
+                failure = ServerError(f"{error} The {count:,} episodes before that are in {path}")
+                break
             storage.update_episodes(EpisodeBuffer(seed=seed, **each) for each in new)
             count, dealt = count + len(new), dealt + len(numbers)
             last_new = dealt if new else last_new
             progress(count / wanted)
         if not count:
             raise ElferError(f"{agents[0].name} never has a choice in {rules}")
-        if count < wanted:
+        if count < wanted and not failure:
             warn(f"only {count:,} different games turned up in {rules}, so the data set has those")
         about = {"agent": agents[0].name, "against": names, "seed": seed, "illegal": illegal}
         about |= {"env_version": rules.env_version, "package_version": __version__}
@@ -173,5 +181,7 @@ def write_dataset(
         )
         steps = storage.total_steps
         (staging / "set").rename(path)
+    if failure:
+        raise failure
     size = sum(file.stat().st_size for file in path.glob("data/*"))
     return {"name": name, "path": str(path), "episodes": count, "steps": steps, "bytes": size}

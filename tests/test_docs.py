@@ -14,6 +14,12 @@ from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("agents/**/*.md"))]
 TEXTS = {page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8") for page in PAGES}
+#: The pages' own would take minutes.
+BUDGETS = {
+    r"learn\([\d_]+\)": "learn(1)",
+    r'"steps": [\d_]+': '"steps": 1, "batch_size": 2048, "eval_games": 2',
+    r'track="learn"': 'track="learn", games=40',
+}
 
 
 def blocks(page, language):
@@ -29,8 +35,9 @@ def test_the_python_snippets_run_and_print_what_their_comments_say(page, tmp_pat
         "print": lambda *values: printed.append(" ".join(map(str, values))),
     }
     for snippet in snippets:
-        # The page's own budget would take minutes.
-        exec(compile(re.sub(r"learn\([\d_]+\)", "learn(1)", snippet), page, "exec"), names)
+        for long, short in BUDGETS.items():
+            snippet = re.sub(long, short, snippet)
+        exec(compile(snippet, page, "exec"), names)
     promised = re.findall(r"# prints (.*)", "".join(snippets))
     assert promised, "let one line of the page say what it prints"
     assert [line for line in promised if line not in printed] == [], printed
@@ -88,6 +95,8 @@ def test_links_lead_somewhere():
         ("bridge.py speed --seconds 0.05", "information states"),
         ("strength.py variants --games 12", "free_start"),
         ("strength.py expert --games 4", "without beliefs"),
+        ("leaderboards.py docs", "half-widths from zero"),
+        ("puzzles.py --fresh 3", "rules of thumb"),
     ],
 )
 def test_the_benchmarks_run(command, expected):

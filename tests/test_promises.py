@@ -15,6 +15,7 @@ import elfer_env
 from elfer_env import OBSERVATION, Agent, BatchEnv, Game, Match, Record, Rules, evaluate, load_agent
 from elfer_env.cli import app
 from elfer_env.evaluation import AgentError, report, tournament
+from elfer_env.evaluation.tracks import TRACKS, boards, scoring
 from elfer_env.play.web import create_app
 from elfer_env.solo import ElferGymEnv, ElferVectorEnv
 from elfer_env.solo.sb3 import ElferVecEnv
@@ -119,6 +120,12 @@ def test_the_shipped_weights_never_change():
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     assert hashes == stored("shipped.json")
     assert sum(map(len, files.values())) < 10_000_000
+
+
+def test_a_version_1_track_report_is_still_drawn(tmp_path):
+    report, track = stored("track-1.json"), TRACKS["learn"]
+    boards.save(track, scoring.with_rows(track, report["rows"]), tmp_path)
+    assert "| ppo-conv | baseline | 3 | 63.5 ± 1.8 |" in (tmp_path / "report.md").read_text("utf-8")
 
 
 def test_a_version_1_record_opens():

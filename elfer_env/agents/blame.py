@@ -34,7 +34,7 @@ class IllegalMoveError(AgentError, IllegalActionError):
 
 
 class ServerError(AgentError):
-    """An agent's server stayed down, or refused it. `evaluate` sets `finished` to what it had."""
+    """An agent's server stayed down, or refused it. `finished` is the result up to then."""
 
     finished: Any = None
 

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from elfer_env.agents.blame import ServerError
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, show_json, show_table, working
 from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError
 from elfer_env.evaluation.stats import Estimate
 
 FRESH = 1000
@@ -41,7 +43,13 @@ def puzzles(
         return
     flag.ignored("when an agent is scored", out=out)
     with working("asking") as update:
-        result = library.score_puzzles(agent, count, seed, update)
+        try:
+            result = library.score_puzzles(agent, count, seed, update)
+        except ServerError as error:
+            if not (done := error.finished and error.finished["solved"]["all"]):
+                raise
+            solved = f"It had solved {done['mean']:.1%} of the first {done['puzzles']}"
+            raise ElferError(f"{error} {solved}") from None
     if json:
         show_json(result)
         return

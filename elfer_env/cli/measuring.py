@@ -206,6 +206,8 @@ def report(
     json: flag.Json = False,
 ) -> None:
     """Run the benchmark protocol, and write tables and plots for a paper."""
+    if not agents and track is None:
+        raise ElferError("name an agent or a run folder, or pass --track to see a leaderboard")
     folder = flag.output_folder(out, resume, "report")
     with working("playing") as update:
         results = evaluation.report(

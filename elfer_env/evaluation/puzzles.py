@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from elfer_env.agents.blame import ServerError
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.registry import AgentLike, load_agent
 from elfer_env.core.cards import action_name
@@ -133,23 +134,32 @@ def score_puzzles(
         batch = endgames[start : start + size]
         games = GameArray.of([each.game for each in batch])
         lineup = Lineup([loaded], np.zeros((len(batch), 2), np.int64))
-        actions = lineup.proposals(0, games, games.rows, games.players(games.rows)).tolist()
+        try:
+            actions = lineup.proposals(0, games, games.rows, games.players(games.rows)).tolist()
+        except ServerError as error:
+            error.finished = _score(loaded.name, endgames[:start], values) if values else None
+            raise
         values += [each.values.get(a, 0) for each, a in zip(batch, actions, strict=True)]
         progress(len(values) / len(endgames))
+    return _score(loaded.name, endgames, values)
+
+
+def _score(name: str, endgames: Sequence[Endgame], values: list[float]) -> dict[str, Any]:
+    """`values` are the solver's for the moves that were chosen, and 0 for an illegal one."""
     right, guessed = np.greater(values, 0), np.array([each.wins.mean() for each in endgames])
     levels = np.array([each.difficulty for each in endgames])
-    parts = {"all": levels != ""} | {name: levels == name for name in DIFFICULTIES}
+    parts = {"all": levels != ""} | {each: levels == each for each in DIFFICULTIES}
     return {
         **stamp("puzzle-score", SCORE_VERSION),
-        "agent": loaded.name,
+        "agent": name,
         "set": HELD_OUT,
         "prompt_version": PROMPT_VERSION,
         "package_version": __version__,
         "illegal_rate": values.count(0) / len(values),
         "solved": {
-            name: {"puzzles": int(part.sum()), "by_guessing": float(guessed[part].mean())}
+            level: {"puzzles": int(part.sum()), "by_guessing": float(guessed[part].mean())}
             | estimate(right[part].astype(float))._asdict()
-            for name, part in parts.items()
+            for level, part in parts.items()
             if part.any()
         },
     }

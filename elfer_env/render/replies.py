@@ -9,6 +9,8 @@ from elfer_env.errors import ElferError, quoted
 
 #: An answer stands at the end, so only this many characters are read.
 MAX_REPLY = 20_000
+#: And a move stands within this many of the words that lead up to it.
+_NEAR = 300
 
 _COLOUR = "|".join(COLOURS)
 _MOVE = re.compile(
@@ -16,46 +18,70 @@ _MOVE = re.compile(
     rf"|(?P<before>\d\d?) (?:of )?(?P<after>{_COLOUR})s?"
     r"|(?P<end>end(?:ing|s)?[ _-]?(?:my |the |your )?turn|pass|^\W*end(?=\W*$))|(?P<draw>draw))\b"
 )
-_GUESS = re.compile(r"(?<![\w.-])(?<!\d,)(?<!player )\d{1,4}(?:\.0+)?(?![.,]?\d|\w)")
-_LABEL = re.compile(r"(?<!legal )\b(?:move|answer|guess|action|choice)(?: is\b ?:?| ?[:=])")
+# Not a part of a sum or of a decimal, and not a seat's number.
+_GUESS = re.compile(r"(?<![\w.-])(?<!\d,)(?<!player )\d{1,4}(?:\.0+)?(?![.,]?\d|\w| ?[*×x+/] ?\d)")
+_MARKUP = re.compile(
+    r"\\(?:text\w*|math\w+) ?\{|[`$\"“”]|(?<!\d )\*|\*(?! \d)|\\(?=_)|(?<!\w)_+|(?<=[^\W_])_+(?!\w)"
+)
+_NOUN = r"(?:move|answer|guess|action|choice)"
+#: At the start of a line or sentence, or as a key of JSON.
+_LABEL = re.compile(
+    rf"(?:^|[.!?{{,] ?)[#>\- ]{0, 9}(?:(?:my|the|final|best|chosen) ){0, 3}{_NOUN} ?[:=]", re.M
+)
 _FRAMED = re.compile(r"\\boxed ?\{([^{}]*)|<(?:answer|move)>([^<]*)|\[([^\[\]]*)\]")
-_MARKUP = re.compile(r"\\(?:text\w*|math\w+) ?\{|[*`$\"“”]|\\(?=_)|(?<!\w)_+|(?<=[^\W_])_+(?!\w)")
-_DOUBT = re.compile(r"\b(?:not|never|cannot|avoid|instead of|rather than|if)\b|n['\u2019]t\b|\?")
+_CHOOSING = re.compile(
+    rf"\b(?:(?:{_NOUN}|best)(?: is:?| ?:)|so|i(?:'ll| will| shall)?"
+    r"(?: play| lay| choose| pick| take| guess| say| go with)?)(?: the| card)* "
+)
+_DOUBT = re.compile(
+    r"\b(?:not|never|cannot|avoid|instead of|rather than|if|alternative|other|next|opponent)\b"
+    r"|n't\b|\?"
+)
 
 
-def _named(text: str, is_guess: bool) -> Iterator[str]:
-    if is_guess:
-        yield from (str(int(float(match[0]))) for match in _GUESS.finditer(text))
-        return
-    for match in _MOVE.finditer(text):
-        if match["end"] or match["draw"]:
-            yield "END_TURN" if match["end"] else "DRAW"
+def _named(text: str, is_guess: bool) -> Iterator[tuple[str, re.Match[str]]]:
+    for match in (_GUESS if is_guess else _MOVE).finditer(text):
+        if is_guess:
+            yield str(int(float(match[0]))), match
+        elif match["end"] or match["draw"]:
+            yield "END_TURN" if match["end"] else "DRAW", match
         elif 1 <= (number := int(match["number"] or match["before"])) <= NUMBERS:
-            yield f"{(match['colour'] or match['after'])[0].upper()}{number}"
+            yield f"{(match['colour'] or match['after'])[0].upper()}{number}", match
+
+
+def _leading(text: str, is_guess: bool, alone: bool = False) -> str | None:
+    """The move that `text` begins with; if `alone`, only when no word follows."""
+    name, match = next(_named(text, is_guess), (None, None))
+    around = match and text[: match.start()] + text[match.end() :] * alone
+    return None if around is None or re.search(r"\w", around) else name
+
+
+def _only(text: str, is_guess: bool) -> str | None:
+    names = {name for name, _ in _named(text, is_guess)}
+    return names.pop() if len(names) == 1 and not _DOUBT.search(text) else None
+
+
+def _answers(said: str, is_guess: bool) -> Iterator[str | None]:
+    """What each way of answering gives, the surest first, and of each the latest."""
+    for label in reversed([*_LABEL.finditer(said)]):
+        line, _, below = said[label.end() : label.end() + _NEAR].partition("\n")
+        yield _leading(line, is_guess) or _only(line, is_guess)
+        yield None if line.strip() else _leading(below.strip().partition("\n")[0], is_guess, True)
+    yield from (_only("".join(frame), is_guess) for frame in reversed(_FRAMED.findall(said)))
+    sentences = re.findall(r"[^\n.!?]+\??", re.sub(r"(?<=\d)\.(?=\d)", ",", said))
+    for sentence in reversed(sentences):
+        for words in reversed([*_CHOOSING.finditer(sentence[-_NEAR:])]):
+            if not (sentence.endswith("?") or _DOUBT.search(words.string[: words.start()])):
+                yield _leading(words.string[words.end() :], is_guess)
+    yield from (_leading(line, is_guess, alone=True) for line in reversed(said.splitlines()))
+    yield _only(" ".join(each for each in sentences if any(_named(each, is_guess))), is_guess)
 
 
 def named_move(reply: str, is_guess: bool = False) -> str | None:
-    """The name of the move, legal or not, or None if the reply settles on none.
-
-    The last `Move:` counts. Failing that, the last box or bracket with one move in it, and then a
-    last sentence that names one move without doubting it. Nothing in `<think>` counts.
-    """
+    """The name of the move, legal or not, or None if the reply settles on none."""
     if not isinstance(reply, str):
         raise ElferError(f"a reply must be text, not {quoted(reply)}")
     said = reply.rpartition("</think>")[2].partition("<think>")[0][-MAX_REPLY:]
-    said = _MARKUP.sub("", unicodedata.normalize("NFKC", said).lower())
-    said = re.sub(r"[^\S\n]+", " ", said)
-    labelled = _LABEL.split(said)[1:]
-    # An explanation may follow the answer, and begin "this move is ...".
-    exact = [
-        text for label, text in zip(_LABEL.findall(said), labelled, strict=True) if ":" in label
-    ]
-    for text in reversed(exact or labelled):
-        if move := next(_named(text.strip().partition("\n")[0], is_guess), None):
-            return move
-    frames = ["".join(match) for match in reversed(_FRAMED.findall(said))]
-    sentences = re.findall(r"[^\n.!]*\w[^\n.!]*", re.sub(r"(?<=\d)\.(?=\d)", ",", said)[-1000:])
-    for text in (*frames, *sentences[-1:]):
-        if len(moves := {*_named(text, is_guess)}) == 1 and not _DOUBT.search(text):
-            return moves.pop()
-    return None
+    said = unicodedata.normalize("NFKC", said).lower().replace("\u2019", "'")
+    said = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", said))
+    return next(filter(None, _answers(said, is_guess)), None)

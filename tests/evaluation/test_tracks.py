@@ -17,6 +17,7 @@ TRACKS = ["play", "learn", "solve", "adapt"]
 RAW = TINY | {"network": "mlp", "critic": "observation", "width": 8}
 SMALL = {"players": [2], "numbers": "7-15"}
 FEW = {"games": 40, "players": [2], "variant": "classic", "numbers": (1, 20), "colours": 3}
+NO_CURVE = "has no curve against blocker with a point every 150,000 decisions"
 SHORT = ("has 1 of the 6", "has 6 of the 12", "played 40 games")
 
 
@@ -69,7 +70,7 @@ def test_a_published_figure_comes_out_again(track, agent, task, options, tmp_pat
 def test_without_a_track_it_is_the_first_protocol(elfer):
     results = elfer.json("report", "random", "--variant", "mini", "--games", 4)
     assert (results["protocol"], results["format"]) == ("elfer-benchmark-1", "elfer-report")
-    assert "number of agents" in elfer.fails("report")
+    assert "or pass --track" in elfer.fails("report")
 
 
 def test_play_averages_its_tasks_and_times_the_agent(elfer, tmp_path):
@@ -98,9 +99,8 @@ def test_a_run_on_the_raw_observation_is_within_learn(tmp_path):
     sweep(tmp_path / "sweep.toml", tmp_path / "mine")
     (row,) = own(report([tmp_path / "mine"], tmp_path / "out", track="learn", games=40))
     assert (row["agent"], row["seeds"], len(row["tasks"])) == ("mine", 3, 6)
-    assert row["departures"] == ["played 40 games a task, not 10,000"]
-    assert np.shape(row["curve"]["win_rates"]) == (3, 10)
-    assert (tmp_path / "out/curves.png").exists()
+    assert row["departures"] == [NO_CURVE, "played 40 games a task, not 10,000"]
+    assert "curve" not in row  # it stopped long before the marks
 
 
 @pytest.mark.parametrize(
@@ -112,13 +112,12 @@ def test_a_run_on_the_raw_observation_is_within_learn(tmp_path):
         ({"players": 3}, "another table"),
         ({"players": [2, 3]}, "another table"),
         ({"variant": ["classic", "free_start"]}, "another table"),
-        ({"eval_against": "random"}, "no curve against blocker"),
         ({"league": {"pretrained-easy": 0.5}}, "trained against pretrained-easy"),
     ],
 )
 def test_learn_marks_what_a_config_shows(settings, mark, tmp_path):
     run = train(**RAW | settings, out=tmp_path / "run")
-    seeds, found = marks([run], tmp_path / "out")
+    seeds, found = (each for each in marks([run], tmp_path / "out") if each != NO_CURVE)
     assert (seeds, mark in found) == ("has fewer than 3 seeds", True)
 
 
@@ -141,6 +140,16 @@ def test_an_outside_loop_is_checked_too(inputs, actions, encoding, last, expecte
         for steps in (*range(140_000, 1_000_000, 140_000), last):
             log.measure(agent, steps)
     assert marks([f"trusted:{tmp_path / 'run'}"], tmp_path / "out")[1:] == expected
+
+
+@pytest.mark.parametrize("against", ["blocker", "random"])
+def test_learn_reads_a_curve_against_blocker_at_its_marks(against, tmp_path):
+    with RunLog(tmp_path / "run", "mine", 0, players=2, games=20, against=against) as log:
+        rates = [log.measure(("random", "greedy")[n % 2], n * 100_000) for n in range(1, 11)]
+    (row,) = own(report([f"trusted:{tmp_path / 'run'}"], tmp_path / "out", track="learn", **FEW))
+    curve = row.get("curve", {}).get("win_rates")
+    assert curve == ([pytest.approx(rates)] if against == "blocker" else None)
+    assert (NO_CURVE in row["departures"]) == (curve is None)
 
 
 def test_agents_without_runs_substitutes_and_peeking_are_marked(tmp_path):

@@ -6,6 +6,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import minari
 import pytest
 
 from elfer_env import ElferError, evaluate, load_agent
@@ -89,6 +90,16 @@ def test_a_server_that_stays_down_gives_one_line_with_what_was_finished(server, 
     assert KEY not in line
     assert "\x1b" not in line
     assert len(server.requests) - server.up <= 3 * 64
+
+
+def test_puzzles_and_data_sets_keep_what_was_finished(server, elfer):
+    server.up = 40
+    line = elfer.fails("puzzles", "chat:small")
+    assert re.search(r"It had solved [\d.]+% of the first 32", line)
+    server.up = len(server.requests) + 150
+    line = elfer.fails("dataset", "chat:small", *MINI, "--name", "kept-v0", "--out", "data")
+    count = int(re.search(r"The (\d+) episodes before that are in", line)[1])
+    assert minari.MinariDataset("data/kept-v0/data").total_episodes == count
 
 
 def test_the_clients_retries_bridge_a_short_failure(server):

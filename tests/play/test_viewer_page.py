@@ -209,3 +209,16 @@ def test_table_hand_and_buttons_fit_together(size, open_page):
         tops.add(edges[1][0])
     assert len(tops) == 1  # the buttons stay under the finger
     assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
+
+
+def test_a_step_while_another_round_is_on_its_way_does_no_harm(open_page):
+    record, held = match_of(Rules(2, "junior"), 6, 6), []
+    lengths = [len(game.actions) for game in record.games]
+    page = advised(open_page(record=record, round_number=1 + lengths.index(max(lengths))))
+    page.route("**/replay", lambda route: held.append(route), times=1)
+    page.select_option("#round", str(1 + lengths.index(min(lengths))))
+    page.keyboard.press("End")
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect(page.locator("#position")).to_have_text(f"Move 0 of {min(lengths)}")

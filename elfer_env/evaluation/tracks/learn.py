@@ -23,16 +23,21 @@ _UNSEEN = [
 #: Where the runs' own curves are read.
 MARKS = tuple(BUDGET // 10 * tenth for tenth in range(1, 11))
 _SHOWN_MARKS = (MARKS[0], MARKS[2])
-_WIDEST_GAP = 0.15 * BUDGET
+_WIDEST_GAP = 150_000
 _MIXED = ("players", "variant", "drop_blue", "play_on_after_draw")
+
+
+def _is_watched(run: Mapping[str, Any]) -> bool:
+    steps = [0, *(point["steps"] for point in run["curve"]), BUDGET]
+    return bool(np.diff(steps).max() <= _WIDEST_GAP)
 
 
 def _curve(run: Mapping[str, Any]) -> Array | None:
     """Its win rates at the marks, if it measured them often enough against the right opponent."""
     steps, rates = np.transpose([(point["steps"], point["win_rate"]) for point in run["curve"]])
     is_ours = plain_name(run["eval_against"]) == TRAINED.against
-    if is_ours and Rules(**run["rules"]) == TRAINED.rules:
-        return np.interp(MARKS, steps, rates) if np.diff([0, *steps]).max() <= _WIDEST_GAP else None
+    if is_ours and Rules(**run["rules"]) == TRAINED.rules and _is_watched(run):
+        return np.interp(MARKS, steps, rates)
     return None
 
 
@@ -72,6 +77,6 @@ class Learn(Track):
             if is_mixed or Rules(**run["rules"]) != TRAINED.rules:
                 yield "was trained on another table"
             elif _curve(run) is None:
-                yield "has no curve against blocker with a point in each tenth of the budget"
+                yield f"has no curve against blocker with a point every {_WIDEST_GAP:,} decisions"
             if config.get("critic") == "state" and config.get("algo") not in ("dmc", "nfsp"):
                 yield "had the full-state critic, whose features were written by hand"

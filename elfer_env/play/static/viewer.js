@@ -30,7 +30,7 @@ export class Viewer {
   async fetchFrames() {
     const replay = await this.request(false);
     if (!replay) return false;
-    Object.assign(this.place, { agent: replay.agent, round: replay.round });
+    Object.assign(this.place, { agent: replay.agent, round: replay.round, index: Math.min(this.place.index, replay.frames.length - 1) });
     Object.assign(this, { replay, opinions: null, failure: null });
     return true;
   }
@@ -67,6 +67,7 @@ export class Viewer {
   }
 
   go(index) {
+    if (this.replay.round !== this.place.round) return;
     this.place.index = Math.max(0, Math.min(index, this.last));
     this.draw();
   }
