@@ -52,7 +52,7 @@ OTHERS = {
 }
 QUESTIONS = {
     "play": "play: how strong, by any means?",
-    "learn": "learn: how much from a million decisions?",
+    "learn": "learn: how much from a million moves?",
     "solve": "solve: how near to an equilibrium?",
     "adapt": "adapt: can it read its opponents?",
 }
@@ -96,7 +96,7 @@ def row(track, name, role, agents, out, workers):
 
 
 def draw(write):
-    figure, roles = new_figure(9, 5.4), set()
+    figure, roles = new_figure(9.6, 5.4), set()
     for axes, track in zip(figure.subplots(2, 2).flat, TRACKS.values(), strict=True):
         report = scoring.with_rows(track, scoring.published(track))
         boards.draw_scores(axes, track, report)

@@ -41,7 +41,7 @@ class Solve(Track):
     budget = 250_000
     generalises = False
     lower_is_better = True
-    scale, unit = 1000, "exploitability (thousandths)"
+    scale, unit = 1000, "exploitability (thousandths; lower is better)"
 
     def measure(self, maker: Factory, task: Task, games: int, illegal: str) -> dict[str, Any]:
         try:
