@@ -35,7 +35,7 @@ OTHERS = {
     },
     "learn": {
         "random": ("floor", "random"),
-        "ppo, our features": ("context", Path("configs/learn-with-features.toml")),
+        "ppo, our features": ("context", Path("configs/sweeps/learn-with-features.toml")),
         "pretrained-v1": ("reference", "pretrained-v1"),
     },
     "solve": {
@@ -65,7 +65,7 @@ def trained(config, out, workers):
 
 def for_each_task(track, name, out, workers):
     if track.name == "adapt":
-        responses = trained("configs/adapt-reference.toml", out, workers)
+        responses = trained("configs/sweeps/adapt-reference.toml", out, workers)
 
     def agent(task):
         if track.name == "solve":

@@ -18,7 +18,7 @@ from elfer_env.errors import choice
 
 
 class Learnt(NamedTuple):
-    """A network, whose recipe is in configs/populations.toml."""
+    """A network, whose recipe is in configs/sweeps/populations.toml."""
 
     temperature: float = 0.0
 

@@ -16,7 +16,8 @@ CLEAN = 'players = 2\nvariant = "free_start"\nsteps = 1000000\nhistory = false #
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.toml")), ids=lambda p: p.stem)
 def test_every_shipped_config_loads(path):
-    configs = expand(path).values() if path.parent.name == "sweeps" else [load_config(path)]
+    is_sweep = path.relative_to(ROOT / "configs").parts[0] in ("sweeps", "tracks")
+    configs = expand(path).values() if is_sweep else [load_config(path)]
     assert all(config.tables() and (config.steps or config.minutes) for config in configs)
 
 

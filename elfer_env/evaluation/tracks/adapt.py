@@ -47,7 +47,7 @@ class Adapt(Track):
 
     def shown_beside(self, row: Mapping[str, Any]) -> dict[str, str]:
         rates = {game: f"{100 * each['win_rate']:.1f}" for game, each in row["worst"].items()}
-        return {f"worst in {game}": rates.get(game, "") for game in _GAMES}
+        return {f"worst: {game}": rates.get(game, "") for game in _GAMES}
 
     def departures(self, entry: Entry) -> Iterator[str]:
         yield from super().departures(entry)

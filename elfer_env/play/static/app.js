@@ -63,7 +63,7 @@ class App {
 
   async deal(settings) {
     const { table, frames } = await api("tables", "POST", settings);
-    await this.sit(table, frames);
+    this.sit(table, frames); // not awaited: the opponents' first moves take their time
   }
 
   async review(file, table) {
