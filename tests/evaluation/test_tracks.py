@@ -157,6 +157,12 @@ def test_agents_without_runs_substitutes_and_peeking_are_marked(tmp_path):
     assert [each[:14] for each in found] == ["sees every han", "has no run fol", "had its illega"]
 
 
+def test_an_agent_for_one_game_alone_is_checked_too(tmp_path):
+    agents = {"mine": ["clairvoyant:1", "counter"]}
+    (row,) = own(report(agents, tmp_path, track="adapt", games=1))
+    assert "sees every hand" in row["departures"]
+
+
 def test_unfinished_runs_and_sweeps_are_refused(elfer):
     assert "unfinished" in elfer.fails("report", "--track", "learn", STORED / "unfinished-run-1")
     assert "unfinished" in elfer.fails("report", "--track", "solve", STORED / "unfinished-sweep-1")

@@ -42,7 +42,8 @@ class Contender:
 
     @property
     def entries(self) -> list[Entry]:
-        return [*{entry.name: entry for entry in self.players.values()}.values()]
+        """Each set of agents once. Those for different games may share a name."""
+        return [*{(*map(id, entry.makers),): entry for entry in self.players.values()}.values()]
 
 
 class Track:
