@@ -55,7 +55,10 @@ def _episodes(
                 actions = lineup.choices(index, games, own, at)
                 if index == 0:
                     seen, masks, compact = encoder.shown(*games.observe(own, at))
-                    shown = actions if compact is None else compact.own(actions)
+                    shown = actions
+                    if compact is not None:
+                        places = compact.places(rules.actions, encoder.actions)
+                        shown = places[np.arange(len(own)), actions]
                     for row, *step in zip(own.tolist(), seen, masks, shown, strict=True):
                         steps[row].append(step)
                 games.apply(own, actions)

@@ -71,10 +71,11 @@ class TextAgent(RecurrentAgent):
         for _ in range(1 + self.retries):
             text = self.reply([dict(each) for each in messages])
             action = parse_reply(text, observation)
-            if action is not None and not objection(action, observation):
+            reason = objection(action, observation)
+            if action is not None and not reason:
                 return action
             echo = text[-_ECHO:].encode(errors="replace").decode()  # JSON takes no lone surrogate
-            again = f"{objection(action, observation)}\n{question(observation)}"
+            again = f"{reason}\n{question(observation)}"
             messages += [{"role": "assistant", "content": echo}, {"role": "user", "content": again}]
         if not self._has_warned:
             self._has_warned = True

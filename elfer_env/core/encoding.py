@@ -40,10 +40,6 @@ class Compact(NamedTuple):
         _look_up(self.moves, actions, out)
         return out
 
-    def own(self, actions: Ints) -> Ints:
-        """The reverse, for legal actions."""
-        return np.asarray((self.moves == actions[:, None]).argmax(axis=1))
-
     def places(self, actions: int, count: int) -> Ints:
         """[game, `v0` action]: its place among the first `count` compact ones, else `count`."""
         out = np.full((len(self.moves), actions), count)

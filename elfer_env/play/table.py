@@ -7,7 +7,7 @@ import numpy as np
 from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent, reseed
 from elfer_env.agents.blame import AgentError
 from elfer_env.agents.lineup import OPEN, Lineup
-from elfer_env.agents.registry import AgentLike, load_agent
+from elfer_env.agents.registry import AgentLike, load_agent, opponents_at
 from elfer_env.core.chance import derive
 from elfer_env.core.game import Game
 from elfer_env.core.match import Match
@@ -77,11 +77,9 @@ class Table:
     ) -> None:
         rules = match.rules
         self.match, self.seat = match, whole_number("seat", seat, 0, rules.players - 1)
-        others = [(seat + steps) % rules.players for steps in range(1, rules.players)]
-        named = list(opponents) or [DEFAULT_AGENT]
-        if len(named) not in (1, len(others)):
-            raise ElferError(f"name one opponent or {len(others)}, not {len(named)}")
-        pairs = zip([*others, seat], [*(named * len(others))[: len(others)], adviser], strict=True)
+        _, named, order = opponents_at([*opponents] or [DEFAULT_AGENT], rules, {}, Table)
+        given = [adviser, *named]
+        pairs = (((seat + steps) % rules.players, given[who]) for steps, who in enumerate(order))
         agents = {
             at: load_agent(agent or DEFAULT_AGENT, derive(match.seed, "seat", at))
             for at, agent in pairs

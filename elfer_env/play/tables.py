@@ -23,6 +23,7 @@ from elfer_env.settings import Count, Settings
 
 #: When all tables are taken, one that was left alone this long makes room.
 IDLE_SECONDS = 1800
+_TOO_EARLY = "the record shows every hand, so it comes after the round"
 
 
 class _NewTable(RulesTable):
@@ -137,7 +138,7 @@ class Tables:
         """The round that has just ended, or at its end the whole match."""
         with self._seat(key) as seat:
             if not (table := seat.table).game.is_over:
-                raise RefusalError("the record shows every hand, so it comes after the round", 409)
+                raise RefusalError(_TOO_EARLY, 409)
             if table.match.is_over:
                 return _download(seat, table.record(), "")
             part = f"-round-{len(table.match.games)}"
@@ -150,7 +151,7 @@ class Tables:
             match = copy.copy(table.match)
             match.games = [game for game in match.games if game.is_over]
             if not match.games:
-                raise RefusalError("the record shows every hand, so it comes after the round", 409)
+                raise RefusalError(_TOO_EARLY, 409)
             match.seed = derive(match.seed, "download")  # the real one would tell the deals to come
             part = f"-after-round-{len(match.games)}-of-{match.rounds}"
             return _download(seat, Record(match.game, table.names, match), part)

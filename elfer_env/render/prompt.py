@@ -154,7 +154,8 @@ def prompt(observation: Mapping[str, Any]) -> Messages:
     seen = family.observation.split(checked)
     players = int(seen["players"])
     if family is ROWS:
-        rules, view = _row_rules(rules_of(checked)), _row_view(seen, rules_of(checked))
+        in_force = rules_of(checked)
+        rules, view = _row_rules(in_force), _row_view(seen, in_force)
     else:
         rules, view = _guess_rules(players), _guess_view(seen, players)
     past = [*_past(observation.get("moves", ()), players)]
