@@ -10,7 +10,7 @@ import numpy as np
 from elfer_env.core.arrays import Array, Bytes, Floats
 from elfer_env.core.encoding import Compact, compacted
 from elfer_env.core.illegal import as_actions
-from elfer_env.core.layout import as_bytes
+from elfer_env.core.layout import as_masks
 from elfer_env.core.rules import Rules, family_of
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, IllegalActionError, whole_number
@@ -40,7 +40,7 @@ def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:
     """The compact observation and mask."""
     (compact, actions), masks = (
         _compacted(observation),
-        np.atleast_2d(as_bytes("a mask", action_mask)),
+        np.atleast_2d(as_masks(action_mask)),
     )
     if masks.shape != (len(compact.moves), actions):
         raise ElferError(f"expected a mask of {actions} for each observation, not {masks.shape}")

@@ -5,7 +5,7 @@ import importlib.util
 import logging
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Self
 
 
@@ -118,3 +118,9 @@ def whole_number(what: str, value: Any, low: int = 0, high: int | None = None) -
         span = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise ElferError(f"{what} must be {span}, not {quoted(number)}")
     return number
+
+
+def listed(value: Any) -> list[Any]:
+    """Several values as a list. A text, a dict or any other value stands for a list of one."""
+    is_several = isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
+    return [*value] if is_several else [value]

@@ -9,6 +9,8 @@ import json
 import math
 import os
 import re
+import secrets
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeAlias
@@ -23,6 +25,7 @@ MAX_TEXT_BYTES = 4_000_000
 #: For what the package itself writes: weights, checkpoints, plans and results.
 MAX_STORED_BYTES = 2_000_000_000
 MAX_NESTING = 16
+_STAGING = ".elfer-partial"
 
 # Python users write `True`, which TOML does not know. Strings and comments are passed over.
 _FLAG = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\'[^\'\n]*+\'?|#.*|(\b(?i:true|false)\b)')
@@ -35,6 +38,11 @@ def about(path: PathLike) -> Iterator[None]:
         yield
     except ElferError as error:
         raise type(error)(f"{path}: {error}") from None
+
+
+def expanded(path: PathLike) -> Path:
+    """With `~` as the home folder, if there is one. `Path.expanduser` raises if there is none."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
@@ -171,7 +179,9 @@ def read_stamped(path: PathLike, kind: str, newest: int) -> Any:
 def written_atomically(path: PathLike) -> Iterator[BinaryIO]:
     """After a crash or a full disk, `path` holds either its old content or the new."""
     target = Path(path)
-    partial = target.with_name(f".{target.name}.partial")
+    partial = target.with_name(
+        f".{target.name}.{secrets.token_hex(4)}.partial"
+    )  # this writer's own
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -223,7 +233,33 @@ def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
     with lock:
         if not resume and visible_files(folder):
             raise ElferError(f"{folder} is not empty: pass --resume to go on, or another --out")
+        for left_by_a_kill in folder.glob(".*.????????.partial"):
+            left_by_a_kill.unlink()
         yield
+
+
+@contextlib.contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yields where to write a new file or folder, which becomes `target` once it is whole.
+
+    A second writer of the same target is refused. What killed writers left beside it is removed.
+    """
+    staging = target.with_name(f".{target.name}{_STAGING}")
+    for other in target.parent.glob(f".*{_STAGING}"):
+        with contextlib.suppress(OSError), filelock.FileLock(other / ".lock", blocking=False):
+            shutil.rmtree(other)
+    try:
+        lock = filelock.FileLock(staging / ".lock").acquire(timeout=0.2)
+    except filelock.Timeout:
+        raise ElferError(f"{target} is being written by another process") from None
+    try:
+        with lock:
+            if target.exists():
+                raise ElferError(f"{target} exists: choose a new name")
+            yield staging / target.name
+            (staging / target.name).rename(target)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def visible_files(folder: Path) -> list[Path]:

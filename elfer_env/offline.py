@@ -3,10 +3,9 @@
 import contextlib
 import dataclasses
 import hashlib
+import os
 import re
-import shutil
 import sqlite3
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -15,9 +14,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from elfer_env.agents.base import Agent
 from elfer_env.agents.blame import ServerError
 from elfer_env.agents.lineup import Lineup
-from elfer_env.agents.registry import AgentLike, is_named, load_for, opponents_at
+from elfer_env.agents.pretrained import generations
+from elfer_env.agents.registry import UNNAMED, AgentLike, load_for, opponents_at
+from elfer_env.agents.text import TextAgent
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.chance import deal_key, derive
 from elfer_env.core.encoding import Encoder
@@ -26,7 +28,9 @@ from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules
 from elfer_env.envs.session import action_space
 from elfer_env.errors import ElferError, choice, quoted, require, warn, whole_number
-from elfer_env.files import PathLike, stamp
+from elfer_env.evaluation.arena import illegal_policy
+from elfer_env.files import PathLike, expanded, staged, stamp
+from elfer_env.solo.seating import opponent_seed
 from elfer_env.version import __version__
 
 __all__ = ["write_dataset"]
@@ -40,13 +44,36 @@ _PATIENCE = 20 * _BATCH
 Episode = dict[str, Any]
 
 
+def _lineup(agents: Sequence[Agent], seed: int, numbers: Ints, illegal: str) -> Lineup:
+    """`agents` in the order of play, with the first at seat `number % players` of each game.
+
+    The others are seeded anew for each game, as the env's are when an episode is replayed.
+    """
+    seeds = {}
+    sitting, seated = [*agents], np.empty((len(numbers), len(agents)), np.int64)
+    for row, number in enumerate(numbers.tolist()):
+        seats = [0]
+        for index, opponent in enumerate(agents[1:]):
+            if isinstance(opponent, TextAgent):  # it takes no seed, and answers many games at once
+                seats.append(1 + index)
+            else:
+                seeds[len(sitting)] = opponent_seed(derive(seed, "data", "game", number), index)
+                seats.append(len(sitting))
+                sitting.append(opponent)
+        seated[row] = np.roll(seats, number)
+    lineup = Lineup(sitting, seated, illegal)
+    for index, own in seeds.items():
+        lineup.seed(index, own)
+    return lineup
+
+
 def _episodes(
-    lineup: Lineup, rules: Rules, encoder: Encoder, reward: str, key: int, numbers: Ints
+    lineup: Lineup, rules: Rules, encoder: Encoder, reward: str, seed: int, numbers: Ints
 ) -> Iterator[Episode]:
     """Agent 0's, from these deals. A round in which it has no choice gives none."""
-    games = GameArray([rules], len(numbers), lineup.wants_moves)
+    games = GameArray([rules], len(numbers), lineup.keeps_history)
     seats, rows, steps = lineup.seated.argmin(axis=1), games.rows, defaultdict(list)
-    games.deal(rows, key, numbers)
+    games.deal(rows, deal_key(seed), numbers)
     games.play_forced(rows)
     while (games.players(rows) >= 0).any():
         for index in range(len(lineup.agents)):
@@ -75,7 +102,11 @@ def _episodes(
             "terminations": ends,
             "truncations": np.zeros_like(ends),
             "infos": {"action_mask": np.array([*legal, no_moves[row]])},
-            "options": {"game_number": int(numbers[row]), "seat": int(seats[row])},
+            "options": {
+                "game_number": int(numbers[row]),
+                "seat": int(seats[row]),
+                "opponent_seed": derive(seed, "data", "game", numbers[row]),
+            },
         }
 
 
@@ -91,10 +122,15 @@ def _place(name: str, out: PathLike | None) -> Path:
 
     if not re.fullmatch(r"(?:[-\w]{2,}/)*[-\w]+-v[0-9]+", name):
         raise ElferError(f"a data set is named like elfer/mine-v0, not {quoted(name)}")
-    path = get_dataset_path(name) if out is None else Path(out).expanduser() / name
-    if path.exists():
-        raise ElferError(f"{path} exists: give the data set another name")
+    path = get_dataset_path(name) if out is None else expanded(out) / name
     return Path(path).absolute()  # Minari cannot size a relative one
+
+
+def _stored_name(given: AgentLike, agent: Agent) -> str:
+    """The name by which `recover_environment` loads this opponent, in later releases too."""
+    if not isinstance(given, str | os.PathLike):
+        return UNNAMED + agent.name
+    return (generations(given) or [os.fspath(given)])[-1]
 
 
 def write_dataset(
@@ -126,36 +162,31 @@ def write_dataset(
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_storage import MinariStorage
 
-    rules, others, places = opponents_at(against, rules, rule_fields, write_dataset)
-    given, order = [agent, *others], np.array(places)
+    rules, others, order = opponents_at(against, rules, rule_fields, write_dataset)
+    given = [agent, *others]
     wanted, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed)
     agents = [load_for(rules, each, derive(seed, "data", i)) for i, each in enumerate(given)]
     encoder, reward = Encoder(encoding, [rules]), choice("reward", reward, REWARDS)
     who = re.sub(r"\W+", "-", agents[0].name).strip("-")[-60:]
     name = name or f"elfer/{rules.variant}-{rules.players}/{who}-in-{encoder.name}-v0"
     path, names = _place(name, out), [each.name for each in agents[1:]]
-    # `recover_environment` makes this env. An opponent that is an object has no name to go by.
     options = {"encoding": encoder.name, "reward": reward, "skip_forced": True, **vars(rules)}
-    if all(map(is_named, given[1:])):
-        options["opponents"] = [str(given[index]) for index in order[1:]]
+    options["opponents"] = [_stored_name(given[index], agents[index]) for index in order[1:]]
+    options |= {"illegal": illegal} if illegal_policy(illegal) == "substitute" else {}
     spec = dataclasses.replace(gymnasium.spec("elfer/ElferRaus-v0"), kwargs=options)
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
     with contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, staging, ignore_errors=True)
-        met = stack.enter_context(contextlib.closing(sqlite3.connect(staging / "met")))
+        folder = stack.enter_context(staged(path))
+        met = stack.enter_context(contextlib.closing(sqlite3.connect(folder.with_name(".met"))))
         met.execute("create table met (digest blob primary key) without rowid")
-        (staging / "set").mkdir()
+        folder.mkdir()
         spaces = encoder.observation_space(), action_space(rules, encoder)
-        storage = MinariStorage.new(staging / "set/data", *spaces, spec)
+        storage = MinariStorage.new(folder / "data", *spaces, spec)
         count = dealt = last_new = 0
         batch, failure = _SLOW_BATCH if any(each.is_slow for each in agents) else _BATCH, None
         while count < wanted and dealt - last_new < _PATIENCE:
             numbers = dealt + np.arange(min(batch, max(wanted - count, dealt - last_new)))
-            seated = order[(np.arange(rules.players) - numbers[:, None]) % rules.players]
-            lineup = Lineup(agents, seated, illegal)
-            played = _episodes(lineup, rules, encoder, reward, deal_key(seed), numbers)
+            lineup = _lineup([agents[index] for index in order], seed, numbers, illegal)
+            played = _episodes(lineup, rules, encoder, reward, seed, numbers)
             try:
                 new = [each for each in played if _is_new(each, met)][: wanted - count]
             except ServerError as error:
@@ -183,7 +214,6 @@ def write_dataset(
             }
         )
         steps = storage.total_steps
-        (staging / "set").rename(path)
     if failure:
         raise failure
     size = sum(file.stat().st_size for file in path.glob("data/*"))

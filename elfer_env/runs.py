@@ -11,6 +11,8 @@ from elfer_env.errors import ElferError, warn
 from elfer_env.files import PathLike, read_stamped, visible_files, write_atomically
 
 RUN_VERSION = 1
+#: The share by which a run's last update may pass its budget of decisions.
+OVERSHOOT = 0.05
 
 
 class RunFolder:
@@ -18,6 +20,8 @@ class RunFolder:
     CHECKPOINT, EXPLOIT = "checkpoint.safetensors", "exploit.json"
     #: In place of the weights, for an outside method.
     AGENT = "agent.pickle"
+    #: Beside the weights: the code that builds a network of the user's own.
+    NETWORK = "network.pickle"
     METRICS, CURVE, BOARD = "metrics.csv", "curve.png", "tensorboard"
 
     def __init__(self, path: PathLike) -> None:
@@ -84,7 +88,10 @@ class RunFolder:
     def delete(self) -> None:
         """Empty the folder. The config goes first, so that half a run cannot be resumed."""
         names = [self.CONFIG, self.CHECKPOINT, self.RUN, self.WEIGHTS, self.AGENT, self.EXPLOIT]
-        paths = [self.path / name for name in (*names, self.METRICS, self.CURVE, self.BOARD)]
+        paths = [
+            self.path / name
+            for name in (*names, self.NETWORK, self.METRICS, self.CURVE, self.BOARD)
+        ]
         if foreign := [path for path in visible_files(self.path) if path not in paths]:
             raise ElferError(
                 f"{foreign[0]} is not part of a run, so {self.path} was not overwritten"

@@ -9,7 +9,7 @@ import pydantic
 
 from elfer_env.core.decks import number_span
 from elfer_env.core.variants import variant_name
-from elfer_env.errors import ElferError, choice, quoted, unknown
+from elfer_env.errors import ElferError, choice, listed, quoted, unknown
 from elfer_env.files import plain_keys
 
 
@@ -43,17 +43,13 @@ def _numbers(value: Any) -> tuple[int, int]:
     return number_span([*map(parse_count, value)] if isinstance(value, list) else value)
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 Count = Annotated[int, pydantic.BeforeValidator(parse_count)]
 Number = Annotated[float, pydantic.BeforeValidator(_number)]
 Flag = Annotated[bool, pydantic.BeforeValidator(_trimmed)]
 VariantName = Annotated[str, pydantic.BeforeValidator(variant_name)]
 Numbers = Annotated[tuple[int, int], pydantic.BeforeValidator(_numbers)]
 #: Lets one value stand for a list of one.
-OneOrMore = pydantic.BeforeValidator(_listed)
+OneOrMore = pydantic.BeforeValidator(listed)
 
 
 class Settings(pydantic.BaseModel):

@@ -52,7 +52,9 @@ class ElferRausEnv(textarena.Env):  # type: ignore[misc]
             if state.set_invalid_move(reason):
                 game.forfeit()
             else:
-                self._tell(self._prompt)
+                # TextArena's own objection counts the players from 0. The prompt counts from 1.
+                del state.observations[game.current_player][-1], state.logs[-1]
+                self._tell(f"{reason}\n\n{self._prompt}")
         elif move is not None:
             game.apply(move)
             game.play_forced()

@@ -167,3 +167,11 @@ def thrown_away(number):
     values = endgame_values(game := held_out_games()[number][1].clone())
     game.apply(min(values, key=values.get))
     return [*playing(game)][-1]
+
+
+def a_choice():
+    """An observation in which two cards can be laid, and those two."""
+    for game in playing(Game(Rules(2), 0)):
+        if len(legal := [action for action in game.legal_actions() if action < 80]) > 1:
+            return game.observe(game.current_player), *legal[:2]
+    raise AssertionError

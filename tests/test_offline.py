@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tracemalloc
 
 import minari
@@ -97,3 +99,57 @@ def test_a_version_1_data_set_opens():
     assert dataset.storage.metadata["elfer"]["format"] == "elfer-dataset"
     assert dataset[0].infos["action_mask"][0, dataset[0].actions[0]] == 1
     assert dataset.recover_environment().reset(seed=0)[0].shape == (91,)
+
+
+def replays(dataset, env):
+    """For each episode, whether its seed, options and actions give its observations again."""
+    abouts = dataset.storage.get_episode_metadata(range(dataset.total_episodes))
+    for episode, about in zip(dataset, abouts, strict=True):
+        seen = [env.reset(seed=about["seed"], options=about["options"])[0]]
+        steps = [env.step(action) for action in episode.actions]
+        yield np.array_equal(seen + [step[0] for step in steps], episode.observations) and [
+            step[1] for step in steps
+        ] == pytest.approx(episode.rewards)
+
+
+@pytest.mark.parametrize(
+    ("against", "options"),
+    [
+        ("greedy", {"players": 3}),
+        (["random", "montecarlo:2", "pretrained"], {"encoding": "compact", "variant": "junior"}),
+        ("pretrained", {"players": 3, "variant": "ratefix"}),
+    ],
+)
+def test_each_episode_replays_in_the_recovered_env(against, options):
+    dataset = minari.load_dataset(write_dataset("random", against, episodes=9, **options)["name"])
+    assert [*replays(dataset, dataset.recover_environment())] == [True] * 9
+    assert "pretrained" not in dataset.env_spec.kwargs["opponents"]  # which will mean a newer one
+
+
+def test_an_opponent_that_was_an_object_must_be_passed_again():
+    written = write_dataset("greedy", load_agent("random"), players=2, episodes=3)
+    dataset = minari.load_dataset(written["name"])
+    with pytest.raises(ElferError, match=r"the object random .* recover_environment\(opponents="):
+        dataset.recover_environment()
+    assert all(replays(dataset, dataset.recover_environment(opponents=load_agent("random"))))
+
+
+@pytest.mark.slow
+def test_the_next_writer_removes_what_a_killed_one_left(home):
+    program = (
+        "import os, elfer_env.offline as o; o.write_dataset('random', episodes=2, name='a-v0', "
+    )
+    subprocess.run([sys.executable, "-c", program + "progress=lambda _: os._exit(9))"])
+    assert len([*home.iterdir()]) == 1
+    write_dataset("random", episodes=2, name="b-v0")
+    assert [path.name for path in home.iterdir()] == ["b-v0"]
+
+
+def test_a_second_writer_of_one_name_is_refused_and_others_work_beside_it(home):
+    def meanwhile(_):
+        with pytest.raises(ElferError, match="being written by another process"):
+            write_dataset("random", episodes=1, name="a-v0")
+        write_dataset("random", episodes=1, name="b-v0")
+
+    write_dataset("random", episodes=2, name="a-v0", progress=meanwhile)
+    assert [minari.load_dataset(name).total_episodes for name in ("a-v0", "b-v0")] == [2, 1]

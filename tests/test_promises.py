@@ -59,7 +59,7 @@ def described(name, value):
         for member in {key for base in ours for key in vars(base)}:
             if member == "__init__" or not member.startswith(("_", "model_")):
                 yield from described(f"{name}.{member}", getattr(value, member))
-    elif inspect.isroutine(value):
+    elif inspect.isroutine(value) and callable(value):
         for place, each in enumerate(inspect.signature(value).parameters.values()):
             is_plain = isinstance(each.default, int | float | str | tuple | None)
             default = "" if each.default is each.empty else f"={each.default if is_plain else '…'}"
@@ -215,11 +215,12 @@ def test_version_1_results_resume_from_their_parts(command, name, key, options, 
     results = command(["greedy", "blocker"], folder, **options)
     assert played == []
     assert stored(name).keys() <= results.keys()
-    rounded = [
-        json.loads(json.dumps(each[key]), parse_float=lambda text: round(float(text), 6))
+    # The first release's intervals were too narrow for so few games.
+    means = [
+        re.findall(r'"mean": (\d\.\d{1,6})', json.dumps(each[key]))
         for each in (results, stored(name))
     ]
-    assert rounded[0] == rounded[1]
+    assert means[0] == means[1] != []
 
 
 if __name__ == "__main__":  # adds what is new to the pinned interface

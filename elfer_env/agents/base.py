@@ -12,7 +12,7 @@ from elfer_env.core.chance import generator
 from elfer_env.core.family import Family
 from elfer_env.core.history import Moves
 from elfer_env.core.illegal import as_action
-from elfer_env.core.layout import as_bytes
+from elfer_env.core.layout import as_masks
 from elfer_env.core.rules import Rules, family_of
 from elfer_env.core.state import NO_ACTION
 from elfer_env.core.variants import ROW_GAMES, VARIANTS, variants_of
@@ -58,7 +58,7 @@ class Agent:
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         """Actions [game] for observations [game, size] and masks [game, action]."""
-        pairs = zip(observations, action_masks, strict=True)
+        pairs = zip(observations, as_masks(action_masks), strict=True)
         actions = [self.act({"observation": seen, "action_mask": mask}) for seen, mask in pairs]
         return np.array([as_action(action) for action in actions], np.int64)
 
@@ -105,7 +105,7 @@ class Agent:
 
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
         """A batch as compiled code needs it, for that has no bounds checks."""
-        seen, masks = np.asarray(observations), as_bytes("a mask", action_masks)
+        seen, masks = np.asarray(observations), as_masks(action_masks)
         if family := family_of(seen):
             if not _plays(family, *self.variants):
                 self._check_variant(family.name)
@@ -134,6 +134,8 @@ class RecurrentAgent(Agent):
 
     #: Also give it `observation["moves"]`: all that its seat saw since it was last asked.
     wants_moves = False
+    #: Give it a new memory for each round of a match, as a model needs that trained on rounds.
+    resets_each_round = False
 
     def initial_memory(self) -> Any:
         """A new memory, which may be any object."""
@@ -157,6 +159,7 @@ class RecurrentAgent(Agent):
     ) -> tuple[Ints, Sequence[Any]]:
         """Actions [game] and a memory for each game. `moves` is passed only with `wants_moves`."""
         actions, after = np.empty(len(observations), np.int64), list(memories)
+        action_masks = as_masks(action_masks)
         for game, memory in enumerate(memories):
             seen: dict[str, Any] = {
                 "observation": observations[game],

@@ -62,6 +62,11 @@ def imported(text: str) -> Any:
     except FAILURES as error:
         raise ElferError(f"cannot import {module}: {type(error).__name__}: {error}") from error
     make: Callable[..., Any] | None = members.get(name)
+    if not callable(make) and module == "__main__":
+        raise ElferError(
+            f"{name} was defined in a script or notebook, so no other process can import it. To "
+            "play the run, name its folder as trusted:FOLDER. To resume it, run that script again"
+        )
     if not callable(make):
         raise unknown(f"class in {module}", name, (k for k, v in members.items() if callable(v)))
     return make

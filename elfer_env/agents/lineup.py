@@ -45,6 +45,7 @@ class Lineup:
         if self._substitutes:
             self.agents = [agent._with_substitutes() for agent in agents]
         #: Whether the games must keep their history.
+        self.keeps_history = any(_wants_moves(each) or _resets(each) for each in agents)
         self.wants_moves = any(map(_wants_moves, agents))
         #: [agent]: how often it was asked, and how often its choice was replaced.
         self.asked, self.replaced = [0] * len(agents), [0] * len(agents)
@@ -66,8 +67,16 @@ class Lineup:
     def end_round(self, row: int, game: Game) -> None:
         """A round is over, and its match goes on."""
         for seat, index in enumerate(self.seated[row].tolist()):
-            if index != OPEN and _wants_moves(self.agents[index]):
+            if index != OPEN and _resets(self.agents[index]):
+                self._memories[row].pop(seat, None)
+                self._witnesses[row].pop(seat, None)
+            elif index != OPEN and _wants_moves(self.agents[index]):
                 self._witness(row, seat).watch(game)
+
+    def end_rounds(self, games: GameArray, rows: Ints) -> None:
+        """The same for many games."""
+        for row in rows.tolist() if self.keeps_history else ():
+            self.end_round(row, games.game(row))
 
     def record(self, row: int, game: Game) -> Record:
         seated = self.seated[row, : game.rules.players].tolist()
@@ -206,6 +215,10 @@ class Lineup:
 
 def _wants_moves(agent: Agent) -> bool:
     return isinstance(agent, RecurrentAgent) and agent.wants_moves
+
+
+def _resets(agent: Agent) -> bool:
+    return isinstance(agent, RecurrentAgent) and agent.resets_each_round
 
 
 def _raises(ask: Callable[[Ints, Ints], Ints], rows: Ints, seats: Ints) -> bool:

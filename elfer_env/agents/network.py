@@ -1,5 +1,6 @@
 """Agents that play a network's logits."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from elfer_env.core.jit import jit
 from elfer_env.core.rules import Rules, family_of
 from elfer_env.core.state import NO_ACTION
 from elfer_env.errors import ElferError, quoted
+from elfer_env.runs import RunFolder
 
 
 def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tuple[Ints, Floats]:
@@ -86,6 +88,11 @@ class PolicyAgent(CompiledAgent):
         )
         return all_on_turn(self.name, actions)
 
+    @functools.cached_property
+    def gives_q_values(self) -> bool:
+        """Whether its outputs are Q-values, whose softmax is not a policy. It may be set."""
+        return False
+
     def _content(self) -> Any:
         return self.temperature
 
@@ -112,6 +119,8 @@ class PolicyAgent(CompiledAgent):
         return _softmax(checked_logits(self.name, logits, masks) / self.temperature, masks)
 
     def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        if self.gives_q_values:
+            return self.action_chances(observations, action_masks)
         return self.evaluate_batch(observations, action_masks)[0]
 
     def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
@@ -176,6 +185,8 @@ class NetworkAgent(StoredAgent):
             advice = "build it, then use elfer_env.training.load_weights and TorchAgent"
             if code := weights.about.get("network"):
                 advice = f"if you trust {quoted(code)}, name it trusted:{name}"
+            elif RunFolder(name).has(RunFolder.NETWORK):
+                advice = f"if you trust it, name it trusted:{name}"
             raise ElferError(
                 f"{name} holds a network of your own, and a file never makes us import code "
                 f"unasked: {advice}"
@@ -184,6 +195,10 @@ class NetworkAgent(StoredAgent):
 
     def weights_for(self, rules: Rules) -> Weights:
         return self.weights
+
+    @functools.cached_property
+    def gives_q_values(self) -> bool:
+        return bool(self.weights.about.get("q_values"))
 
     def _has_written_features(self) -> bool:
         return self.weights.architecture.has_written_features

@@ -23,9 +23,12 @@ from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.chance import checked_seed
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
+from elfer_env.files import expanded
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
 SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent, ExpertAgent)}
+#: Begins what is stored in place of a name, for an agent that was given as an object.
+UNNAMED = "the object "
 SOLVED = {EquilibriumAgent.name: EquilibriumAgent}
 
 
@@ -97,6 +100,12 @@ def names_code(name: str) -> bool:
     return bool(CODE.fullmatch(name.strip())) and plain_name(head) not in SEARCH
 
 
+def is_chat(name: str) -> bool:
+    """Whether `name` is `chat:MODEL`. A class in a user's own chat.py comes first."""
+    head, colon, _ = name.partition(":")
+    return bool(colon) and plain_name(head) == "chat" and not is_defined(name.strip())
+
+
 def load_agent(agent: AgentLike, seed: int | None = None, **options: Any) -> Agent:
     """An agent, ready to act.
 
@@ -147,11 +156,16 @@ def agent_factory(agent: AgentLike) -> Factory:
 def _from_name(text: str) -> Callable[..., Agent]:
     head, colon, tail = text.partition(":")
     name = plain_name(head)
+    if text.startswith(UNNAMED):
+        raise ElferError(
+            f"{text} has no name to be loaded by: pass it yourself, as in "
+            "recover_environment(opponents=...) or train(agents=...)"
+        )
     if name in SCRIPTED | SOLVED and not colon:
         return (SCRIPTED | SOLVED)[name]
     if name in SEARCH:
         return partial(SEARCH[name].named, tail if colon else None)
-    if name == "chat" and colon and not is_defined(text):  # a user's own chat.py comes first
+    if is_chat(text):
         from elfer_env.agents.chat import chat_agent
 
         return partial(chat_agent, tail.strip())
@@ -159,7 +173,7 @@ def _from_name(text: str) -> Callable[..., Agent]:
         from elfer_env.agents import trusted
 
         path = tail.strip()
-        return _from_path(Path(path).expanduser(), trusted.maker(path))
+        return _from_path(expanded(path), trusted.maker(path))
     from elfer_env.agents import populations, pretrained  # late: the scripted need no pydantic
 
     if name in map(plain_name, pretrained.NAMES) and not colon:

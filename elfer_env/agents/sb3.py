@@ -4,11 +4,10 @@ from elfer_env.errors import ElferError, require, warn
 
 require("sb3_contrib")
 
-import contextlib
 import functools
 import inspect
 import io
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -19,6 +18,7 @@ from torch import Tensor, nn
 
 from elfer_env.agents.torch_agent import TorchAgent
 from elfer_env.agents.torch_policy import global_generators_kept
+from elfer_env.core.arrays import Array
 from elfer_env.core.family import Family
 from elfer_env.core.rules import FAMILIES
 from elfer_env.core.state import BOUND
@@ -28,23 +28,31 @@ from elfer_env.core.variants import variants_of
 class _Network(nn.Module):
     """A policy's logits, or its Q-values in their place."""
 
-    def __init__(self, policy: Any, normalizer: Any) -> None:
+    #: An episode of our envs is one round, so that is how long a memory lasted in training.
+    resets_each_round = True
+
+    def __init__(self, policy: Any, statistics: Any) -> None:
         super().__init__()
-        self.policy, self.statistics = policy, None
-        if normalizer is not None and normalizer.norm_obs:
-            spread = np.sqrt(normalizer.obs_rms.var + normalizer.epsilon)
-            self.statistics = normalizer.obs_rms.mean.copy(), spread, normalizer.clip_obs
+        self.policy, self.statistics = policy, statistics
+
+    @property
+    def gives_q_values(self) -> bool:
+        return hasattr(self.policy, "q_net") or hasattr(self.policy, "quantile_net")
 
     def _content(self) -> Any:
         return type(self.policy), [*self.policy.state_dict().items()], self.statistics
 
     def forward(self, observations: Tensor, memory: Any = None) -> Any:
+        return self._scores(self._normalised(observations), memory)
+
+    def _normalised(self, observations: Tensor) -> Tensor:
+        if self.statistics is None:
+            return observations
+        mean, spread, clip = self.statistics
+        return torch.from_numpy(((observations.numpy() - mean) / spread).clip(-clip, clip)).float()
+
+    def _scores(self, observations: Tensor, memory: Any) -> Any:
         policy = self.policy
-        if self.statistics is not None:
-            mean, spread, clip = self.statistics
-            observations = torch.from_numpy(
-                ((observations.numpy() - mean) / spread).clip(-clip, clip)
-            ).float()
         if hasattr(policy, "q_net"):
             return policy.q_net(observations)
         if hasattr(policy, "quantile_net"):
@@ -64,22 +72,69 @@ class _Network(nn.Module):
         return logits, policy.predict_values(observations)
 
 
+class _FrameStack(_Network):
+    """For a policy that takes its last few observations. They are the first part of its memory."""
+
+    def __init__(self, policy: Any, statistics: Any, frames: int) -> None:
+        super().__init__(policy, statistics)
+        self.frames = frames
+
+    def forward(self, observations: Tensor, memory: Any = None) -> Any:
+        shape, newest = self.policy.observation_space.shape, observations.float()[:, None]
+        before, *lstm = memory or [0 * newest.expand(-1, self.frames, -1)]
+        # Before a round's first frame, SB3's wrapper has zeros and Gymnasium's repeats that frame.
+        if len(shape) == 2:
+            before = torch.where(before.any(dim=2, keepdim=True), before, newest)
+        frames = torch.cat([before[:, 1:], newest], dim=1)
+        if self.statistics is not None and self.statistics[0].shape != shape:  # before stacking
+            inputs = (self._normalised(frames) * frames.any(dim=2, keepdim=True)).view(-1, *shape)
+        else:
+            inputs = self._normalised(frames.view(-1, *shape))
+        outputs = self._scores(inputs, tuple(lstm))
+        if hasattr(self.policy, "lstm_actor"):
+            return outputs[0], (frames, *outputs[1])
+        return outputs if isinstance(outputs, Tensor) else outputs[0], (frames,)
+
+
+class _Inputs(NamedTuple):
+    family: Family
+    encoding: str
+    frames: int
+
+
 _warn_once = functools.cache(warn)
 
 
-def _trained_on(space: Any, last: Any) -> tuple[Family, str] | None:
-    """The family and encoding. A wrapper need not say what it did, but `last` shows it."""
-    for family in FAMILIES if isinstance(space, spaces.Box) else ():
-        if space.shape == (family.compact.WHOLE.size,) and (space.high == BOUND).all():
-            return (
-                (family, "compact") if last is None or family.compact.is_as_encoded(last) else None
-            )
-        with contextlib.suppress(ElferError):
-            if space.shape == (family.observation.size,) and (
-                last is None or len(family.observation.checked(last))
-            ):
-                return family, "v0"
+def _trained_on(space: Any, last: Any) -> _Inputs | None:
+    """A wrapper need not say what it did, but `last`, the model's last observations, shows it."""
+    if not isinstance(space, spaces.Box) or len(space.shape) > 2:
+        return None
+    encoding, options = "compact" if (space.high == BOUND).all() else "v0", []
+    for family in FAMILIES:
+        size = family.compact.WHOLE.size if encoding == "compact" else family.observation.size
+        if space.shape[-1] % size == 0 and (len(space.shape) == 1 or space.shape[1] == size):
+            options.append((_Inputs(family, encoding, space.high.size // size), size))
+    for inputs, size in options:
+        if last is None or _is_unchanged(last.reshape(len(last), -1)[:, -size:], inputs):
+            return inputs
     return None
+
+
+def _is_unchanged(observations: Array, inputs: _Inputs) -> bool:
+    if inputs.encoding == "compact":
+        return bool(inputs.family.compact.is_as_encoded(observations))
+    try:
+        inputs.family.observation.checked(observations)
+    except ElferError:
+        return False
+    return True
+
+
+def _statistics(normalizer: Any) -> Any:
+    if normalizer is None or not normalizer.norm_obs:
+        return None
+    spread = np.sqrt(normalizer.obs_rms.var + normalizer.epsilon)
+    return normalizer.obs_rms.mean.copy(), spread, normalizer.clip_obs
 
 
 def from_zip(
@@ -105,8 +160,8 @@ def from_zip(
         ) from error
     last, plain = (cast(Any, saved.get(key)) for key in ("_last_obs", "_last_original_obs"))
     was_normalised = plain is not None and not _trained_on(saved["observation_space"], last)
-    network = _Network(policy, normalizer).eval()
-    if last is not None and was_normalised != (network.statistics is not None):
+    statistics = _statistics(normalizer)
+    if last is not None and was_normalised != (statistics is not None):
         raise ElferError(
             f"{name}: was trained under VecNormalize: name its saved statistics too, as in "
             "trusted:model.zip+vecnormalize.pkl"
@@ -118,23 +173,32 @@ def from_zip(
             f"{name} was trained under VecNormalize: if that changed its observations, name its "
             "statistics too"
         )
-    if hasattr(policy, "lstm_actor"):
-        _warn_once("an agent is not shown forced moves, so train an LSTM with skip_forced=True")
     found = _trained_on(saved["observation_space"], plain if was_normalised else last)
     if found is None or not isinstance(saved["action_space"], spaces.Discrete):
         raise ElferError(
             f"{name}: was not trained on this env's Box of observations, or a wrapper had scaled, "
             "normalised or reshaped them"
         )
+    is_stacked = found.frames > 1 or len(saved["observation_space"].shape) == 2
+    network = (
+        _FrameStack(policy, statistics, found.frames)
+        if is_stacked
+        else _Network(policy, statistics)
+    )
+    if has_memory := is_stacked or hasattr(policy, "lstm_actor"):
+        _warn_once(
+            "an agent is not shown forced moves, so train an LSTM or a frame stack with "
+            "skip_forced=True"
+        )
     agent = TorchAgent(
-        network,
+        network.eval(),
         seed,
         temperature,
-        encoding=found[1],
+        encoding=found.encoding,
         masked=isinstance(policy, MaskableActorCriticPolicy),
-        recurrent=hasattr(policy, "lstm_actor"),
+        recurrent=has_memory,
     )
-    agent.name, agent.variants = name, variants_of(found[0])
+    agent.name, agent.variants = name, variants_of(found.family)
     return agent
 
 

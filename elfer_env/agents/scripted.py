@@ -10,6 +10,7 @@ from elfer_env.core.bits.cardset import CardSet, has, is_empty, nth, pop, read_p
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
 from elfer_env.core.chance import below
 from elfer_env.core.jit import inlined, jit
+from elfer_env.core.layout import as_masks
 from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
 from elfer_env.core.rows.observation import DECK, FITS, HAND, HAS_LAID, TABLE
@@ -127,7 +128,7 @@ class RandomAgent(_Scripted):
     _choose = staticmethod(_random)
 
     def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return _evenly(action_masks != 0)
+        return _evenly(as_masks(action_masks) != 0)
 
 
 class GreedyAgent(_Scripted):
@@ -137,7 +138,7 @@ class GreedyAgent(_Scripted):
     _choose = staticmethod(_greedy)
 
     def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
-        chosen = action_masks != 0
+        chosen = as_masks(action_masks) != 0
         chosen[chosen[:, :CARDS].any(axis=1), CARDS:] = False
         return _evenly(chosen)
 

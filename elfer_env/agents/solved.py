@@ -16,7 +16,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
 from elfer_env.solver.guesses import from_seat, trick_chances
 from elfer_env.solver.strategies import TOLERANCE, checked_tolerance, equilibrium_of
-from elfer_env.solver.tree import Tree, check_size, tree_of
+from elfer_env.solver.tree import Tree, check_size, tree_of, within_memory
 
 
 class TreeAgent(RecallAgent):
@@ -54,7 +54,8 @@ class EquilibriumAgent(TreeAgent):
             raise type(error)(f"{self.name} cannot play: {error}") from None
 
     def policy(self, tree: Tree, opener: int) -> Array:
-        return equilibrium_of(tree, self.tolerance).policy
+        with within_memory(tree.rules):
+            return equilibrium_of(tree, self.tolerance).policy
 
 
 class ResponseAgent(TreeAgent):

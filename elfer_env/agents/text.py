@@ -1,12 +1,13 @@
 """A language model as an agent."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import RecurrentAgent
+from elfer_env.agents.base import Agent, RecurrentAgent
+from elfer_env.agents.requests import in_threads, pause
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.history import Moves
 from elfer_env.core.state import NO_ACTION
@@ -17,12 +18,17 @@ from elfer_env.render.replies import named_move
 RETRIES = 2
 #: Of a failed reply, the model is shown this many last characters again.
 _ECHO = 2000
+_COUNTING = threading.Lock()
+
+
+class CutOff(str):
+    """A reply that ended at the limit of tokens. It has no answer yet, whatever moves it names."""
 
 
 def parse_reply(reply: str, observation: Mapping[str, Any]) -> int | None:
     """The action that a reply settles on, legal or not, or None."""
     family = looked_at(observation)[0]
-    name = named_move(reply, not family.in_turns)
+    name = None if isinstance(reply, CutOff) else named_move(reply, not family.in_turns)
     return None if name is None else family.parse_action(name)
 
 
@@ -38,7 +44,8 @@ class TextAgent(RecurrentAgent):
     """Puts each decision to `reply` as a new conversation.
 
     Args:
-        reply: From messages, each a dict of `role` and `content`, to the model's text.
+        reply: From messages, each a dict of `role` and `content`, to the model's text. It
+            returns `CutOff(text)` for one that ran out of tokens.
         retries: How often a reply without a legal move is objected to. After that the move counts
             as illegal.
         parallel: Calls of `reply` at once, each on a thread.
@@ -46,6 +53,8 @@ class TextAgent(RecurrentAgent):
 
     name = "text"
     wants_moves = is_slow = True
+    #: How many of its replies so far were cut off.
+    cut_off = 0
     _has_warned = False
 
     def __init__(
@@ -69,12 +78,17 @@ class TextAgent(RecurrentAgent):
         """It needs no memory, so an env's observation will do."""
         messages = prompt(observation)
         for _ in range(1 + self.retries):
+            pause()
             text = self.reply([dict(each) for each in messages])
             action = parse_reply(text, observation)
             reason = objection(action, observation)
             if action is not None and not reason:
                 return action
             echo = text[-_ECHO:].encode(errors="replace").decode()  # JSON takes no lone surrogate
+            echo = echo if echo.strip() else "(no reply)"  # servers refuse an empty message
+            if isinstance(text, CutOff):
+                self._count_cut_off()
+                reason = "Your reply was cut off. Answer more briefly."
             again = f"{reason}\n{question(observation)}"
             messages += [{"role": "assistant", "content": echo}, {"role": "user", "content": again}]
         if not self._has_warned:
@@ -85,6 +99,15 @@ class TextAgent(RecurrentAgent):
                 "replaces and counts. This is logged only once."
             )
         return NO_ACTION if action is None else action
+
+    def _count_cut_off(self) -> None:
+        with _COUNTING:
+            self.cut_off += 1
+            if self.cut_off == 1:
+                warn(
+                    f"a reply of {self.name} was cut off at its limit of tokens, so it counts as "
+                    "naming no move. Raise max_tokens (--max-tokens). This is logged only once."
+                )
 
     def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
         return self.act(observation), memory
@@ -98,14 +121,13 @@ class TextAgent(RecurrentAgent):
     ) -> tuple[Ints, Sequence[Any]]:
         if self.parallel == 1 or len(observations) < 2:
             return super().step_batch(observations, action_masks, memories, moves)
-        pool = ThreadPoolExecutor(self.parallel)
-        try:
-            asked = [
-                pool.submit(self.act, {"observation": seen, "action_mask": mask, "moves": past})
-                for seen, mask, past in zip(observations, action_masks, moves, strict=True)
-            ]
-            for answer in as_completed(asked):  # so that the first failure stops the rest
-                answer.result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        return np.array([answer.result() for answer in asked], np.int64), memories
+        decisions = [
+            {"observation": seen, "action_mask": mask, "moves": past}
+            for seen, mask, past in zip(observations, action_masks, moves, strict=True)
+        ]
+        return np.array(in_threads(self.act, decisions, self.parallel), np.int64), memories
+
+
+def cut_off_of(agent: Agent) -> int:
+    """`TextAgent.cut_off`, and 0 for any other agent."""
+    return agent.cut_off if isinstance(agent, TextAgent) else 0

@@ -1,6 +1,7 @@
 """Any torch module as an agent."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,13 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elfer_env.agents.base import RecurrentAgent, certainly
-from elfer_env.agents.network import PolicyAgent
+from elfer_env.agents.base import RecurrentAgent, as_batch, certainly
+from elfer_env.agents.blame import blaming
+from elfer_env.agents.network import PolicyAgent, checked_logits
 from elfer_env.agents.torch_policy import Policy, as_array, evaluating
 from elfer_env.agents.weights import Architecture
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.layout import as_bytes
-from elfer_env.core.rules import FAMILIES
+from elfer_env.core.game import Game
+from elfer_env.core.layout import as_masks
+from elfer_env.core.rules import FAMILIES, Rules
 from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError
 
@@ -80,8 +83,21 @@ class TorchAgent(PolicyAgent):
             "TorchAgent itself, not act or a subclass"
         )
 
+    def check_rules(self, rules: Rules) -> None:
+        """Tries the network out: only that shows which games it has the inputs and actions for."""
+        super().check_rules(rules)
+        if type(self).forward is TorchAgent.forward:
+            seen, mask = as_batch(Game(rules, 0).observe(0))
+            self._policy.network = self.network
+            with blaming(f"{self.name}, tried out on {rules},"), evaluating(self.network):
+                checked_logits(self.name, _floats(self._policy(seen).logits), 0 * mask)
+
     def _content(self) -> Any:
         return self.temperature, self._policy.is_compact, self._masked, self.network
+
+    @functools.cached_property
+    def gives_q_values(self) -> bool:
+        return getattr(self.network, "gives_q_values", False)
 
     def _has_written_features(self) -> bool:
         shapes = (getattr(module, "architecture", None) for module in self.network.modules())
@@ -124,7 +140,7 @@ class TorchAgent(PolicyAgent):
 
     def _act(self, observations: Any, masks: Any, memory: Tensor | None) -> tuple[Ints, Tensor]:
         if self._is_compact(observations):
-            observations, masks = np.asarray(observations, np.float32), as_bytes("a mask", masks)
+            observations, masks = np.asarray(observations, np.float32), as_masks(masks)
         else:
             observations, masks = self.checked(observations, masks)
         self._policy.network = self.network
@@ -143,6 +159,11 @@ class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
     name = "torch"
 
     act_batch = TorchAgent.act_batch  # type: ignore[assignment]  # for a memory that goes unused
+
+    @functools.cached_property
+    def resets_each_round(self) -> bool:  # type: ignore[override]
+        """Unless it is set, as the network says. So it is right for old pickles too."""
+        return getattr(self.network, "resets_each_round", False)
 
     def step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()

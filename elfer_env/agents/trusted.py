@@ -6,21 +6,30 @@ import pickle
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
-from elfer_env.agents.base import Agent
+from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.blame import blaming
 from elfer_env.agents.code import imported
 from elfer_env.agents.fingerprint import is_users
 from elfer_env.agents.weights import CUSTOM, Weights
 from elfer_env.errors import ElferError, require
-from elfer_env.files import MAX_STORED_BYTES, PathLike, about, check_stamp, read_bytes, stamp
+from elfer_env.files import (
+    MAX_STORED_BYTES,
+    PathLike,
+    about,
+    check_stamp,
+    expanded,
+    read_bytes,
+    stamp,
+)
 from elfer_env.runs import RunFolder
 
-AGENT_VERSION = 1
+AGENT_VERSION = NETWORK_VERSION = 1
+_PYTHON = "{}.{}".format(*sys.version_info)
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -30,11 +39,18 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         name = getattr(value, "__module__", None) if callable(value) else None
+        name = value.__name__ if isinstance(value, ModuleType) else name
         path = getattr(sys.modules.get(name or ""), "__file__", None) or ""
         if name and path.endswith(".py") and is_users(name):
             self.own.add(name)
             cloudpickle.register_pickle_by_value(sys.modules[name])
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and len(reduced[1]) > 2:
+            # Without its tracking id, loading makes a new class. With it, loading would overwrite
+            # the methods of the user's live class, or those of another run's, with these.
+            make, (*arguments, _, extra), *rest = reduced
+            return make, (*arguments, None, extra), *rest
+        return reduced
 
 
 def with_own_code(value: Any) -> bytes:
@@ -52,9 +68,33 @@ def pack_agent(agent: Agent) -> bytes:
     return with_own_code(stamp("agent", AGENT_VERSION) | {"agent": agent})
 
 
+def pack_network(make: Callable[[], Any]) -> bytes:
+    """The code is a pickle inside the pickle, so that another Python can tell before it loads."""
+    content = {"python": _PYTHON, "make": with_own_code(make)}
+    return pickle.dumps(stamp("network", NETWORK_VERSION) | content)
+
+
+def _network_maker(run: RunFolder, weights: Weights) -> Callable[[], Any] | None:
+    """The code that the run stored, or else the code that its weights name."""
+    name, path = weights.about.get("network"), run.path / run.NETWORK
+    if run.has(run.NETWORK):
+        stored = _unpickled(_read(path), path)
+        with about(path):
+            stored = check_stamp(stored, "network", NETWORK_VERSION)
+            if stored["python"] == _PYTHON:
+                return partial(_build, stored["make"], path)
+            if not name or name.startswith("__main__:"):
+                raise ElferError(f"holds code for Python {stored['python']}, and this is {_PYTHON}")
+    return partial(imported(str(name)), **weights.about.get("arguments", {})) if name else None
+
+
+def _build(code: bytes, path: PathLike) -> Any:
+    return _unpickled(code, path)()
+
+
 def _read(path: PathLike) -> bytes:
     with about(path):
-        return read_bytes(Path(path).expanduser(), MAX_STORED_BYTES)
+        return read_bytes(expanded(path), MAX_STORED_BYTES)
 
 
 def _unpickled(data: bytes, path: PathLike) -> Any:
@@ -64,14 +104,14 @@ def _unpickled(data: bytes, path: PathLike) -> Any:
 
 def maker(text: str) -> Callable[..., Agent] | None:
     """From `seed=` to the agent. None if the file holds plain weights, which need no trust."""
-    path = Path(text).expanduser()
+    path = expanded(text)
     if RunFolder(path).has(RunFolder.AGENT):
         return partial(_from_pickle, _read(path / RunFolder.AGENT), text)
     if os.path.isdir(path) or path.suffix == ".safetensors":  # noqa: PTH112
         weights = Weights.load(path)
-        if weights.architecture.network != CUSTOM or "network" not in weights.about:
-            return None
-        return partial(_from_weights, weights, imported(str(weights.about["network"])), text)
+        is_custom = weights.architecture.network == CUSTOM
+        make = _network_maker(RunFolder(path), weights) if is_custom else None
+        return make and partial(_from_weights, weights, make, text)
     is_one_file = "+" not in text or os.path.exists(path)  # noqa: PTH110
     model, _, statistics = (text, "", "") if is_one_file else text.rpartition("+")
     return partial(_from_zip, _read(model), model, statistics and _read(statistics))
@@ -94,10 +134,13 @@ def _from_weights(
     from elfer_env.agents.torch_agent import TorchAgent
     from elfer_env.agents.torch_policy import global_generators_kept, set_arrays
 
-    with about(name), blaming(str(weights.about["network"])), global_generators_kept():
-        set_arrays(network := make(**weights.about.get("arguments", {})), weights.tensors)
+    with about(name), blaming("building its network"), global_generators_kept():
+        set_arrays(network := make(), weights.tensors)
     agent = TorchAgent(network, seed, temperature, encoding=weights.about.get("encoding", "v0"))
     agent.name, agent.variants = name, tuple(weights.about.get("variants", agent.variants))
+    agent.gives_q_values = bool(weights.about.get("q_values"))
+    if isinstance(agent, RecurrentAgent):
+        agent.resets_each_round = weights.about.get("rounds") == 1
     return agent
 
 

@@ -1,5 +1,6 @@
 """The weights file, and the layers that run it without torch."""
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,8 +24,10 @@ from elfer_env.files import (
     MAX_STORED_BYTES,
     PathLike,
     about,
+    parse_toml,
     plain_keys,
     read_bytes,
+    read_text,
     write_atomically,
 )
 from elfer_env.runs import RunFolder
@@ -89,7 +92,7 @@ class Weights:
 
     architecture: Architecture
     tensors: dict[str, Array]
-    #: How it was trained: `steps`, `seconds`, `seed`, `reward`.
+    #: How it was trained: `steps`, `seconds`, `seed`, `reward`, `rounds`, `q_values`.
     about: dict[str, Any]
     #: Of the observations that it was trained on.
     env_version: str = ENV_VERSION
@@ -116,7 +119,10 @@ class Weights:
                     )
                 shape.check(arrays)
                 arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
-            return cls(shape, arrays, plain_keys("about", header.get("about", {})), env_version)
+            noted = plain_keys("about", header.get("about", {}))
+        if "q_values" not in noted and Path(path).name == RunFolder.WEIGHTS:
+            noted |= _from_config(Path(path).with_name(RunFolder.CONFIG))
+        return cls(shape, arrays, noted, env_version)
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         """Unmasked logits [game, action] and values [game]."""
@@ -142,6 +148,14 @@ class Weights:
             self.tensors.update(fused.net.tensors(kind.LAYERS))
             vars(self)["_fused"] = fused
         return fused
+
+
+def _from_config(path: Path) -> dict[str, Any]:
+    """What weights from before release 0.3 do not say of themselves, if their run says it."""
+    with contextlib.suppress(ElferError):
+        config = parse_toml(read_text(path))
+        return {"q_values": config.get("algo") == "dmc", "rounds": config.get("rounds", 1)}
+    return {}
 
 
 @jit

@@ -35,7 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except ElferError as error:
         fail(str(error))
     except MemoryError as error:
-        advice = "ask for fewer games, or a smaller batch_size, num_envs or width"
+        trains = {"train", "sweep", "exploit"} & {*(arguments or sys.argv[1:])[:1]}
+        advice = "lower batch_size, num_envs or width" if trains else "ask for fewer games"
         fail(f"there is not enough memory: {advice}" + f" ({error})" * bool(str(error)), 1)
     except OSError as error:
         if error.errno == errno.EPIPE:  # as in `elfer replay FILE | head`

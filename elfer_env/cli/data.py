@@ -7,7 +7,7 @@ import typer
 
 from elfer_env.agents.blame import ServerError
 from elfer_env.cli import options as flag
-from elfer_env.cli.output import say, show_json, show_table, working
+from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
 from elfer_env.evaluation.stats import Estimate
@@ -15,6 +15,7 @@ from elfer_env.evaluation.stats import Estimate
 FRESH = 1000
 
 
+@flag.with_groups
 def puzzles(
     agent: Annotated[
         str | None,
@@ -27,11 +28,14 @@ def puzzles(
     held_out: Annotated[bool, flag.switch("--held-out", "Write the held-out set.")] = False,
     out: Annotated[Path | None, typer.Option(help="A new file; by default puzzles.jsonl.")] = None,
     json: flag.Json = False,
+    *,
+    chat: flag.Chat,
 ) -> None:
     """Write two-player endgames with their exact answers as JSONL, or score an agent on them."""
     from elfer_env.evaluation import puzzles as library
 
     if agent is None:
+        chat.applied()
         count = FRESH if count is None and not held_out else count
         lines, out = library.puzzles(count, seed, held_out=held_out), out or Path("puzzles.jsonl")
         with working("solving") as update:
@@ -44,7 +48,7 @@ def puzzles(
     flag.ignored("when an agent is scored", out=out)
     with working("asking") as update:
         try:
-            result = library.score_puzzles(agent, count, seed, update)
+            result = library.score_puzzles(chat.applied(agent)[0], count, seed, update)
         except ServerError as error:
             if not (done := error.finished and error.finished["solved"]["all"]):
                 raise
@@ -65,8 +69,10 @@ def puzzles(
     header = ["difficulty", "puzzles", "solved (%)", "by guessing (%)"]
     show_table(f"{result['agent']} on {result['set']}", header, rows)
     say(f"{result['illegal_rate']:.1%} of its answers were no legal move.")
+    say_cut_off(result["cut_off"])
 
 
+@flag.with_groups
 def dataset(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
     against: flag.Against = None,
@@ -87,16 +93,19 @@ def dataset(
         Path | None, typer.Option(help="The folder of data sets; by default Minari's own.")
     ] = None,
     json: flag.Json = False,
+    *,
+    chat: flag.Chat,
 ) -> None:
     """Write an agent's episodes, with masks, as a Minari data set."""
     from elfer_env.offline import write_dataset
 
     players = flag.seats(players, against)
     rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
+    player, others = chat.applied(agent, against or None)
     with working("playing") as update:
         written = write_dataset(
-            agent,
-            against or None,
+            player,
+            others,
             rules,
             episodes=episodes,
             name=name,

@@ -14,7 +14,7 @@ from elfer_env.agents import pretrained
 from elfer_env.agents.base import PEEKS
 from elfer_env.agents.registry import SCRIPTED, SEARCH, SOLVED, load_agent
 from elfer_env.cli import options as flag
-from elfer_env.cli.output import say, show_json, show_table, working
+from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
 from elfer_env.evaluation import exhibits, reports
@@ -43,6 +43,7 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
         for each in results
     ]
     show_table(title, header, rows)
+    say_cut_off(first.cut_off)
     if first.illegal == "substitute":
         say(
             f"Illegal and substituted: {first.illegal_rate:.1%} of its decisions, and "
@@ -50,6 +51,7 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
         )
 
 
+@flag.with_groups
 def evaluate(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
     against: flag.Against = None,
@@ -68,15 +70,18 @@ def evaluate(
         Path | None, typer.Option(help="A new folder for every round's record.")
     ] = None,
     json: flag.Json = False,
+    *,
+    chat: flag.Chat,
 ) -> None:
     """Play an agent from every seat of each deal against its opponents."""
     players = flag.seats(players, against)
     rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
+    player, others = chat.applied(agent, against or None)
     with working("playing") as update:
         try:
             result = evaluation.evaluate(
-                agent,
-                against or None,
+                player,
+                others,
                 rules,
                 games=games,
                 seed=seed,
@@ -95,6 +100,7 @@ def evaluate(
     show_json(result.to_dict()) if json else show_evaluations([result])
 
 
+@flag.with_groups
 def tournament(
     agents: Annotated[list[str], typer.Argument(help=flag.AGENT_HELP)],
     players: flag.Players = None,
@@ -112,13 +118,15 @@ def tournament(
     workers: flag.WorkerCount = None,
     ray: flag.Ray = None,
     json: flag.Json = False,
+    *,
+    chat: flag.Chat,
 ) -> None:
     """Play every agent against every other, and at mixed tables."""
     rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
     folder = flag.output_folder(out, resume, "tournament")
     with working("playing") as update:
         results = evaluation.tournament(
-            agents,
+            chat.applied(*agents),
             folder,
             rules,
             games=games,
@@ -180,6 +188,7 @@ def _by_method(agents: list[str]) -> list[Any]:
     return [methods] * bool(methods) + others
 
 
+@flag.with_groups
 def report(
     agents: Annotated[
         list[str] | None,
@@ -204,6 +213,8 @@ def report(
     workers: flag.WorkerCount = None,
     ray: flag.Ray = None,
     json: flag.Json = False,
+    *,
+    chat: flag.Chat,
 ) -> None:
     """Run the benchmark protocol, and write tables and plots for a paper."""
     if not agents and track is None:
@@ -211,7 +222,7 @@ def report(
     folder = flag.output_folder(out, resume, "report")
     with working("playing") as update:
         results = evaluation.report(
-            _by_method(agents or []),
+            chat.applied(*_by_method(agents or [])),
             folder,
             track=track,
             players=players or (),

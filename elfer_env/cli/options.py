@@ -1,10 +1,16 @@
 """The flags that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from elfer_env.agents.registry import Factory, agent_factory, is_chat
 from elfer_env.errors import ElferError, warn
 from elfer_env.files import new_folder
 from elfer_env.settings import parse_count
@@ -54,6 +60,69 @@ Out = Annotated[Path | None, typer.Option(help="The output folder; by default a 
 Resume = Annotated[bool, switch("--resume", "Go on with the unfinished work in --out.")]
 WorkerCount = Annotated[int | None, count("Local processes; by default one a core.", "--workers")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+
+
+@dataclass
+class Chat:
+    """The flags for agents named `chat:MODEL`."""
+
+    parallel: Annotated[int | None, count("For chat:MODEL: requests at once; by default 16.")] = (
+        None
+    )
+    max_tokens: Annotated[int | None, count("For chat:MODEL: the limit of a reply's tokens.")] = (
+        None
+    )
+    temperature: Annotated[float | None, typer.Option(min=0, help="For chat:MODEL.")] = None
+
+    def applied(self, *agents: Any) -> list[Any]:
+        """The names, lists of names and dicts of those, with the flags given to each chat model."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        found = []
+
+        def apply(agent: Any) -> Any:
+            if isinstance(agent, dict):
+                return {name: apply(each) for name, each in agent.items()}
+            if isinstance(agent, list):
+                return [*map(apply, agent)]
+            if not (given and agent and is_chat(agent)):
+                return agent
+            found.append(agent)
+            return Factory(partial(agent_factory(agent).make, **given))
+
+        applied = [*map(apply, agents)]
+        if not found:
+            ignored("without an agent chat:MODEL", **dict.fromkeys(given, True))
+        return applied
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each parameter that is a dataclass into its fields, which typer makes flags of."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
+    }
+    flags = [
+        flag.replace(kind=flag.POSITIONAL_OR_KEYWORD)
+        for each in parameters
+        for flag in (
+            inspect.signature(each.annotation).parameters.values()
+            if each.name in groups
+            else [each]
+        )
+    ]
+    signature = inspect.Signature(flags)
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **keywords: Any) -> None:
+        (bound := signature.bind(*arguments, **keywords)).apply_defaults()
+        given = bound.arguments
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return run
 
 
 def seats(players: int | None, against: list[str] | None) -> int | None:

@@ -12,6 +12,7 @@ from numba.core import event
 from rich import box, progress
 from rich.table import Table
 
+from elfer_env.core.jit import cache_folder
 from elfer_env.render.text import console
 from elfer_env.render.view import printable
 
@@ -22,6 +23,11 @@ def note(text: str) -> None:
 
 def say(text: str) -> None:
     console().print(printable(text), soft_wrap=True)
+
+
+def say_cut_off(replies: int) -> None:
+    if replies:
+        say(f"{replies:,} of its replies were cut off before their end. Raise --max-tokens.")
 
 
 def show_json(data: Any) -> None:
@@ -74,7 +80,8 @@ class _CompileNote(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("elfer_env"):
             self.said = True
-            note("Compiling the engine. This happens once, and takes some seconds.")
+            often = "once" if cache_folder() else "each time until NUMBA_CACHE_DIR names a folder"
+            note(f"Compiling the engine. This happens {often}, and takes some seconds.")
 
     def on_end(self, ended: Any) -> None:
         pass

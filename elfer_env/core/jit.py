@@ -21,7 +21,9 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import platformdirs
+from llvmlite import binding as llvm
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 
 from elfer_env.core.linking import Entry, Helper
 from elfer_env.errors import ElferError
@@ -34,19 +36,25 @@ _ALSO_CALLS = {"training": ["agents"]}
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+def _cpu() -> str:
+    """Nodes that share a cache would overwrite each other's code under Numba's numbered names."""
+    name, features = numba.config.CPU_NAME, numba.config.CPU_FEATURES
+    return f"{name or llvm.get_host_cpu_name()} {features} {get_host_cpu_features()}"
+
+
 @functools.cache
 def cache_folder(package: Path = _CORE) -> Path | None:
     """Where the compiled code of `package` is kept; None if nowhere is writable."""
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {_cpu()}".encode())
     used = (_CORE, package, *(_CORE.parent / each for each in _ALSO_CALLS.get(package.name, ())))
     for source in sorted({source for each in used for source in each.rglob("*.py")}):
         digest.update(source.read_bytes())
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("elfer-env")
-    folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
     try:
+        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("elfer-env")
+        folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
+    except (OSError, RuntimeError):  # the second if there is no home folder
         return None
     return folder
 
@@ -68,11 +76,13 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         if self._allocates:  # this imports the compiler and its memory runtime, and takes a second
             target_context.refresh()
         try:
-            return self._load_overload(sig, target_context)
+            found = self._load_overload(sig, target_context)
         except Exception:
             with contextlib.suppress(OSError):
                 self.flush()
             return None
+        # Two processes that compile for different types at once can take the same file.
+        return found if found and found.signature.args == tuple(sig) else None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):

@@ -1,6 +1,7 @@
 """Named slices of a flat array of small integers."""
 
 import collections
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -26,6 +27,25 @@ def as_bytes(what: str, values: Any) -> Bytes:
         if (cast == array).all():
             return cast
     raise ElferError(f"{what} must hold small whole numbers: {_AS_GIVEN}")
+
+
+def as_masks(values: Any) -> Bytes:
+    """Action masks as compiled code takes them. Only zeros and ones will do."""
+    with contextlib.suppress(ElferError):
+        if _is_binary((masks := as_bytes("a mask", values)).ravel()):
+            return masks
+    raise ElferError(
+        "a mask must be 1 for each legal action and 0 for the others, as the env gives it. "
+        "Turn an additive mask back with mask == 0"
+    )
+
+
+@jit
+def _is_binary(values: Bytes) -> bool:
+    bits = np.int8(0)
+    for at in range(len(values)):
+        bits = np.int8(bits | values[at])
+    return bool(0 <= bits <= 1)
 
 
 @jit

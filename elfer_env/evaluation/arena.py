@@ -8,6 +8,7 @@ import numpy as np
 from elfer_env.agents.base import Agent
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.registry import AgentLike, Factory, agent_factory, is_named, load_agent
+from elfer_env.agents.text import cut_off_of
 from elfer_env.core.arrays import Ints
 from elfer_env.core.chance import deal_key, derive
 from elfer_env.core.game import Game
@@ -62,10 +63,10 @@ class Arena:
             starters = next_starter(self.rules, games.players(games.rows))
             lineup.play(games, games.rows)
             totals += games.penalties(games.rows)
-            for row in range(len(deals)) if record or lineup.wants_moves else ():
-                if index + 1 < rounds:
-                    lineup.end_round(row, games.game(row))
-                if record:
+            if index + 1 < rounds:
+                lineup.end_rounds(games, games.rows)
+            if record:
+                for row in range(len(deals)):
                     past[row].append(games.game(row))
                     played = _in_match(lineup.record(row, past[row][-1]), past[row], rounds, seed)
                     record(played, numbers[row], row % self.rules.players)
@@ -75,6 +76,10 @@ class Arena:
 
     def illegal_rate(self, agents: slice) -> float:
         return float(self.replaced[agents].sum() / max(self.asked[agents].sum(), 1))
+
+    def cut_off(self, agent: int) -> int:
+        """How many of that agent's replies were ever cut off, if it is a language model."""
+        return sum(cut_off_of(each) for key, each in self._instances.items() if key[0] == agent)
 
     def _seat(self, lineups: Ints) -> tuple[Lineup, Ints]:
         """The lineup, and which of `agents` each of its instances is."""

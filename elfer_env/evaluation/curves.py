@@ -83,7 +83,8 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
     for runs in groups.values():
         steps, rates = _line(runs, "win_rate")
         if len(runs) > 1:
-            rate, low, high = np.array([estimate(column) for column in rates.T]).T
+            deals = sum(run.get("eval_games", 1000) / run["rules"]["players"] for run in runs)
+            rate, low, high = np.array([estimate(each, deals=deals) for each in rates.T]).T
         else:
             rate, low, high = (
                 rates[0],

@@ -1,5 +1,8 @@
 """A report's rows: methods, each with an agent for each of its seeds."""
 
+import copy
+import functools
+import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -7,15 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from elfer_env.agents.base import Agent
+from elfer_env.agents.blame import blaming
 from elfer_env.agents.registry import AgentLike, Factory, agent_factory, load_agent
-from elfer_env.errors import ElferError, plain_name, warn
+from elfer_env.errors import ElferError, listed, plain_name, warn
 from elfer_env.evaluation.parts import PLAN_FILE, read_plan
 from elfer_env.files import about, parse_toml, read_text
 from elfer_env.runs import RunFolder
 
 #: By a method's name, its agents or folders of runs: one for each seed.
 Methods: TypeAlias = Mapping[str, AgentLike | Sequence[AgentLike]]
-Entrants: TypeAlias = Sequence[AgentLike | Methods] | Methods
+Entrants: TypeAlias = Sequence[AgentLike | Methods] | AgentLike | Methods
+HAS_COPIES = "has the same agent as several seeds, which count as one"
 
 
 @dataclass
@@ -27,18 +33,50 @@ class Entry:
     runs: list[dict[str, Any]] = field(default_factory=list)
     configs: list[dict[str, Any]] = field(default_factory=list)
 
+    def with_seeds(self, kept: Sequence[int]) -> "Entry":
+        """The entry with only the seeds at these places."""
+        runs = [self.runs[place] for place in kept if self.runs]
+        configs = [self.configs[place] for place in kept if self.runs]
+        return Entry(self.name, [self.makers[place] for place in kept], runs, configs)
+
+    @functools.cached_property
+    def agents(self) -> list[Agent]:
+        return [make(0) for make in self.makers]
+
+    def copies(self, results: Sequence[object]) -> set[int]:
+        """The places of the seeds that repeat an earlier one: the same agent, under whatever name.
+
+        Their `results` must agree too, since an identity cannot see into every library's objects.
+        """
+        return {
+            later
+            for earlier, later in itertools.combinations(range(len(self.makers)), 2)
+            if results[earlier] == results[later]
+            and _nameless(self.agents[earlier]) == _nameless(self.agents[later])
+        }
+
+
+def _nameless(agent: Agent) -> str:
+    (twin := copy.copy(agent)).name = ""
+    with blaming(agent.name):
+        return str(type(twin).identity(twin))
+
 
 def _config(run: RunFolder) -> dict[str, Any]:
     with about(run.path / run.CONFIG):
         return dict(parse_toml(read_text(run.path / run.CONFIG)))
 
 
+def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that all seeds of a method share."""
+    return {key: value for key, value in config.items() if key not in ("seed", "out")}
+
+
 def _recipe(run: RunFolder) -> tuple[str, str]:
     """Its settings, and the agents and code that they name."""
     if not run.has(run.RUN) or not (record := run.record())["finished"]:
         raise ElferError(f"{run.path} is unfinished: resume it, or name its weights file")
-    settings = sorted((k, v) for k, v in _config(run).items() if k not in ("seed", "out"))
-    return repr(settings), repr(record.get("identities", {}))
+    return repr(sorted(recipe_of(_config(run)).items())), repr(record.get("identities", {}))
 
 
 def _check_sweeps(folder: Path) -> None:
@@ -99,7 +137,7 @@ def _name_of(runs: Sequence[RunFolder]) -> str:
 
 def _method(name: str, given: Any) -> Entry:
     members: list[tuple[RunFolder | None, AgentLike]] = []
-    for agent in given if isinstance(given, list | tuple) else [given]:
+    for agent in listed(given):
         runs = runs_in(agent)
         if len({_recipe(run)[0] for run, _ in runs}) > 1:
             raise ElferError(f"{agent} holds several methods, so it cannot be {name} alone")
@@ -112,7 +150,7 @@ def _method(name: str, given: Any) -> Entry:
 def find_entries(agents: Entrants) -> list[Entry]:
     """Without a method's name, runs that differ in nothing but the seed make one entry."""
     entries, recipes = [], dict[tuple[str, str], list[tuple[RunFolder, AgentLike]]]()
-    for agent in [agents] if isinstance(agents, Mapping) else agents:
+    for agent in listed(agents):
         if isinstance(agent, Mapping):
             entries += [_method(str(name), given) for name, given in agent.items()]
         elif runs := runs_in(agent):

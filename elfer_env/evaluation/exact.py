@@ -15,7 +15,13 @@ from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.head_to_head import Evaluation, evaluate
 from elfer_env.evaluation.reaches import Survey
 from elfer_env.solver.strategies import TOLERANCE, equilibrium_of, respond
-from elfer_env.solver.tree import TooLargeError, check_size, estimated_positions, tree_of
+from elfer_env.solver.tree import (
+    TooLargeError,
+    check_size,
+    estimated_positions,
+    tree_of,
+    within_memory,
+)
 
 __all__ = [
     "LADDER",
@@ -97,7 +103,8 @@ def best_response(
     survey = Survey(
         tree, loaded._with_substitutes() if substitutes else loaded, substitutes, progress
     )
-    responses = [respond(tree, reach) for reach in survey.reaches()]
+    with within_memory(rules):
+        responses = [respond(tree, reach) for reach in survey.reaches()]
     first, last = responses[0], responses[-1]
     opening, following = (sum(pair) / 2 for pair in zip(first.rewards, last.rewards, strict=True))
     player = ResponseAgent(
@@ -114,7 +121,8 @@ def exact_exploitability(agent: AgentLike, seed: int = 0, rules: Rules = MINI) -
 def solve(rules: Rules = MINI, tolerance: float = TOLERANCE) -> Solution:
     """Run CFR+ until its average strategy is exploitable by `tolerance`, or 10,000 times."""
     agent, tree = EquilibriumAgent(tolerance=tolerance), tree_of(rules_from(rules, {}))
-    found = equilibrium_of(tree, tolerance)
+    with within_memory(tree.rules):
+        found = equilibrium_of(tree, tolerance)
     return Solution(
         found.value,
         found.exploitability,

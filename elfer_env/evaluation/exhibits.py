@@ -48,7 +48,7 @@ def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
     for title, rows in _by_table(report).items():
         lines = [["agent", "seeds", "games", *(c["against"] for c in next(iter(rows.values())))]]
         for label, cells in rows.items():
-            seeds, games = len(cells[0]["win_rates"]), cells[0]["games"]
+            seeds, games = cells[0].get("seeds", len(cells[0]["win_rates"])), cells[0]["games"]
             size = [str(seeds), f"{games:,}" + "†" * (games != report["protocol_games"])]
             means, iqms = ([Estimate(**c[key]) for c in cells] for key in ("mean", "iqm"))
             shown = {"": means}

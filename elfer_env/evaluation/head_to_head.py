@@ -43,6 +43,8 @@ class Evaluation:
     #: The share of the agent's decisions that were replaced, and the same for its opponents.
     illegal_rate: float = 0.0
     opponents_illegal_rate: float = 0.0
+    #: How many of a language model's replies were cut off at its limit of tokens.
+    cut_off: int = 0
 
     @property
     def games(self) -> int:
@@ -78,6 +80,7 @@ class Evaluation:
             "illegal": self.illegal,
             "illegal_rate": self.illegal_rate,
             "opponents_illegal_rate": self.opponents_illegal_rate,
+            "cut_off": self.cut_off,
             "env_version": self.rules.env_version,
             "package_version": __version__,
         }
@@ -115,6 +118,7 @@ def evaluate(
     )
     recorder = None if record is None else _Recorder(Path(record))
     wins: list[Array] = []
+    cut_off_before = arena.cut_off(0)
     total_penalty, size = 0, deals_per_batch(rules, *arena.agents)
 
     def so_far() -> Evaluation:
@@ -131,6 +135,7 @@ def evaluate(
             arena.illegal,
             arena.illegal_rate(slice(1)),
             arena.illegal_rate(slice(1, None)),
+            arena.cut_off(0) - cut_off_before,
         )
 
     for start in range(0, deals, size):

@@ -12,6 +12,7 @@ import numpy as np
 from elfer_env.agents.blame import ServerError
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.registry import AgentLike, load_agent
+from elfer_env.agents.text import cut_off_of
 from elfer_env.core.cards import action_name
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
@@ -19,7 +20,7 @@ from elfer_env.errors import ElferError, quoted, whole_number
 from elfer_env.evaluation.arena import deals_per_batch
 from elfer_env.evaluation.endgames import DIFFICULTIES, RULES, Endgame, hard_endgames, solved
 from elfer_env.evaluation.stats import estimate
-from elfer_env.files import PathLike, read_stamped, stamp, written_atomically
+from elfer_env.files import PathLike, read_stamped, staged, stamp, written_atomically
 from elfer_env.render.prompt import PROMPT_VERSION, prompt
 from elfer_env.render.replies import named_move
 from elfer_env.version import __version__
@@ -86,10 +87,8 @@ def write_puzzles(
     path: PathLike, lines: Iterator[dict[str, Any]], progress: Callable[[int], None]
 ) -> int:
     """As JSONL, whole or not at all. Returns how many."""
-    if Path(path).exists():
-        raise ElferError(f"{path} exists: name a new file")
     count = 0
-    with written_atomically(path) as file:
+    with staged(Path(path)) as new, written_atomically(new) as file:
         for count, line in enumerate(lines, 1):
             file.write(json.dumps(line).encode() + b"\n")
             progress(count)
@@ -130,6 +129,12 @@ def score_puzzles(
     chosen = held_out_games()[: whole_number("count", most if count is None else count, 1, most)]
     endgames, size = [solved(game) for _, game in chosen], deals_per_batch(RULES, loaded)
     values: list[float] = []
+    cut_off_before = cut_off_of(loaded)
+
+    def so_far() -> dict[str, Any]:
+        score = _score(loaded.name, endgames[: len(values)], values)
+        return score | {"cut_off": cut_off_of(loaded) - cut_off_before}
+
     for start in range(0, len(endgames), size):
         batch = endgames[start : start + size]
         games = GameArray.of([each.game for each in batch])
@@ -137,11 +142,11 @@ def score_puzzles(
         try:
             actions = lineup.proposals(0, games, games.rows, games.players(games.rows)).tolist()
         except ServerError as error:
-            error.finished = _score(loaded.name, endgames[:start], values) if values else None
+            error.finished = so_far() if values else None
             raise
         values += [each.values.get(a, 0) for each, a in zip(batch, actions, strict=True)]
         progress(len(values) / len(endgames))
-    return _score(loaded.name, endgames, values)
+    return so_far()
 
 
 def _score(name: str, endgames: Sequence[Endgame], values: list[float]) -> dict[str, Any]:

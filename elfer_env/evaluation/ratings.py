@@ -31,7 +31,8 @@ def _fit(tables: Array, games: Array, wins: Array, prior: Array) -> Array:
 def rate(lineups: Ints, wins: Array, deals: Ints, resamples: int = 400) -> list[Estimate]:
     """Each agent's rating about a mean of zero, with an interval bootstrapped over the deals.
 
-    The bootstrap is Bayesian, with Jeffreys' prior, so a clean sweep still has an interval.
+    The bootstrap is Bayesian. Half of its draws give an agent one more win, and half one more
+    loss, so a clean sweep has an interval too: a very wide one, as nothing bounds that rating.
 
     Args:
         lineups: [game, seat]: agent numbers.
@@ -50,7 +51,8 @@ def rate(lineups: Ints, wins: Array, deals: Ints, resamples: int = 400) -> list[
 
     rng = np.random.default_rng(0)
     # The floor keeps the fit of a clean sweep from being singular.
-    priors = rng.gamma(0.5, size=(resamples, 2, agents)) + 1e-6
+    shape = resamples, 2, agents
+    priors = rng.exponential(size=shape) * rng.integers(2, size=shape) + 1e-6
     draws = [fit(rng.exponential(size=count), prior) for prior in priors]
     low, high = np.quantile(draws, [0.025, 0.975], axis=0, method="weibull")
     ratings = fit(np.ones(count), np.full((2, agents), 0.5))

@@ -15,10 +15,10 @@ from elfer_env.core.decks import deck_options, in_words
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.core.state import MAX_PLAYERS
 from elfer_env.core.variants import variant_name
-from elfer_env.errors import ElferError, choice, require, whole_number
+from elfer_env.errors import ElferError, choice, listed, require, warn, whole_number
 from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.curves import plot_curves, save_for_papers
-from elfer_env.evaluation.entries import Entrants, Entry, find_entries
+from elfer_env.evaluation.entries import HAS_COPIES, Entrants, Entry, find_entries
 from elfer_env.evaluation.exhibits import latex, markdown, plot_heat_map
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.jobs import Workers
@@ -89,7 +89,7 @@ def report(
     agents: Entrants,
     out: PathLike,
     *,
-    players: Sequence[int] = (),
+    players: int | Sequence[int] = (),
     variant: str | None = None,
     colours: int | None = None,
     numbers: tuple[int, int] | str | None = None,
@@ -117,6 +117,9 @@ def report(
             leaderboard. The arguments for tables and decks then pick among its tasks.
     """
     require("matplotlib")
+    agents = [] if agents == {} else listed(agents)
+    players = [] if players is None else listed(players)
+    players = [whole_number("players", each, 2, MAX_PLAYERS) for each in players]
     whole_number("the number of agents", len(agents), int(track is None), 1000)
     if track is not None:
         from elfer_env.evaluation.tracks import TRACKS, contenders, scoring  # late: it is slow
@@ -146,10 +149,12 @@ def report(
     parts: dict[str, Part] = {}
     cells: list[tuple[dict[str, Any], list[str]]] = []
     for index, entry in enumerate(entries):
-        agent = entry.makers[0](0)
-        count = whole_number("games", sizes[bool(agent.is_slow)], 1, 1_000_000)
+        is_slow = any(agent.is_slow for agent in entry.agents)
+        peeks = any(agent.sees_hidden_cards for agent in entry.agents)
+        count = whole_number("games", sizes[is_slow], 1, 1_000_000)
         for rules in tables:
-            agent.check_rules(rules)
+            for agent in entry.agents:
+                agent.check_rules(rules)
             for against in OPPONENTS.get(rules.variant, ROW_OPPONENTS):
                 load_agent(against).check_rules(rules)
                 seeds = {
@@ -160,7 +165,7 @@ def report(
                 }
                 parts |= seeds
                 cell = {"agent": entry.name, **_place(rules), "against": against, "games": count}
-                cells.append((cell | {"sees_hidden_cards": agent.sees_hidden_cards}, list(seeds)))
+                cells.append((cell | {"sees_hidden_cards": peeks}, list(seeds)))
         makers += entry.makers
     plan = {
         "command": "report",
@@ -172,15 +177,27 @@ def report(
     with gathered(
         folder, plan, makers, parts, resume=resume, workers=pool, progress=progress
     ) as done:
+        repeated = set[str]()
+        for entry in entries:
+            own = [names for cell, names in cells if cell["agent"] == entry.name]
+            by_seed = [*zip(*own, strict=True)]
+            if copies := entry.copies([[done[name] for name in names] for names in by_seed]):
+                warn(f"{entry.name} {HAS_COPIES}")
+                repeated |= {name for seed in copies for name in by_seed[seed]}
         results = {
             **stamp("report", REPORT_VERSION),
             "protocol": PROTOCOL,
             "protocol_games": GAMES,
             "env_version": ENV_VERSION,
             "package_version": __version__,
-            "cells": [cell | _scores([done[name] for name in names]) for cell, names in cells],
+            "cells": [
+                cell
+                | _scores([done[name] for name in names if name not in repeated])
+                | {"win_rates": [round(float(np.mean(done[name]["wins"])), 6) for name in names]}
+                for cell, names in cells
+            ],
             "comparisons": _comparisons(
-                [(c, [done[n]["wins"] for n in names]) for c, names in cells]
+                [(c, [done[n]["wins"] for n in names if n not in repeated]) for c, names in cells]
             ),
         }
         write_json(folder / "report.json", results)
@@ -196,7 +213,7 @@ def _scores(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     wins = np.array([seed["wins"] for seed in seeds])
     illegal = [seed["illegal_rate"] for seed in seeds if "illegal_rate" in seed]
     return {
-        "win_rates": wins.mean(axis=1).round(6).tolist(),
+        "seeds": len(wins),
         "mean": over_seeds(wins, plain_mean)._asdict(),
         "iqm": over_seeds(wins, interquartile_mean)._asdict(),
         "mean_penalty": float(np.mean([seed["penalty"] for seed in seeds])),

@@ -89,6 +89,7 @@ class Curve:
             | {name: metadata.version(name) for name in (*libraries, "numpy", "numba")},
             "rules": vars(self.rules),
             "eval_against": self.against,
+            "eval_games": self._games,
             "curve": self.points,
         }
 

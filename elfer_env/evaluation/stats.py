@@ -1,5 +1,6 @@
 """Means and intervals. The unit is always the deal or the seed, never the single game."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from elfer_env.core.arrays import Array
 
 #: With more methods than this, each is compared with the best alone.
 MAX_ALL_PAIRS = 8
+#: Student's interval is used where its margin is this many times what one deal can change.
+_ROOM = 15
 
 
 class Estimate(NamedTuple):
@@ -34,22 +37,68 @@ class Estimate(NamedTuple):
         return self.shown(100, 1)
 
 
-def estimate(
-    per_deal: Array, lowest: float = 0.0, highest: float = 1.0, comparisons: int = 1
-) -> Estimate:
-    """Student's interval for independent values that lie between `lowest` and `highest`.
+def _is_far_from_the_ends(margin: float, deals: float) -> bool:
+    """Whether Student's interval will do: one more deal, however extreme, would hardly move it."""
+    return math.isinf(deals) or margin * deals >= _ROOM
 
-    The intervals of that many `comparisons` all hold together 95 times in 100 (Bonferroni).
+
+def _upper_end(mean: float, error: float, deals: float, tail: float) -> float:
+    """Of a mean of values from 0 to 1, as if one more deal had come out at 1.
+
+    For wins and losses this is Clopper and Pearson's end. For other values it is Gaffke's, with
+    a beta distribution of the same mean and variance in place of his simulation.
+    """
+    shifted = (deals * mean + 1) / (deals + 1)
+    squares = deals * ((deals - 1) * error**2 + mean**2) + 1
+    variance = (squares / (deals + 1) - shifted**2) / (deals + 2)
+    size = shifted * (1 - shifted) / variance - 1 if variance > 0 else 0
+    if size <= 0:
+        return 1.0
+    end = special.betaincinv(shifted * size, (1 - shifted) * size, 1 - tail)
+    # Even with no spread, a share of deals this large could differ and have been missed.
+    return float(max(end, mean + (1 - tail ** (1 / deals)) * (1 - mean)))
+
+
+def interval(
+    mean: float,
+    margin: float,
+    deals: float,
+    lowest: float = 0.0,
+    highest: float = 1.0,
+    tail: float = 0.025,
+) -> Estimate:
+    """From Student's `margin` for a mean over that many deals, to an interval that holds anywhere.
+
+    Student's is too narrow where nearly all deals end alike, as with a rate near 0 or 1.
+    """
+    span = highest - lowest
+    if _is_far_from_the_ends(margin / span, deals):
+        return Estimate(mean, max(mean - margin, lowest), min(mean + margin, highest))
+    share, error = (
+        (mean - lowest) / span,
+        margin / span / special.stdtrit(max(deals - 1, 1), 1 - tail),
+    )
+    above, below = (_upper_end(each, error, deals, tail) for each in (share, 1 - share))
+    return Estimate(mean, min(highest - span * below, mean), max(lowest + span * above, mean))
+
+
+def estimate(
+    per_deal: Array,
+    lowest: float = 0.0,
+    highest: float = 1.0,
+    comparisons: int = 1,
+    deals: float | None = None,
+) -> Estimate:
+    """The mean of independent values that lie between `lowest` and `highest`, with its interval.
+
+    The intervals of that many `comparisons` all hold together 95 times in 100 (Bonferroni). If the
+    values are themselves means of several deals, `deals` says how many are behind them all.
     """
     count, mean, tail = len(per_deal), float(per_deal.mean()), 0.025 / comparisons
     if count < 2:
         return Estimate(mean, lowest, highest)
     margin = float(special.stdtrit(count - 1, 1 - tail) * np.std(per_deal, ddof=1) / count**0.5)
-    if np.ptp(per_deal) < 1e-12:
-        # No spread was seen, yet a share of deals this large could differ and have been missed.
-        missed = 1 - tail ** (1 / count)
-        return Estimate(mean, mean - missed * (mean - lowest), mean + missed * (highest - mean))
-    return Estimate(mean, max(mean - margin, lowest), min(mean + margin, highest))
+    return interval(mean, margin, deals or count, lowest, highest, tail)
 
 
 def win_shares(penalties: Array) -> Array:
@@ -71,43 +120,54 @@ def plain_mean(values: Array) -> Array:
     return np.asarray(values.mean(axis=-1))
 
 
-def over_seeds(wins: Array, statistic: Callable[[Array], Array], resamples: int = 2000) -> Estimate:
+def over_seeds(
+    wins: Array,
+    statistic: Callable[[Array], Array],
+    resamples: int = 2000,
+    deals: float | None = None,
+) -> Estimate:
     """A statistic of the training seeds' win rates, from wins [seed, deal] on the same deals.
 
     To the variance over the seeds (for the IQM, bootstrapped) comes the luck of the shared deals.
     Each part has its own Student's t (Banerjee, 1961). Degrees of freedom that are worked out from
     the variances give too narrow an interval whenever two or three seeds happen to agree.
+    `deals` is as in `estimate`.
     """
-    seeds, deals = wins.shape
-    if seeds == 1 or deals == 1 or np.ptp(wins, axis=0).max() == 0:
-        return estimate(wins.mean(axis=0))
+    seeds, columns = wins.shape
+    if seeds == 1 or columns == 1 or np.ptp(wins, axis=0).max() == 0:
+        return estimate(wins.mean(axis=0), deals=deals)
     rates = wins.mean(axis=1)
     of_seeds = rates.var(ddof=1) / seeds
     if statistic is not plain_mean and seeds >= 4:  # with fewer, no quarter is cut off
         drawn = rates[np.random.default_rng(0).integers(seeds, size=(resamples, seeds))]
         of_seeds = statistic(drawn).var() * seeds / (seeds - 1)
-    shared = max(np.cov(wins)[~np.eye(seeds, dtype=bool)].mean(), 0) / deals
-    margin = float(special.stdtrit([seeds - 1, deals - 1], 0.975) ** 2 @ [of_seeds, shared]) ** 0.5
-    value = float(statistic(rates))
-    return Estimate(value, max(value - margin, 0), min(value + margin, 1))
+    shared = max(np.cov(wins)[~np.eye(seeds, dtype=bool)].mean(), 0) / columns
+    margin = (
+        float(special.stdtrit([seeds - 1, columns - 1], 0.975) ** 2 @ [of_seeds, shared]) ** 0.5
+    )
+    return interval(float(statistic(rates)), margin, deals or columns)
 
 
-def difference(one: Array, other: Array, comparisons: int = 1) -> tuple[Estimate, float]:
+def difference(
+    one: Array, other: Array, comparisons: int = 1, deals: float | None = None
+) -> tuple[Estimate, float]:
     """The gap between two methods' mean win rates, and its p-value, from wins [seed, deal].
 
     As in `over_seeds`, the seeds and the shared deals have their own Student's t. The seeds' is
     Welch's where both methods have three or more, below which that is not to be trusted. The
-    interval and the p-value are adjusted for that many `comparisons` (Bonferroni).
+    interval and the p-value are adjusted for that many `comparisons` (Bonferroni). `deals` is as
+    in `estimate`.
     """
     from scipy import optimize
 
-    deals = min(one.shape[1], other.shape[1])
-    both = one[:, :deals], other[:, :deals]
+    columns = min(one.shape[1], other.shape[1])
+    both = one[:, :columns], other[:, :columns]
     by_deal = both[0].mean(axis=0) - both[1].mean(axis=0)
     gap, varied = float(by_deal.mean()), [wins for wins in both if len(wins) > 1]
-    if deals < 2 or (np.ptp(by_deal) < 1e-12 and not varied):
-        blind = estimate(by_deal, -1, comparisons=comparisons)
-        return blind, min(1.0, 2 * comparisons * 0.5**deals) if gap else 1.0
+    if columns < 2:
+        return Estimate(gap, -1, 1), 1.0
+    if np.array_equal(*both):  # the same agents twice, whose seeds are no second sample
+        varied = []
     rates = [wins.mean(axis=1) for wins in varied]
     # The seeds' own luck on each deal is already in the spread of their rates.
     own = sum(
@@ -116,19 +176,28 @@ def difference(one: Array, other: Array, comparisons: int = 1) -> tuple[Estimate
     )
     variances = [
         *(r.var(ddof=1) / len(r) for r in rates),
-        max(by_deal.var(ddof=1) - own, 0) / deals,
+        max(by_deal.var(ddof=1) - own, 0) / columns,
     ]
-    freedoms: list[float] = [*(len(r) - 1 for r in rates), deals - 1]
+    freedoms: list[float] = [*(len(r) - 1 for r in rates), columns - 1]
     if len(rates) == 2 and min(freedoms[:2]) >= 2 and (pooled := sum(variances[:2])) > 0:
         freedoms[:2] = [pooled**2 / (np.square(variances[:2]) / freedoms[:2]).sum()] * 2
 
-    def margin(level: float) -> float:
-        return float(np.sqrt(special.stdtrit(freedoms, level / 2 / comparisons) ** 2 @ variances))
+    def at(level: float) -> Estimate:
+        tail = level / 2 / comparisons
+        margin = float(np.sqrt(special.stdtrit(freedoms, tail) ** 2 @ variances))
+        return interval(gap, margin, behind, -1, 1, tail)
 
-    if margin(1) >= abs(gap):
-        p_value = 1.0
-    elif margin(1e-9) <= abs(gap):
-        p_value = 1e-9
-    else:
-        p_value = 10 ** optimize.brentq(lambda power: margin(10**power) - abs(gap), -9, 0)
-    return Estimate(gap, max(gap - margin(0.05), -1), min(gap + margin(0.05), 1)), p_value
+    def clearance(level: float) -> float:
+        """Above zero if the interval at this level leaves zero out."""
+        _, low, high = at(level)
+        return max(low, -high)
+
+    behind = deals or columns
+    is_shown = clearance(0.05) > 0  # sought on that side of 5%, so that the two always agree
+    lowest, highest = (1e-9, 0.05) if is_shown else (0.05, 0.999)
+    if clearance(lowest) > 0:
+        return at(0.05), lowest
+    if clearance(highest) <= 0:
+        return at(0.05), 1.0
+    ends = np.log10([lowest, highest])
+    return at(0.05), 10 ** optimize.brentq(lambda power: clearance(10**power), *ends)

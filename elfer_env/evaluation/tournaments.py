@@ -13,7 +13,7 @@ from elfer_env.agents.registry import AgentLike, Factory, agent_factory
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.chance import derive
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import ElferError, whole_number
+from elfer_env.errors import ElferError, listed, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, illegal_policy, rotations
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
@@ -107,6 +107,7 @@ def tournament(
         Workers(workers, ray),
     )
     illegal = illegal_policy(illegal)
+    agents = listed(agents)
     count = whole_number("the number of agents", len(agents), 2, MAX_AGENTS)
     games = whole_number("games", games, 1, MAX_TOTAL_GAMES // (count * count))
     agents = agents_as_begun(agents, folder, resume)

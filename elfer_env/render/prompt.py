@@ -14,7 +14,7 @@ from elfer_env.core.arrays import Bytes
 from elfer_env.core.cards import CARDS, COLOURS, NUMBERS, card_name, colour_of, number_of
 from elfer_env.core.family import Family
 from elfer_env.core.history import Guess, Move, RoundEnd
-from elfer_env.core.layout import as_bytes
+from elfer_env.core.layout import as_masks
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.seen_rules import rules_of
 from elfer_env.core.rules import Rules, family_of
@@ -131,7 +131,7 @@ def looked_at(observation: Mapping[str, Any]) -> tuple[Family, Bytes, list[int]]
         raise ElferError('a prompt takes a dict of "observation" and "action_mask"') from None
     if seen.ndim != 1 or (family := family_of(seen[None])) is None:
         raise ElferError(f"a prompt takes one observation in v0, not the shape {seen.shape}")
-    if not (legal := np.flatnonzero(as_bytes("a mask", mask)).tolist()):
+    if not (legal := np.flatnonzero(as_masks(mask)).tolist()):
         raise ElferError("this seat has no move: it is off turn, or the round is over")
     return family, family.observation.checked(seen[None])[0], legal
 

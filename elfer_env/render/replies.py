@@ -24,10 +24,33 @@ _MARKUP = re.compile(
     r"\\(?:text\w*|math\w+) ?\{|[`$\"“”]|(?<!\d )\*|\*(?! \d)|\\(?=_)|(?<!\w)_+|(?<=[^\W_])_+(?!\w)"
 )
 _NOUN = r"(?:move|answer|guess|action|choice)"
-#: At the start of a line or sentence, or as a key of JSON.
-_LABEL = re.compile(
-    rf"(?:^|[.!?{{,] ?)[#>\- ]{0, 9}(?:(?:my|the|final|best|chosen) ){0, 3}{_NOUN} ?[:=]", re.M
-)
+#: A label stands at the start of a line or sentence, after a tag, or as a key of JSON.
+_START = r"(?:^|[.!?{,>] ?)[#>\- ]{0,9}"
+#: The label that the prompt asks for, or one that says it is final, outranks those like it.
+_LABELS = [
+    re.compile(_START + label + " ?[:=]", re.M)
+    for label in (
+        "(?:my |the )?(?:move|final " + _NOUN + ")",
+        "(?:(?:my|the|final|best|chosen) ){0,3}" + _NOUN,
+    )
+]
+#: How open models begin and end their reasoning, if the server leaves it in the text.
+_REASONING = [
+    (
+        r"<(?:\w+:)?(?:think|thinking|thought|reasoning)>",
+        r"</(?:\w+:)?(?:think\w*|thought|reasoning)>",
+    ),
+    (r"\[think\]", r"\[/think\]"),  # Mistral
+    ("◁think▷", "◁/think▷"),  # Kimi
+    (r"<\|start_thinking\|>", r"<\|end_thinking\|>"),  # Cohere
+    (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),  # OpenThinker
+    (r"<\|channel>thought", r"<channel\|>"),  # Gemma
+    (r"<\|channel\|>analysis", r"<\|channel\|>final"),  # gpt-oss
+    (r"\A(?-i:analysis(?=[A-Z]))", "assistantfinal"),  # gpt-oss without its special tokens
+    ("here(?: is|'s) my thought process:", "here(?: is|'s) my response:"),  # Granite
+]
+_BEGINS, _ENDS = (re.compile("|".join(marks), re.I) for marks in zip(*_REASONING, strict=True))
+_SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</?response>")
 _FRAMED = re.compile(r"\\boxed ?\{([^{}]*)|<(?:answer|move)>([^<]*)|\[([^\[\]]*)\]")
 _CHOOSING = re.compile(
     rf"\b(?:(?:{_NOUN}|best)(?: is:?| ?:)|so|i(?:'ll| will| shall)?"
@@ -63,7 +86,7 @@ def _only(text: str, is_guess: bool) -> str | None:
 
 def _answers(said: str, is_guess: bool) -> Iterator[str | None]:
     """What each way of answering gives, the surest first, and of each the latest."""
-    for label in reversed([*_LABEL.finditer(said)]):
+    for label in (each for kind in _LABELS for each in reversed([*kind.finditer(said)])):
         line, _, below = said[label.end() : label.end() + _NEAR].partition("\n")
         yield _leading(line, is_guess) or _only(line, is_guess)
         yield None if line.strip() else _leading(below.strip().partition("\n")[0], is_guess, True)
@@ -81,7 +104,8 @@ def named_move(reply: str, is_guess: bool = False) -> str | None:
     """The name of the move, legal or not, or None if the reply settles on none."""
     if not isinstance(reply, str):
         raise ElferError(f"a reply must be text, not {quoted(reply)}")
-    said = reply.rpartition("</think>")[2].partition("<think>")[0][-MAX_REPLY:]
+    # Some chat templates open the reasoning themselves, so its end alone may show.
+    said = _BEGINS.split(_ENDS.split(reply)[-1])[0][-MAX_REPLY:]
     said = unicodedata.normalize("NFKC", said).lower().replace("\u2019", "'")
-    said = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", said))
+    said = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", _SPECIAL_TOKEN.sub(" ", said)))
     return next(filter(None, _answers(said, is_guess)), None)

@@ -63,7 +63,7 @@ class SoloBatch:
         self._seating = Seating(
             self.rules, self.num_envs, opponents, opponent_pool, seat, self.illegal
         )
-        self._games = GameArray([self.rules], num_envs, self._seating.lineup.wants_moves)
+        self._games = GameArray([self.rules], num_envs, self._seating.lineup.keeps_history)
         self._skip_forced = skip_forced
         self.rows, self.seats = self._games.rows, self._seating.seats
         self._encoder = Encoder(encoding, [self.rules])

@@ -12,7 +12,7 @@ from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Session, action_space
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, whole_number
 from elfer_env.solo.seating import Opponents, Seating
 
 
@@ -68,6 +68,12 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Bytes, dict[str, Any]]:
+        """Deal. Beside the AEC env's `options`, it takes the `seat` and an `opponent_seed`."""
+        options = dict(options or {})
+        if (seat := options.pop("seat", None)) is not None:
+            seat = whole_number("seat", seat, 0, self.rules.players - 1)
+        if (opponent_seed := options.pop("opponent_seed", None)) is not None:
+            opponent_seed = whole_number("opponent_seed", opponent_seed)
         session, is_first = self._session, self._session.seed is None
         session.deal(seed, options)
         assert session.seed is not None
@@ -75,8 +81,10 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             super().reset(seed=session.seed)
         if seed is not None or is_first:
             self._seating.seed(session.seed)
+        if opponent_seed is not None:
+            self._seating.seed_opponents(opponent_seed)
         for _ in redeals(self.rules):
-            self._seating.seat(np.array([0]), np.array([session.number]))
+            self._seating.seat(np.array([0]), np.array([session.number]), seat)
             self.seat = int(self._seating.seats[0])
             self._play_to_learner()
             if not self.game.is_over:

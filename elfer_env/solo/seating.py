@@ -26,6 +26,10 @@ def _draw_lots(rng: Array, key: int, numbers: Ints, pool: int, out: Ints) -> Non
             out[game, seat] = below(rng, pool if seat else out.shape[1])
 
 
+def opponent_seed(seed: int, index: int) -> int:
+    return derive(seed, "opponent", index)
+
+
 class Seating:
     """A game's seating depends on its seed and number alone, so every env seats it alike."""
 
@@ -65,16 +69,20 @@ class Seating:
 
     def seed(self, seed: int) -> None:
         self._key = derive(seed, "seats")
+        self.seed_opponents(seed)
+
+    def seed_opponents(self, seed: int) -> None:
         for index, agent in enumerate(self.lineup.agents):
-            own = derive(seed, "opponent", index)
+            own = opponent_seed(seed, index)
             reseed(agent, own) if self._are_ours[index] else self.lineup.seed(index, own)
 
-    def seat(self, rows: Ints, numbers: Ints) -> None:
+    def seat(self, rows: Ints, numbers: Ints, seat: int | None = None) -> None:
         """Seat everyone anew in these rows, for the games with these numbers."""
         players = self._rules.players
         lots = np.empty((len(numbers), players), np.int64)
         _draw_lots(np.empty(1, np.uint64), self._key, numbers, len(self.lineup.agents), lots)
-        self.seats[rows] = lots[:, 0] if self._seat is None else self._seat
+        seat = self._seat if seat is None else seat
+        self.seats[rows] = lots[:, 0] if seat is None else seat
         lots[:, 0] = OPEN
         if not self._is_pool:
             lots[:, 1:] = np.arange(players - 1)

@@ -1,10 +1,11 @@
 """A game's tree: how large it would be, growing it, and finding one's way in it."""
 
+import contextlib
 import functools
 import itertools
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -32,6 +33,24 @@ _LOCK = threading.Lock()
 
 class TooLargeError(ElferError):
     """A deck past the solver's limit."""
+
+
+class OutOfMemoryError(ElferError, MemoryError):
+    """A deck within the solver's limit, whose tree does not fit into this machine's memory."""
+
+
+@contextlib.contextmanager
+def within_memory(rules: Rules) -> Iterator[None]:
+    """Give the advice that helps if the solver runs out of memory inside."""
+    try:
+        yield
+    except MemoryError as error:
+        _KEPT.clear()
+        raise OutOfMemoryError(
+            f"there is not enough memory to solve {rules}, which has about "
+            f"{estimated_positions(rules):.0e} positions: choose fewer numbers or colours, or a "
+            "smaller hand_size"
+        ) from error
 
 
 def _shuffled(rules: Rules) -> list[int]:
@@ -147,7 +166,8 @@ def tree_of(rules: Rules) -> Tree:
             room = MAX_POSITIONS - estimated_positions(rules)
             while sum(each.positions for each in _KEPT.values()) > room:
                 del _KEPT[next(iter(_KEPT))]
-        _KEPT[rules] = tree or Tree(rules)
+        with within_memory(rules):
+            _KEPT[rules] = tree or Tree(rules)
         return _KEPT[rules]
 
 

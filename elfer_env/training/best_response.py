@@ -2,20 +2,24 @@
 
 import contextlib
 import os
-from pathlib import Path
 from typing import Any
 
 from elfer_env.agents.chances import UnstatedError
 from elfer_env.agents.pretrained import as_begun
-from elfer_env.agents.registry import AgentLike, is_named, load_for
+from elfer_env.agents.registry import UNNAMED, AgentLike, is_named, load_for
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
 from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.exact import BestResponse, best_guesses, best_response
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
-from elfer_env.files import as_json, claimed, new_folder, stamp
+from elfer_env.files import as_json, claimed, expanded, new_folder, stamp
 from elfer_env.runs import RunFolder
-from elfer_env.solver.tree import MAX_POSITIONS, TooLargeError, estimated_positions
+from elfer_env.solver.tree import (
+    MAX_POSITIONS,
+    OutOfMemoryError,
+    TooLargeError,
+    estimated_positions,
+)
 from elfer_env.training.config import just_trained, read_table
 from elfer_env.version import __version__
 
@@ -54,13 +58,13 @@ def exploit(
     if exact:
         try:
             return _exactly(agent, name, rules, games, illegal, settings)
-        except TooLargeError as error:
-            raise TooLargeError(f"{error}. With --no-exact, a response is trained") from None
+        except (TooLargeError, OutOfMemoryError) as error:
+            raise type(error)(f"{error}. With --no-exact, a response is trained") from None
     require("torch", "tensorboard", "matplotlib")
     from elfer_env.training.launch import train
 
     # An object's own name may be that of a shipped agent, which it need not play like.
-    key = name if is_named(agent) else f"the object {name}"
+    key = name if is_named(agent) else UNNAMED + name
     latest: dict[str, AgentLike] = {}
     settings = _against(key, rules, settings) | {"agents": {key: agent}}
     callbacks = [lambda run: latest.update(agent=run.agent()), *settings.pop("callbacks", ())]
@@ -92,7 +96,7 @@ def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any
     if "out" not in given:
         method["out"] = None if given.get("resume") else new_folder("exploit")
     elif given.get("resume") and not {"minutes", "steps", "config"} & set(given):
-        folder = RunFolder(Path(given["out"]).expanduser())
+        folder = RunFolder(expanded(given["out"]))
         if not folder.has(folder.CONFIG):
             raise ElferError(
                 f"there is no run to resume in {folder.path}: give the whole command again"
@@ -159,7 +163,7 @@ def _beside_training(
         if _is_for_solving(rules) and estimated_positions(rules) <= MAX_POSITIONS:
             response = best_response(agent, rules, **_shared(settings))
             return {"exploitability": response.exploitability, "sampled": response.sampled}
-    except UnstatedError as error:
+    except (UnstatedError, OutOfMemoryError) as error:
         warn(str(error))
     return {}
 

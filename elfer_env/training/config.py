@@ -1,5 +1,6 @@
 """Every training setting. A key in a TOML file is also a flag, and the flag wins."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Mapping
@@ -30,11 +31,13 @@ from elfer_env.settings import (
     Settings,
     VariantName,
     one_of,
+    parse_count,
 )
 
 CONFIG_VERSION = 1
 DEFAULT_MINUTES = 2.0
 SNAPSHOTS = "snapshots"
+_LEAST_STEPS_A_GAME = 64
 
 
 def _shares(value: Any) -> Any:
@@ -164,6 +167,20 @@ class TrainConfig(Settings):
     checkpoint_seconds: Number = Field(20, ge=0)
     """Time between checkpoints."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fit_the_sizes(cls, given: Any) -> Any:
+        """The default of either size gives way to the other size, if only that was given."""
+        for name, other, pick in (
+            ("minibatch_size", "batch_size", min),
+            ("batch_size", "minibatch_size", max),
+        ):
+            default = cls.model_fields[name].default
+            if name not in given and other in given and isinstance(default, int):
+                with contextlib.suppress(ElferError):  # its own field will report it
+                    return {**given, name: pick(default, max(parse_count(given[other]), 2))}
+        return given
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for rules in self.tables():
@@ -177,6 +194,11 @@ class TrainConfig(Settings):
         if self.minibatch_size > self.batch_size:
             raise ElferError(f"minibatch_size is larger than batch_size ({self.batch_size})")
         return self
+
+    def _with_games_for_budget(self) -> Self:
+        """With fewer games side by side, if the budget would run out before their rounds end."""
+        most = max(self.steps // _LEAST_STEPS_A_GAME, 1) if self.steps else self.num_envs
+        return self.model_copy(update={"num_envs": min(self.num_envs, most)})
 
     def tables(self) -> list[Rules]:
         """The rules to train on. The curve is measured on the first."""
@@ -274,15 +296,7 @@ class SB3Config(TrainConfig):
     def _check_one_table(self) -> Self:
         if len(self.tables()) > 1:
             raise ElferError("sb3 trains on one set of rules; lists are for self-play")
-        if self.num_envs * self._steps_each() % self.minibatch_size == 1:
-            raise ElferError(
-                "the batch leaves a minibatch of one decision, whose advantage MaskablePPO turns "
-                "into NaN: change minibatch_size or batch_size"
-            )
         return self
-
-    def _steps_each(self) -> int:
-        return max(self.batch_size // self.num_envs, 2)
 
     def opponent_names(self) -> list[str]:
         return self.opponents

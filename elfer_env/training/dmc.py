@@ -14,7 +14,7 @@ from elfer_env.training.selfplay import Batch, SelfPlay
 class DeepMonteCarlo(SelfPlay):
     """Reads the logits as Q-values, fits them to the rounds' results, and explores by epsilon."""
 
-    whole_rounds = True
+    whole_rounds = learns_q_values = True
     snapshot_temperature = 0.0
 
     class Config(SelfPlayConfig):

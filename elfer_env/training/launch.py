@@ -16,8 +16,8 @@ from elfer_env.agents.blame import blaming
 from elfer_env.agents.registry import AgentLike, names_code
 from elfer_env.agents.torch_policy import global_generators_kept, set_arrays
 from elfer_env.core.chance import derive
-from elfer_env.errors import ElferError, quoted, warn
-from elfer_env.files import PathLike, about, claimed, new_folder
+from elfer_env.errors import ElferError, listed, quoted, warn
+from elfer_env.files import PathLike, about, claimed, expanded, new_folder
 from elfer_env.runs import RunFolder
 from elfer_env.training import ranks
 from elfer_env.training.config import (
@@ -64,12 +64,13 @@ def train(
     if make_network and (moot := {"network", "width", "history"} & set(settings)):
         warn(f"{', '.join(sorted(moot))} is ignored: make_network builds the network")
     if isinstance(config, TrainConfig):
-        settings, config = overridden(config.to_table(), settings), None
+        own = {k: v for k, v in config.to_table().items() if k in config.model_fields_set}
+        settings, config = overridden(own, settings), None
     given = overridden({} if config is None else read_table(config), settings)
     with ranks.joined(), contextlib.ExitStack() as stack:
         leads, stored = ranks.rank() == 0, _stored_settings(given) if resume else None
         chosen = resumed(stored, given) if stored else load_config(config, **settings)
-        folder = RunFolder(Path(chosen.out).expanduser() if chosen.out else new_folder(chosen.algo))
+        folder = RunFolder(expanded(chosen.out) if chosen.out else new_folder(chosen.algo))
         recipe = Loader(agents, _noted(folder) if stored else None).recipe(
             chosen, not stored or (leads and not folder.has(folder.CHECKPOINT))
         )
@@ -79,7 +80,7 @@ def train(
             if overwrite:
                 _delete_run(folder, recipe)
         try:
-            fit(recipe, folder, make_network, progress, callbacks)
+            fit(recipe, folder, make_network, progress, listed(callbacks))
         except Exception:
             if leads and not stored and not folder.has(folder.CHECKPOINT):  # it never began
                 with contextlib.suppress(ElferError, OSError):
@@ -112,9 +113,10 @@ def fit(
         return network
 
     with contextlib.closing(folder), _torch_set_up(config):
-        run = Run(recipe, folder, progress, callbacks)
+        run = Run(recipe, folder, progress, callbacks, make_network)
         is_stock = recipe.trainer is SelfPlay and not make_network and can_be_fused(config)
-        (FusedSelfPlay if is_stock else recipe.trainer)(config, run, first_network).train()
+        trainer = FusedSelfPlay if is_stock else recipe.trainer
+        trainer(config._with_games_for_budget(), run, first_network).train()
         run.finish()
 
 
@@ -127,7 +129,7 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
     """Those of the run to resume. If it never began, there are none, and `given` must do."""
     if "out" not in given:
         raise ElferError("resume needs the run's folder: pass --out")
-    folder, stored = RunFolder(Path(str(given["out"])).expanduser()), {}
+    folder, stored = RunFolder(expanded(str(given["out"]))), {}
     if ranks.rank() == 0 and folder.has(folder.CONFIG):
         stored = read_table(path := folder.path / folder.CONFIG)
         if "trainer" not in stored:  # which that would import
@@ -150,7 +152,7 @@ def _noted(folder: RunFolder) -> Any:
 
 def _delete_run(folder: RunFolder, recipe: Recipe) -> None:
     for name in recipe.agents:
-        if Path(name).expanduser().resolve().is_relative_to(folder.path.resolve()):
+        if expanded(name).resolve().is_relative_to(folder.path.resolve()):
             raise ElferError(
                 f"the opponent {name} is in {folder.path}, so that was not overwritten"
             )

@@ -110,10 +110,10 @@ class Lookahead:
     def collect(self) -> int:
         """Fill `decisions` with whole rounds, and count them."""
         fused, count = self.run.snapshot().weights.fused, 0  # type: ignore[attr-defined]
-        while count < self.config.batch_size:
+        while count < self.run.affordable(self.config.batch_size):
             tries = (self._play(fused.mind(), count) for _ in redeals(self.games.rules[0]))
             count = next(more for more in tries if more > count)
-        return count
+        return self.run.affordable(count)
 
     def _play(self, mind: Mind, count: int) -> int:
         config, logits = self.config, np.empty(ACTIONS, np.float32)
@@ -122,7 +122,8 @@ class Lookahead:
         rows = self.rng.permutation(config.num_envs)[: config.batch_size // 16 + 1]
         self.games.deal(rows, self._key)
         styles = self.rng.choice(len(STYLES), len(rows), p=shares)
-        how = Settings(float(config.epsilon), float(config.gae_lambda), config.batch_size)
+        wanted = self.run.affordable(config.batch_size)
+        how = Settings(float(config.epsilon), float(config.gae_lambda), wanted)
         games, rng = self.games.states, self._action_rng
         return play_rounds(mind, games, rows, styles, rng, logits, how, self.decisions, count)
 
@@ -130,9 +131,10 @@ class Lookahead:
         config, reports = self.config, defaultdict(list)
         for group in self.optimizer.param_groups:
             group["lr"] = self.run.learning_rate()
+        parts = max(self.run.affordable(config.batch_size) // config.minibatch_size, 1)
         for _ in range(config.epochs):
             order = self.rng.permutation(count)
-            for picks in np.array_split(order, config.batch_size // config.minibatch_size):
+            for picks in np.array_split(order, parts):
                 report = self._losses(np.sort(picks))
                 self.optimizer.zero_grad()
                 loss = report["policy_loss"] + config.value_weight * report["value_loss"]

@@ -1,6 +1,7 @@
-"""Neural fictitious self-play (Heinrich and Silver, 2016), on batches of games.
+"""Neural fictitious self-play (Heinrich and Silver, 2016), with another learner for the response.
 
-The response learns by Q(lambda) from each batch as it comes, in place of a replay memory.
+The paper's is DQN, with a replay memory and a target network. This one is Watkins's Q(lambda) on
+each batch as it comes: a return stops at a move that the response would not have chosen.
 """
 
 import copy
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from elfer_env.agents.kinds.base import UNREACHABLE
 from elfer_env.agents.torch_policy import Outputs, Policy, as_array
-from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.state import MAX_PLAYERS
 from elfer_env.errors import ElferError
 from elfer_env.settings import Count, Number
@@ -84,7 +85,15 @@ class FictitiousSelfPlay(SelfPlay):
         response = np.where(explores | (q_values == best), 0, UNREACHABLE)
         logits = np.where(responds[:, None], response, as_array(outputs.logits)).astype(np.float32)
         columns |= {"value": best[:, 0], "responds": responds & ~explores[:, 0]}
+        self._is_best = q_values == best
         return outputs._replace(logits=self.tensor(logits)), columns
+
+    def choose(self, logits: Floats, mask: Bytes) -> tuple[Ints, Floats]:
+        self._actions, log_probs = super().choose(logits, mask)
+        return self._actions, log_probs
+
+    def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
+        return {"is_greedy": self._is_best[np.arange(len(rows)), self._actions]}
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         self._kept.add(batch, np.flatnonzero(batch["responds"]), self.rng)

@@ -4,7 +4,6 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from elfer_env.agents.code import imported
@@ -27,7 +26,7 @@ from elfer_env.core.encoding import Encoder
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, quoted
-from elfer_env.files import about
+from elfer_env.files import about, expanded
 from elfer_env.runs import RunFolder
 from elfer_env.solver.tree import check_size
 from elfer_env.training.config import TRAINERS, TrainConfig, make_config, overridden
@@ -139,7 +138,7 @@ class Loader:
     def _started(self, config: TrainConfig, init: str) -> tuple[Weights, TrainConfig]:
         """A bare name gives the newest generation that has the shape that is asked for."""
         rules, names = config.tables()[0], generations(init)
-        if Path(init).expanduser().exists() or not names:
+        if expanded(init).exists() or not names:
             names = (init,)
         elif self._noted is not None:
             names = names[: 1 + names.index(as_begun(init, self._noted))]
@@ -182,8 +181,8 @@ class Loader:
 
 
 def _initial_weights(init: str, rules: Rules) -> Weights:
-    if Path(init).expanduser().exists():
-        return Weights.load(Path(init).expanduser())
+    if expanded(init).exists():
+        return Weights.load(expanded(init))
     if not names_code(init) and isinstance(agent := load_agent(init), StoredAgent):
         return agent.weights_for(rules)
     raise ElferError(f"init must name a network's weights, not {quoted(init)}")

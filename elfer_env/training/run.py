@@ -4,20 +4,24 @@ import copy
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from elfer_env.agents.base import RecurrentAgent
 from elfer_env.agents.fingerprint import fingerprint
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.agents.torch_agent import TorchAgent
 from elfer_env.agents.torch_policy import arrays_of
+from elfer_env.agents.trusted import pack_network
 from elfer_env.agents.weights import CUSTOM, Weights
+from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.parts import UNNOTED, check_identities
 from elfer_env.evaluation.run_log import Curve, as_metrics
 from elfer_env.files import MAX_STORED_BYTES, about, read_bytes
-from elfer_env.runs import RunFolder
+from elfer_env.runs import OVERSHOOT, RunFolder
 from elfer_env.training import checkpoint, ranks
 from elfer_env.training.checkpoint import Learner, Progress
 from elfer_env.training.networks import Network, architecture_of
@@ -45,6 +49,7 @@ class Run:
         folder: RunFolder,
         report: Reporter,
         callbacks: Sequence[Callback] = (),
+        make_network: Callable[[], Any] | None = None,
     ) -> None:
         self.config, self.agents, self.folder = (config := recipe.config), recipe.agents, folder
         self.device, self.progress = ranks.own_device(config.device), Progress()
@@ -52,6 +57,10 @@ class Run:
         self.metrics: dict[str, float] = {}
         self._leads, self._report, self._callbacks = ranks.rank() == 0, report, callbacks
         self._identities, self._own_network = recipe.identities, recipe.own_network
+        self._make_network = make_network or (
+            recipe.network and partial(recipe.network, **self._own_network["arguments"])
+        )
+        self._gives_q_values = getattr(recipe.trainer, "learns_q_values", False)
         self._rules, self._is_stopped, against = config.tables()[0], False, next(iter(self.agents))
         self._curve = Curve(
             self._rules,
@@ -76,7 +85,15 @@ class Run:
 
     def agent(self) -> TorchAgent:
         """The network as it is now, ready for `evaluate`."""
-        return TorchAgent(self.network, encoding=self.encoding)
+        agent = TorchAgent(self.network, encoding=self.encoding)
+        agent.gives_q_values = self._gives_q_values
+        if isinstance(agent, RecurrentAgent):
+            agent.resets_each_round = self._rounds == 1
+        return agent
+
+    @property
+    def _rounds(self) -> int:
+        return getattr(self.config, "rounds", None) or 1
 
     def snapshot(self) -> PolicyAgent:
         """A copy of it. One of the package's own kinds plays without torch, which is quicker."""
@@ -100,6 +117,14 @@ class Run:
     @property
     def is_done(self) -> bool:
         return self._is_stopped or self.spent >= 1
+
+    def affordable(self, decisions: int) -> int:
+        """How many of a batch's decisions to use: all, unless that overshoots the budget."""
+        if not (budget := self.config.steps):
+            return decisions
+        if self.progress.steps + decisions * ranks.count() <= budget * (1 + OVERSHOOT):
+            return decisions
+        return max(math.ceil((budget - self.progress.steps) / ranks.count()), 1)
 
     def learning_rate(self) -> float:
         return self.config.learning_rate * (1 - self.spent)
@@ -139,7 +164,9 @@ class Run:
         if self._leads:
             self._save_config()
             self.folder.log(self.progress.steps + bool(self.curve), {})
-            if not self.curve:
+            self._save_network()
+            # A run that resumes with a lower budget may be done, and lack its last point.
+            if not self.curve or (self.is_done and self.curve[-1]["steps"] < self.progress.steps):
                 self.folder.log(self.progress.steps, self._measure())
             self._save()
         self._clock = time.monotonic()
@@ -201,6 +228,18 @@ class Run:
                 self.folder.CONFIG, self.config.model_copy(update={"out": None}).to_toml()
             )
 
+    def _save_network(self) -> None:
+        if self._make_network and architecture_of(self.network).network == CUSTOM:
+            try:
+                packed = pack_network(self._make_network)
+            except Exception as error:
+                warn(
+                    f"the network's code cannot be stored with the run ({error}). Loading the run "
+                    "will import it, so define it in a module"
+                )
+            else:
+                self.folder.write(self.folder.NETWORK, packed)
+
     def _checkpoint(self) -> bytes:
         return checkpoint.pack(self._learner, self.progress, self._rules.env_version)
 
@@ -210,10 +249,12 @@ class Run:
         if len(packed) > MAX_STORED_BYTES:
             raise ElferError("the checkpoint is past the limit of 2 GB: lower width or snapshots")
         summary = {"seed": config.seed, "reward": config.reward, **self.progress.model_dump()}
+        played_as = {"q_values": self._gives_q_values, "rounds": self._rounds}
+        played_as |= {"encoding": self.encoding, "variants": variants_of(self._rules.family)}
         weights = Weights(
             architecture_of(network),
             arrays_of(network),
-            summary | self._own_network,
+            summary | played_as | self._own_network,
             self._rules.env_version,
         )
         folder.write(folder.WEIGHTS, weights.to_bytes())

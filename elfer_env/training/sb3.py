@@ -4,6 +4,7 @@ from elfer_env.errors import ElferError, require
 
 require("sb3_contrib")
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,7 @@ class MaskedPPO:
     def __init__(self, config: SB3Config, run: Run, make_network: Callable[[], nn.Module]) -> None:
         if ranks.count() > 1:
             raise ElferError("torchrun is for algo selfplay")
+        self.config, self.run = config, run
         env = ElferVecEnv(
             config.num_envs,
             rules=config.tables()[0],
@@ -49,7 +51,7 @@ class MaskedPPO:
             HalfRowPolicy,
             env,
             learning_rate=lambda _: run.learning_rate(),
-            n_steps=config._steps_each(),
+            n_steps=self._steps_each(),
             batch_size=config.minibatch_size,
             n_epochs=config.epochs,
             gamma=config.gamma,
@@ -60,7 +62,7 @@ class MaskedPPO:
             device=run.device,
             policy_kwargs={"features_extractor_kwargs": extractor},
         )
-        self.run, self.model = run, model
+        self.model = model
         model.set_logger(Logger(None, []))
         policy: Any = model.policy
         policy.action_net.register_forward_hook(self._check_logits)
@@ -75,11 +77,21 @@ class MaskedPPO:
         if not logits.sum().isfinite():  # before torch's distributions refuse them in their words
             raise self.run.diverged()
 
+    def _steps_each(self) -> int:
+        """Of each game, in the next batch."""
+        games, size = self.config.num_envs, self.config.minibatch_size
+        steps = max(self.config.batch_size // games, 2)
+        steps = math.ceil(self.run.affordable(steps * games) / games)
+        while steps * games % size == 1:  # MaskablePPO turns a lone decision's advantage into NaN
+            steps += 1
+        return steps
+
     def train(self) -> None:
         run, model = self.run, self.model
         run.begin()
         while not run.is_done:
             model.ent_coef = run.entropy()
+            model.n_steps = model.rollout_buffer.buffer_size = self._steps_each()
             model.learn(steps := model.n_steps * model.n_envs, reset_num_timesteps=False)
             logged = model.logger.name_to_value
             metrics = {ours: float(logged[theirs]) for ours, theirs in _METRICS.items()}

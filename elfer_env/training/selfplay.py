@@ -46,6 +46,8 @@ class SelfPlay:
     whole_rounds = False
     #: At which the league's snapshots play.
     snapshot_temperature = 1.0
+    #: Whether the network's outputs are Q-values, and so no policy to sample from.
+    learns_q_values = False
 
     def __init__(self, config: Any, run: Run, make_network: Callable[[], nn.Module]) -> None:
         self.config, self.run, self.network = config, run, make_network()
@@ -71,7 +73,7 @@ class SelfPlay:
         past.temperature = self.snapshot_temperature
         self._league = League(config, run.agents, past, seed)
         self._league.snapshots, self._lineup = learner.snapshots, self._league.lineup
-        self.games = games = GameArray(config.tables(), config.num_envs, self._lineup.wants_moves)
+        self.games = games = GameArray(config.tables(), config.num_envs, self._lineup.keeps_history)
         self._trajectories = Trajectories(
             config.num_envs, games.seats, config.batch_size, self.whole_rounds
         )
@@ -94,7 +96,7 @@ class SelfPlay:
         self.modules.eval()
         self._league.before_update(self.network, self.run.progress.updates)
         games, rows = self.games, self.games.rows
-        while self._trajectories.closed < self.config.batch_size:
+        while self._trajectories.closed < self.run.affordable(self.config.batch_size):
             own, seats = games.waiting_for(rows, self._lineup.seated, OPEN)
             self._lineup.move(games, rows)
             if len(own):
@@ -103,13 +105,13 @@ class SelfPlay:
             ended = rows[games.players(rows) < 0]
             self._trajectories.end(ended, self.final_rewards(ended))
             self._deal(ended)
-        return self._trajectories.take(self.config.gamma, self.config.gae_lambda)
+        most = self.run.affordable(self._trajectories.closed)
+        return self._trajectories.take(self.config.gamma, self.config.gae_lambda, most)
 
     def _deal(self, rows: Ints) -> None:
         self._rounds_dealt[rows] += 1
         goes_on = self._rounds_dealt[rows] % (self.config.rounds or 1) != 0
-        for row in rows[goes_on] if self._lineup.wants_moves else ():
-            self._lineup.end_round(row, self.games.game(row))
+        self._lineup.end_rounds(self.games, rows[goes_on])
         self._lineup.forget(rows[~goes_on])
         if self._memories is not None:
             self._memories[rows[~goes_on]] = 0
@@ -165,7 +167,7 @@ class SelfPlay:
         advantage = batch["advantage"]
         batch["advantage"] = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         # A fixed number of steps, so that ranks with batches of different sizes stay in step.
-        parts = self.config.batch_size // self.config.minibatch_size
+        parts = max(self.run.affordable(self.config.batch_size) // self.config.minibatch_size, 1)
         unroll = (self.config.unroll or 8) if self._policy.is_recurrent else 1
         reports = defaultdict(list)
         for _ in range(self.config.epochs):

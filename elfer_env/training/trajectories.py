@@ -17,14 +17,14 @@ ENDED, OPEN = -1, -2
 
 @jit
 def _advantages(
-    values: Floats, rewards: Floats, following: Ints, gamma: float, gae_lambda: float, out: Floats
+    values: Floats, rewards: Floats, following: Ints, gamma: float, lambdas: Array, out: Floats
 ) -> None:
     for i in range(len(values) - 1, -1, -1):
         after = following[i]
         if after == ENDED:
             out[i] = rewards[i] - values[i]
         elif after != OPEN:
-            out[i] = rewards[i] + gamma * (values[after] + gae_lambda * out[after]) - values[i]
+            out[i] = rewards[i] + gamma * (values[after] + lambdas[after] * out[after]) - values[i]
 
 
 @jit
@@ -82,16 +82,21 @@ class Trajectories:
         self.closed += int((self._in_round[games] if self._whole_rounds else decided).sum())
         self._latest[games], self._in_round[games] = OPEN, 0
 
-    def take(self, gamma: float, gae_lambda: float) -> dict[str, Array]:
-        """The ready decisions, with `advantage` and `target`. The others stay for next time."""
+    def take(self, gamma: float, gae_lambda: float, most: int | None = None) -> dict[str, Array]:
+        """The ready decisions, with `advantage` and `target`. The others stay for next time.
+
+        Ready ones beyond the first `most` are dropped. If there is a column `is_greedy`, no return
+        runs on through a decision for which it is false.
+        """
         columns = {name: column[: self._count] for name, column in self._columns.items()}
         values, following, waiting = columns["value"], columns["following"], self._latest != OPEN
         advantages, is_ready, kept = np.zeros_like(values), following != OPEN, self._latest[waiting]
-        _advantages(values, columns["reward"], following, gamma, gae_lambda, advantages)
+        lambdas = float(gae_lambda) * columns.get("is_greedy", np.ones(len(values), bool))
+        _advantages(values, columns["reward"], following, gamma, lambdas, advantages)
         if self._whole_rounds:
             _have_ended(following, is_ready)
             kept = np.flatnonzero(~is_ready)
-        ready = np.flatnonzero(is_ready)
+        ready = np.flatnonzero(is_ready)[:most]
         batch = {name: column[ready] for name, column in columns.items()}
         batch |= {"advantage": advantages[ready], "target": (advantages + values)[ready]}
         batch["following"] = self._renumbered(ready)[batch["following"]]

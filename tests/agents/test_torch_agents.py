@@ -1,19 +1,23 @@
 """Torch modules and SB3 models of any kind, as agents."""
 
 import copy
+from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
 from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from torch import nn
 
 from elfer_env import BatchEnv, ElferError, RecurrentAgent, Rules, compact, evaluate, load_agent
 from elfer_env.evaluation import tournament
 from elfer_env.solo.sb3 import ElferVecEnv
-from elfer_env.training import TorchAgent
+from elfer_env.training import TorchAgent, train
+
+from helpers import TINY
 
 SEEN, MASKS = BatchEnv(Rules(2), 16, 0, skip_forced=True).reset()[:2]
 SHORT, FEW = compact.encode(SEEN, MASKS)
@@ -154,3 +158,95 @@ def test_vec_normalize_statistics_are_used_when_given_and_missed_when_not(encodi
         "PPO",
         "random",
     ]
+
+
+def memories_at_first_decisions(agent):
+    """Of each round of some matches: whether the agent had a memory then."""
+    found, step = [], agent.step_batch
+
+    def watched(observations, masks, memories):
+        is_first = observations[:, 172] == 20  # the tricks left
+        found.extend(m is not None for m, first in zip(memories, is_first, strict=True) if first)
+        return step(observations, masks, memories)
+
+    agent.step_batch = watched
+    evaluate(agent, variant="ratefix", players=2, games=2, rounds=2)
+    return found
+
+
+def test_a_recurrent_ppo_model_begins_each_round_afresh_as_in_training():
+    env = ElferVecEnv(2, variant="ratefix", players=2, encoding="compact")
+    model = RecurrentPPO("MlpLstmPolicy", env, n_steps=8, n_epochs=1).learn(16)
+    assert memories_at_first_decisions(load_agent(model)) == [False] * 4
+
+
+class Remembering(nn.GRUCell):
+    def __init__(self, inputs, actions):
+        super().__init__(inputs, actions)
+
+    def forward(self, observations, memory):
+        memory = super().forward(observations, memory)
+        return memory, memory[:, 0], memory
+
+
+@pytest.mark.parametrize("rounds", [None, 2])
+def test_a_runs_memory_lasts_as_long_as_it_did_in_training(rounds, tmp_path):
+    settings = {"variant": "ratefix", "encoding": "compact", "steps": 64, "rounds": rounds}
+    run = train(**TINY | settings, network=Remembering, out=tmp_path)
+    found = memories_at_first_decisions(load_agent(f"trusted:{run}"))
+    assert found == [False, False, bool(rounds), bool(rounds)]
+
+
+def stacked_by_gymnasium(**options):
+    env = gymnasium.make("elfer/ElferRaus-v0", **options)
+    return DummyVecEnv([lambda: gymnasium.wrappers.FrameStackObservation(env, 3)])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "encoding", "wrap"),
+    [
+        (PPO, "compact", lambda **options: VecFrameStack(ElferVecEnv(1, **options), 3)),
+        (DQN, "v0", lambda **options: VecFrameStack(ElferVecEnv(1, **options), 2)),
+        (RecurrentPPO, "compact", lambda **options: VecFrameStack(ElferVecEnv(1, **options), 2)),
+        (PPO, "compact", lambda **o: VecNormalize(VecFrameStack(ElferVecEnv(1, **o), 3))),
+        (PPO, "compact", lambda **o: VecFrameStack(VecNormalize(ElferVecEnv(1, **o)), 3)),
+        (PPO, "compact", stacked_by_gymnasium),
+    ],
+)
+def test_a_frame_stack_plays_as_in_its_own_env(algorithm, encoding, wrap):
+    options = {"players": 2, "encoding": encoding, "skip_forced": True, "illegal": "substitute"}
+    sizes = {"buffer_size": 16} if algorithm is DQN else {"n_steps": 8, "batch_size": 8}
+    policy = "MlpLstmPolicy" if algorithm is RecurrentPPO else "MlpPolicy"
+    model = algorithm(policy, env := wrap(**options), seed=0, **sizes).learn(8)
+    if normalizer := model.get_vec_normalize_env():
+        normalizer.training = False
+    agent, plain = load_agent(model), gymnasium.make("elfer/ElferRaus-v0", **options)
+    env.seed(3)
+    stack, seen, state, memories, chosen = env.reset(), plain.reset(seed=3)[0], None, [None], set()
+    everything = np.ones((1, plain.action_space.n), np.int8)
+    for _ in range(8):
+        expected, state = model.predict(stack, state, deterministic=True)
+        actions, memories = agent.step_batch(seen[None], everything, memories)
+        assert actions == expected
+        chosen.add(int(actions[0]))
+        stack, seen = env.step(actions)[0], plain.step(actions[0])[0]
+    assert len(chosen) > 1 or algorithm is not PPO
+    assert evaluate(agent, players=2, games=4, rounds=2).games == 4
+
+
+@pytest.mark.parametrize("illegal", [-1, -128, -1e9, -np.inf, 2])
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(partial(load_agent, name) for name in ("random", "blocker", "pretrained", "ismcts:2")),
+        partial(load_agent, "regular-hasty"),
+        partial(TorchAgent, nn.Linear(SIZE, 9), encoding="compact"),
+    ],
+)
+def test_a_mask_of_anything_but_zeros_and_ones_is_refused(make, illegal):
+    agent, additive = make(), np.where(MASKS, 0, illegal)
+    asks = [agent.act_batch, compact.encode] + [agent.action_chances] * (not agent.is_slow)
+    for ask in asks:
+        with pytest.raises(ElferError, match="1 for each legal action"):
+            ask(SEEN, additive)
+    assert MASKS[np.arange(16), agent.act_batch(SEEN, additive == 0)].all()

@@ -144,3 +144,32 @@ def test_ctrl_c_in_compiled_code_is_a_keyboard_interrupt(name):
     finally:
         signal.signal(signal.SIGALRM, before)
         gc.enable()
+
+
+@pytest.mark.slow
+def test_without_a_home_folder_it_works_without_a_cache(tmp_path):
+    program = """
+import pwd
+pwd.getpwuid = lambda uid: {}[uid]
+from elfer_env.cli import main
+from elfer_env.core.jit import cache_folder
+print(cache_folder())
+main(["eval", "trusted:~/none"])
+"""
+    unset = ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    options = {"env": environment, "cwd": tmp_path, "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-c", program], **options)
+    assert (done.returncode, done.stdout) == (2, "None\n")
+    assert "~/none: cannot be read" in done.stderr
+    assert [*tmp_path.iterdir()] == []
+
+
+@pytest.mark.slow
+def test_each_kind_of_cpu_has_a_cache_of_its_own(run, tmp_path, monkeypatch):
+    run(1, cache := tmp_path / "cache")
+    before = {path: path.read_bytes() for path in cache.rglob("*.nb?")}
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert run(1, cache) == ["1", "0"]
+    assert {path: path.read_bytes() for path in before} == before
+    assert len([*cache.rglob("*.nb?")]) == 2 * len(before)

@@ -228,3 +228,16 @@ def test_the_command(elfer):
     assert result["exploitability"] == pytest.approx(0.140373, abs=1e-6)
     assert (result["information_sets"], result["lower_bound"]) == (15_575, False)
     assert "wins exactly 50.48%" in elfer("exploit", "blocker", "--variant", "mini")
+
+
+def test_a_solver_without_memory_gives_advice_that_helps(elfer, monkeypatch, caplog):
+    def no_memory(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("elfer_env.solver.tree.Tree", no_memory)
+    deck = ["--colours", 1, "--numbers", "10-16", "--hand-size", 2]
+    line = elfer.fails("exploit", "random", *deck)
+    assert "fewer numbers or colours" in line
+    assert "batch_size" not in line
+    result = elfer.json("exploit", "random", *deck, "--no-exact", "--steps", 64, "--games", 4)
+    assert (result["training_steps"] > 0, "exploitability" in result) == (True, False)

@@ -1,13 +1,14 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 from torch import nn
 
-from elfer_env import Agent, ElferError, Rules, evaluate
+from elfer_env import Agent, ElferError, Rules, evaluate, load_agent
 from elfer_env.agents.populations import population
 from elfer_env.evaluation import RunLog, report
-from elfer_env.evaluation.exact import LADDER, exact_exploitability
+from elfer_env.evaluation.exact import LADDER, best_guesses, exact_exploitability
 from elfer_env.training import TorchAgent, sweep, train
 from elfer_env.training.sweeps import expand
 
@@ -99,8 +100,9 @@ def test_a_run_on_the_raw_observation_is_within_learn(tmp_path):
     sweep(tmp_path / "sweep.toml", tmp_path / "mine")
     (row,) = own(report([tmp_path / "mine"], tmp_path / "out", track="learn", games=40))
     assert (row["agent"], row["seeds"], len(row["tasks"])) == ("mine", 3, 6)
-    assert row["departures"] == [NO_CURVE, "played 40 games a task, not 10,000"]
-    assert "curve" not in row  # it stopped long before the marks
+    assert row["departures"] == ["played 40 games a task, not 10,000"]
+    steps = row["curve"]["steps"]  # of a pilot run, which stopped long before the first mark
+    assert (steps[0], len(steps), 3000 <= steps[-1] <= 3150) == (0, 10, True)
 
 
 @pytest.mark.parametrize(
@@ -257,3 +259,111 @@ def test_a_name_stays_text(tmp_path):
     report({"a|b $\\x <i>": "greedy"}, tmp_path, track="learn", **FEW)
     assert "<i>" not in (tmp_path / "report.md").read_text(encoding="utf-8")
     assert "$\\x" not in (tmp_path / "report.tex").read_text(encoding="utf-8")
+
+
+def test_one_agent_and_one_number_of_players_need_no_list(tmp_path):
+    (row,) = own(report("blocker", tmp_path / "a", track="play", players=2, games=40))
+    cells = report("blocker", tmp_path / "b", players=np.int64(3), games=3)["cells"]
+    assert (len(row["tasks"]), {cell["players"] for cell in cells}) == (5, {3})
+
+
+def test_a_curve_says_nothing_of_the_time_before_its_first_point(tmp_path):
+    with RunLog(tmp_path / "run", "mine", 0, players=2, games=2) as log:
+        for steps in range(150_000, 1_050_001, 150_000):
+            log.measure("random", steps)
+    (row,) = own(report([f"trusted:{tmp_path / 'run'}"], tmp_path / "out", track="learn", **FEW))
+    assert row["curve"]["steps"][0] == 200_000
+
+
+def test_the_budget_is_what_the_run_used_whatever_its_curve_says(tmp_path):
+    path = train(**RAW, out=tmp_path / "run") / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"steps": 5_000_000}))
+    assert "was trained for more than 1,000,000 decisions" in marks([path.parent], tmp_path / "out")
+
+
+def test_a_run_of_another_deck_is_no_seed_of_a_task(tmp_path):
+    deck, short = {"colours": 1, "hand_size": 3}, RAW | {"steps": 64}
+    runs = [
+        train(**short | deck | own_settings, seed=seed, out=tmp_path / str(seed))
+        for seed, own_settings in enumerate(
+            [{"numbers": "7-15"}, {"numbers": "7-15", "width": 4}, {"numbers": "8-14"}]
+        )
+    ]
+    (row,) = own(report({"mine": runs}, tmp_path / "out", track="solve", **SMALL))
+    assert row["seeds"] == 2
+    assert {"has fewer than 3 seeds", "has seeds with different settings"} < {*row["departures"]}
+
+
+@pytest.mark.parametrize("is_pickle", [False, True])
+def test_a_copy_of_a_seed_is_no_seed(is_pickle, tmp_path, caplog):
+    class Fixed(Agent):
+        def act(self, observation):
+            return observation["action_mask"].nonzero()[0][self.place]
+
+    for seed in range(2):
+        if is_pickle:
+            with RunLog(tmp_path / f"mine/seed-{seed}", "mine", seed, players=2, games=2) as log:
+                (agent := Fixed()).place = -seed
+                log.measure(agent, 1)
+        else:
+            train(**RAW | {"steps": 64}, seed=seed, out=tmp_path / f"mine/seed-{seed}")
+    name = f"trusted:{tmp_path}/mine"
+    (honest,) = own(report([name], tmp_path / "a", track="learn", **FEW))
+    path = shutil.copytree(tmp_path / "mine/seed-0", tmp_path / "mine/seed-2") / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"seed": 2}))
+    (row,) = own(report([name], tmp_path / "b", track="learn", **FEW))
+    assert (row["seeds"], row["columns"]) == (2, honest["columns"])
+    assert "has the same agent as several seeds, which count as one" in row["departures"]
+    assert report([name], tmp_path / "c", games=20)["cells"][0]["seeds"] == 2
+    assert "count as one" in caplog.text
+
+
+def test_a_peeking_seed_is_found_in_any_place(tmp_path):
+    agents = {"mine": ["blocker", "clairvoyant:1"]}
+    assert "sees every hand" in marks(agents, tmp_path / "a", "play")
+    cells = report(agents, tmp_path / "b", variant="mini", games=4, search_games=2)["cells"]
+    assert {(cell["sees_hidden_cards"], cell["games"]) for cell in cells} == {(True, 2)}
+
+
+def test_two_identical_rows_differ_by_next_to_nothing(tmp_path):
+    results = report(
+        {"a": "blocker", "b": "blocker"}, tmp_path, track="learn", **FEW | {"games": 2000}
+    )
+    gap = results["comparisons"][0]
+    assert (gap["mean"], gap["p_value"], gap["low"]) == (0, 1, pytest.approx(-gap["high"]))
+    assert gap["high"] == pytest.approx(1 - (0.025 / 3) ** (1 / 1000), rel=0.2)
+
+
+def test_no_wins_are_no_proof_that_it_never_wins(tmp_path):
+    class Lowest(Agent):
+        def act(self, observation):
+            return observation["action_mask"].argmax()
+
+    (row,) = own(report([Lowest()], tmp_path, track="adapt", variant="ratefix", games=180))
+    expected = {"mean": 0, "low": 0, "high": pytest.approx(1 - 0.025 ** (1 / 20), abs=1e-5)}
+    assert row["tasks"]["ratefix, stranger-gloomy"] == expected
+
+
+def test_a_compact_network_of_ones_own_is_marked_and_plays_what_it_can(tmp_path):
+    class Short(nn.Linear):
+        def __init__(self, inputs, actions):
+            super().__init__(inputs, actions)
+
+        def forward(self, observations):
+            return (logits := super().forward(observations)), logits[:, 0]
+
+    run = train(**RAW | {"network": Short, "encoding": "compact"}, out=tmp_path / "run")
+    (row,) = own(report([f"trusted:{run}"], tmp_path / "out", track="learn", games=40))
+    assert {"reads features that were written by hand", "has 4 of the 6 tasks"} < {
+        *row["departures"]
+    }
+    assert "score" in row["columns"]
+
+
+def test_q_values_are_scored_by_the_move_that_they_play(tmp_path):
+    table = {"variant": "ratefix", "players": 3}
+    run = train(**RAW | table | {"steps": 64, "algo": "dmc"}, out=tmp_path / "run")
+    (row,) = own(report([run], tmp_path / "out", track="solve", variant="ratefix", games=30))
+    played = best_guesses(run, Rules(**table), games=30, seed=2222).gain
+    assert row["tasks"]["ratefix"]["mean"] == pytest.approx(played, abs=1e-6)
+    assert load_agent(STORED / "release-810411e/runs/dmc").gives_q_values

@@ -1,6 +1,9 @@
 import json
 import pickle
 import re
+import signal
+import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,11 +12,11 @@ from types import SimpleNamespace
 import minari
 import pytest
 
-from elfer_env import ElferError, evaluate, load_agent
+from elfer_env import ElferError, action_name, evaluate, load_agent
 from elfer_env.evaluation import AgentError, RunLog, tournament
 from elfer_env.training import train
 
-from helpers import TINY, stop_at
+from helpers import TINY, a_choice, stop_at
 
 KEY = "sk-not-a-real-key-123"
 MINI = ["--variant", "mini"]
@@ -23,6 +26,7 @@ MINI = ["--variant", "mini"]
 def server(monkeypatch):
     """A chat server on loopback that plays the first legal move, until it has had `up` requests."""
     state = SimpleNamespace(requests=[], up=10**9, status=503, body=None, busy=0, busiest=0, wait=0)
+    state.room, state.replies = 10**9, []  # requests at once; choices to send before the usual
     lock = threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
@@ -32,14 +36,17 @@ def server(monkeypatch):
                 state.requests.append(request | {"key": self.headers["Authorization"]})
                 is_up, state.busy = len(state.requests) <= state.up, state.busy + 1
                 state.busiest = max(state.busiest, state.busy)
-            time.sleep(state.wait)
+                has_room, planned = state.busy <= state.room, state.replies[:1]
+                del state.replies[:1]
+            time.sleep(state.wait * has_room)
             move = re.search(r"Legal moves: (\w+)", request["messages"][-1]["content"])[1]
             answer = {"choices": [{"message": {"role": "assistant", "content": f"Move: {move}"}}]}
+            answer = {"choices": planned} if planned else answer
             error = {"error": {"message": f"no\x1b[2J\nfor {self.headers['Authorization']}"}}
             body = state.body or json.dumps(answer if is_up else error).encode()
             with lock:
                 state.busy -= 1
-            self.send_response(200 if is_up else state.status)
+            self.send_response((200 if is_up else state.status) if has_room else 429)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.send_header("retry-after-ms", "1")
@@ -51,6 +58,9 @@ def server(monkeypatch):
 
     class Server(ThreadingHTTPServer):
         request_queue_size = 64
+
+        def handle_error(self, *_):  # a client that was interrupted has hung up
+            pass
 
     with Server(("127.0.0.1", 0), Handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
@@ -102,7 +112,7 @@ def test_puzzles_and_data_sets_keep_what_was_finished(server, elfer):
     assert minari.MinariDataset("data/kept-v0/data").total_episodes == count
 
 
-def test_the_clients_retries_bridge_a_short_failure(server):
+def test_retries_bridge_a_short_failure(server):
     server.up = 0
     threading.Timer(0.05, lambda: setattr(server, "up", 10**9)).start()
     assert evaluate(load_agent("chat:small", max_retries=500), variant="mini", games=20).games == 20
@@ -157,3 +167,131 @@ def test_a_users_own_module_named_chat_still_loads(server, module):
     assert type(load_agent("chat:Mine")).__name__ == "GreedyAgent"
     module("chat", "raise SystemExit('a script that is no agent')")
     assert type(load_agent("chat:llama3")).__name__ == "TextAgent"
+
+
+def reply(content, finish_reason="stop"):
+    return {"message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}
+
+
+def test_of_a_reply_in_parts_only_the_text_counts(server):
+    seen, wrong, right = a_choice()
+    thinking = [{"type": "text", "text": f"Move: {action_name(wrong)}"}]
+    texts = [{"type": "text", "text": text} for text in ("Done.\nMove: ", action_name(right))]
+    server.replies = [reply([*texts, {"type": "thinking", "thinking": thinking}])]
+    assert load_agent("chat:small", retries=0).act(seen) == right
+
+
+@pytest.mark.parametrize("reason", ["length", "model_length"])
+def test_a_reply_that_was_cut_off_is_not_played(reason, server, caplog):
+    seen, first, second = a_choice()
+    server.replies = [reply(f"I play {action_name(second)} and then the", reason)]
+    agent = load_agent("chat:small")
+    assert (agent.act(seen), agent.cut_off) == (first, 1)
+    assert "cut off" in server.requests[1]["messages"][-1]["content"]
+    assert "Raise max_tokens" in caplog.text
+
+
+def test_results_count_the_replies_that_were_cut_off(server, elfer):
+    agent = load_agent("chat:small", parallel=1)
+    for count in (2, 1):
+        server.replies = [reply("Hmm", "length")] * count
+        assert evaluate(agent, variant="mini", games=8).to_dict()["cut_off"] == count
+    server.replies = [reply(None, "length")] * 3
+    shown = elfer("puzzles", "chat:small", "--count", 2, "--parallel", 1)
+    assert "3 of its replies were cut off" in shown
+    assert "50.0% of its answers were no legal move" in shown
+
+
+@pytest.mark.parametrize("content", [None, "", " \n", []])
+def test_no_empty_message_is_sent_back(content, server):
+    seen, first, _ = a_choice()
+    server.replies = [reply(content)]
+    assert load_agent("chat:small").act(seen) == first
+    assert [bool(m["content"].strip()) for m in server.requests[1]["messages"]] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("body", "words", "requests"),
+    [
+        ({"error": {"message": "over quota", "code": 402}}, "over quota", 1),
+        ({"error": "model not found"}, "model not found", 1),
+        ({"choices": [reply("R1") | {"error": {"message": "gone", "code": 502}}]}, "gone", 2),
+        ({"choices": [reply("Move: R10", "error")]}, "failed while it wrote", 2),
+    ],
+)
+def test_an_error_with_status_200_is_told_in_the_servers_words(body, words, requests, server):
+    server.body = json.dumps(body).encode()
+    with pytest.raises(AgentError, match=words):
+        load_agent("chat:small", max_retries=1).act(a_choice()[0])
+    assert len(server.requests) == requests
+
+
+def test_a_server_that_takes_few_requests_at_once_is_asked_more_slowly(server):
+    expected, asked = evaluate("chat:small", variant="mini", games=64), len(server.requests)
+    server.room, server.wait = 2, 0.02
+    assert evaluate(load_agent("chat:small", max_retries=1), variant="mini", games=64) == expected
+    assert asked < len(server.requests) - asked < asked + 40
+
+
+def test_a_server_that_takes_none_ends_the_run(server):
+    server.room = 0
+    with pytest.raises(AgentError, match="429"):
+        evaluate("chat:small", variant="mini", games=64)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "eval chat:small --variant mini --games 8",
+        "eval random --against chat:small --variant mini --games 8",
+        "puzzles chat:small --count 4",
+        "tournament chat:small random --variant mini --games 8",
+        "report mine=chat:small --variant mini --games 8",
+        "dataset chat:small --variant mini --episodes 4 --out data",
+    ],
+)
+def test_flags_set_the_requests(command, server, elfer):
+    server.wait = 0.005
+    elfer(*command.split(), "--parallel", 1, "--max-tokens", "1e3", "--temperature", 0)
+    assert {(each["max_tokens"], each["temperature"]) for each in server.requests} == {(1000, 0)}
+    assert server.busiest == 1
+
+
+def test_flags_without_a_chat_agent_are_said_to_do_nothing(elfer):
+    notes = elfer.run("eval", "random", "--games", 4, "--temperature", 0)[2]
+    assert notes == ["warning: --temperature has no effect without an agent chat:MODEL"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer signal")
+def test_after_ctrl_c_no_request_goes_out(server):
+    evaluate("chat:small", variant="mini", games=4)
+    server.wait, server.body, server.requests = (
+        0.4,
+        json.dumps({"choices": [reply("?")]}).encode(),
+        [],
+    )
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            evaluate(load_agent("chat:small", parallel=4), variant="mini", games=64)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    time.sleep(0.8)
+    assert len(server.requests) <= 4
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+def test_ctrl_c_ends_the_command_while_the_server_still_thinks(server):
+    server.wait = 600
+    command = [sys.executable, "-m", "elfer_env", "eval", "chat:small", *MINI]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while len(server.requests) < 16 and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert "Interrupted" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert (process.returncode, len(server.requests)) == (130, 16)

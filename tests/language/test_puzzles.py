@@ -8,7 +8,8 @@ import pytest
 
 from elfer_env import ElferError, parse_card
 from elfer_env.evaluation.endgames import hard_endgames, rules_of_thumb, solved
-from elfer_env.evaluation.puzzles import held_out_games
+from elfer_env.evaluation.puzzles import held_out_games, write_puzzles
+from elfer_env.files import write_atomically, written_atomically
 from elfer_env.text import TextAgent, puzzle_reward, puzzles, score_puzzles
 
 from helpers import STORED
@@ -105,3 +106,21 @@ def test_the_reward_takes_what_grpo_passes():
         assert puzzle_reward(completions=completions, **columns) == [1.0, 0.0, 0.0, 0.0]
     with pytest.raises(ElferError, match="a list of completions"):
         puzzle_reward("Move: R10", ["R10"])
+
+
+def test_a_second_writer_of_one_file_is_refused_and_damages_nothing(elfer, tmp_path):
+    def meanwhile(_):
+        assert "another process" in elfer.fails("puzzles", "--held-out", "--out", "p.jsonl")
+
+    write_puzzles("p.jsonl", puzzles(2, held_out=True), meanwhile)
+    lines = (tmp_path / "p.jsonl").read_text().splitlines()
+    assert [*map(json.loads, lines)] == [*puzzles(2, held_out=True)]
+    assert [path.name for path in tmp_path.iterdir()] == ["p.jsonl"]
+
+
+def test_two_writers_of_any_file_leave_one_of_them_whole(tmp_path):
+    with written_atomically(tmp_path / "file") as first:
+        first.write(b"the first")
+        first.flush()
+        write_atomically(tmp_path / "file", "second")
+    assert (tmp_path / "file").read_text() == "the first"

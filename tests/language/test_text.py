@@ -115,6 +115,12 @@ def test_the_past_shows_no_card_that_another_seat_kept():
         ("Move: since R10 opens red, I choose END_TURN", "END_TURN"),
         ("Move: I won't play R10, or else G12", None),
         ("If I play R10, they win.", None),
+        ("Move: R10\n\nIt was close. Best move: G12 would need a longer row.", "R10"),
+        ("Move: R10\nOn my next turn I play G12.", "R10"),
+        ("Move: R10\n\nThe row then reads [G12].", "R10"),
+        ("Move: G12. No, wait. Final answer: R10", "R10"),
+        ("Best move: G12\nAnswer: R10\nThen I will play G13.", "R10"),
+        ("Move:\nR10\nLater I play G12.", "R10"),
         ("Move: END_TURN", "END_TURN"),
         ("**Move: END\\_TURN**", "END_TURN"),
         ("Move: end", "END_TURN"),
@@ -136,6 +142,32 @@ def test_the_past_shows_no_card_that_another_seat_kept():
 def test_replies_as_models_write_them(reply, move):
     action = parse_reply(reply, ROW.observe(ROW.current_player))
     assert (None if action is None else action_name(action)) == move
+
+
+@pytest.mark.parametrize(
+    ("begin", "end"),
+    [
+        ("<think>", "</think>"),
+        ("<THINK>\n", "\n</THINK>\n"),
+        ("<thinking>", "</thinking>"),
+        ("<thought>", "</thought>"),
+        ("<reasoning>", "</reasoning><response>"),
+        ("<seed:think>", "</seed:think>"),
+        ("[THINK]", "[/THINK]"),
+        ("◁think▷", "◁/think▷"),
+        ("<|START_THINKING|>", "<|END_THINKING|><|START_RESPONSE|>"),
+        ("<|begin_of_thought|>", "<|end_of_thought|><|begin_of_solution|>"),
+        ("<|channel>thought\n", "<channel|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+        ("analysis", "assistantfinal"),
+        ("Here is my thought process:", "Here is my response:"),
+    ],
+)
+def test_reasoning_is_no_answer(begin, end):
+    seen, thought = ROW.observe(ROW.current_player), "We try it.\nMove: G12\n"
+    for reply in (f"{begin}{thought}{end}R10", f"{thought}{end}I play R10.<|return|>"):
+        assert action_name(parse_reply(reply, seen)) == "R10"
+    assert parse_reply(begin + thought, seen) is None
 
 
 @pytest.mark.parametrize(

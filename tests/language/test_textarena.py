@@ -44,11 +44,8 @@ def test_a_player_is_asked_again_and_then_forfeits():
     player, first = env.get_observation()
     assert not env.step("No idea")[0]
     again, observation = env.get_observation()
-    assert (again, "names no move" in observation, observation.endswith(first)) == (
-        player,
-        True,
-        True,
-    )
+    # Without TextArena's own words, which would call the reader by another number than the prompt.
+    assert (again, observation) == (player, f"Your reply names no move.\n\n{first}")
     assert env.step("Move: DRAW")[0]
     rewards, info = env.close()
     assert (rewards[player], info[player]["invalid_move"]) == (-0.5, True)

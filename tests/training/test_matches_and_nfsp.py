@@ -5,7 +5,7 @@ from torch import nn
 
 from elfer_env import ElferError, RecurrentAgent, RoundEnd, Rules
 from elfer_env.evaluation.exact import exact_exploitability
-from elfer_env.training import SelfPlay, train
+from elfer_env.training import FictitiousSelfPlay, SelfPlay, train
 from elfer_env.training.nfsp import Reservoir
 
 from helpers import TINY, stop_at
@@ -83,3 +83,17 @@ def test_nfsp_resumes_with_its_reservoir(tmp_path):
 def test_nfsp_refuses_a_memory(tmp_path):
     with pytest.raises(ElferError, match="no recurrent network"):
         train(**NFSP | {"encoding": "v0"}, network=Counter, out=tmp_path)
+
+
+def test_nfsp_knows_which_moves_its_response_would_have_chosen(tmp_path):
+    batches = []
+
+    class Watched(FictitiousSelfPlay):
+        def update(self, batch):
+            batches.append(batch)
+            return super().update(batch)
+
+    train(**NFSP | {"steps": 1000}, trainer=Watched, out=tmp_path)
+    is_greedy, responds = batches[0]["is_greedy"], batches[0]["responds"]
+    assert is_greedy[responds].all()
+    assert 0.3 < is_greedy[~responds].mean() < 0.7

@@ -161,7 +161,7 @@ def run(elfer):
         ("--out run --overwrite --league=run=0.5", "is in run"),
         ("--out run --overwrite --eval-against=run/weights.safetensors", "is in run"),
         ("--out rnu --resume --minutes 9", "no run to resume"),
-        ("--out run --overwrite --algo sb3 --batch-size 1025 --num-envs 1", "minibatch of one"),
+        ("--out run --overwrite --batch-size 64 --minibatch-size 65", "larger than batch_size"),
     ],
 )
 def test_a_mistaken_command_leaves_the_run_alone(arguments, cause, run, elfer):

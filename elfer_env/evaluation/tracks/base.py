@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elfer_env import errors
 from elfer_env.agents.registry import SCRIPTED, Factory
 from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules
 from elfer_env.errors import plain_name
-from elfer_env.evaluation.entries import Entry
+from elfer_env.evaluation.entries import Entry, recipe_of
 from elfer_env.evaluation.head_to_head import evaluate
-from elfer_env.evaluation.stats import Estimate, difference, over_seeds, plain_mean
+from elfer_env.evaluation.stats import Estimate, over_seeds, plain_mean
+from elfer_env.runs import OVERSHOOT as OVERSHOOT
 
 PROTOCOL = "elfer-benchmark-2"
 ENV_VERSION = "v0"
@@ -23,8 +25,6 @@ GAMES, SEARCH_GAMES = 10_000, 200
 #: published row needs only its blocks' means to be compared with a new one on the same deals.
 BLOCKS = 20
 LEAST_SEEDS = 3
-#: A trainer stops after the update that passes its budget.
-OVERSHOOT = 0.05
 
 
 class Task(NamedTuple):
@@ -66,30 +66,26 @@ class Track:
     scale, unit = 100, "win rate (%)"
     rounds = 1
 
+    def deals(self, tasks: Sequence[Task], games: int) -> float:
+        """How many are behind a figure that averages these tasks."""
+        return sum(-(-games // (self.rounds * t.rules.players * BLOCKS)) * BLOCKS for t in tasks)
+
     def measure(self, maker: Factory, task: Task, games: int, illegal: str) -> dict[str, Any]:
         """One seed's `blocks` of a task, which are empty if it cannot be measured."""
         players = task.rules.players
-        deals = -(-games // (self.rounds * players * BLOCKS)) * BLOCKS
+        deals = int(self.deals([task], games))
         options: dict[str, Any] = {"seed": SEED, "rounds": self.rounds, "illegal": illegal}
         result = evaluate(maker, task.against, task.rules, games=deals * players, **options)
         blocks = result.wins.reshape(-1, BLOCKS, players).mean(axis=(0, 2))
         return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate}
 
-    def estimate(self, values: Array) -> Estimate:
-        """From values [seed, block]. Those of an agent against itself, or a solver, are exact."""
-        if np.ptp(values) < 1e-12:
-            return Estimate(*[float(values.mean())] * 3)
-        return over_seeds(values, plain_mean)
-
-    def gap(self, one: Array, other: Array, comparisons: int) -> tuple[Estimate, float]:
-        if max(np.ptp(one), np.ptp(other)) < 1e-12:
-            gap = float(one.mean() - other.mean())
-            return Estimate(gap, gap, gap), float(gap == 0)
-        return difference(one, other, comparisons)
+    def estimate(self, values: Array, deals: float) -> Estimate:
+        """From values [seed, block]."""
+        return over_seeds(values, plain_mean, deals=deals)
 
     def shown(self, figure: Estimate) -> str:
-        is_exact = figure.low == figure.high
-        return f"{self.scale * figure.mean:.1f}" if is_exact else figure.shown(self.scale, 1)
+        mean, low, high = (f"{self.scale * each:.1f}" for each in figure)
+        return mean if low == high else figure.shown(self.scale, 1)
 
     def beside(
         self, contender: Contender, values: Mapping[Task, Array], illegal: str
@@ -109,7 +105,10 @@ class Track:
             yield "has no run folder, so its training is unknown"
         elif len({run["seed"] for run in entry.runs}) < LEAST_SEEDS:
             yield f"has fewer than {LEAST_SEEDS} seeds"
-        if any(run["curve"][-1]["steps"] > self.budget * (1 + OVERSHOOT) for run in entry.runs):
+        if len({repr(sorted(recipe_of(config).items())) for config in entry.configs}) > 1:
+            yield "has seeds with different settings"
+        used = (max(run.get("steps", 0), run["curve"][-1]["steps"]) for run in entry.runs)
+        if max(used, default=0) > self.budget * (1 + OVERSHOOT):
             yield f"was trained for more than {self.budget:,} decisions"
         allowed = {*map(plain_name, (*self.sparring, "snapshots"))}
         for config in entry.configs:
@@ -122,8 +121,8 @@ class Track:
 
 
 def listed(value: Any) -> list[Any]:
-    """A config writes a list of one as the value alone."""
-    return [*value] if isinstance(value, list | tuple | dict) else [value]
+    """A config writes a list of one as the value alone, and a league as a table."""
+    return [*value] if isinstance(value, dict) else errors.listed(value)
 
 
 def mean_of(tasks: Sequence[Task], values: Mapping[Task, Array]) -> Array | None:

@@ -122,7 +122,9 @@ def _draw_curves(axes: Any, rows: list[Row]) -> None:
             100 * np.array(row["curve"]["win_rates"]),
         )
         style = (
-            {"linewidth": 2.5} if row["role"] == "entry" else {"linewidth": 1, "linestyle": "--"}
+            {"linewidth": 2.5, "marker": "o", "markevery": [-1]}
+            if row["role"] == "entry"
+            else {"linewidth": 1, "linestyle": "--"}
         )
         axes.plot(steps, rates.mean(axis=0), label=literal(textwrap.fill(_label(row), 32)), **style)
         axes.fill_between(steps, rates.min(axis=0), rates.max(axis=0), alpha=0.15, linewidth=0)

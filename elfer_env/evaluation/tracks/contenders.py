@@ -1,6 +1,5 @@
 """From a report's arguments to a track's rows. One row may have other runs for each table."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from elfer_env.agents.registry import Factory
 from elfer_env.core.decks import number_span
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variant_name
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, listed
 from elfer_env.evaluation.entries import Entrants, Entry, find_entries, folder_of, runs_in
 from elfer_env.evaluation.tracks.base import Contender, Task, Track
 
@@ -49,10 +48,10 @@ def _as_one_method(track: Track, given: Sequence[Any]) -> list[Entry]:
 
 def _methods(track: Track, agents: Entrants) -> list[tuple[str, list[Entry]]]:
     methods, others = [], []
-    for agent in [agents] if isinstance(agents, Mapping) else agents:
+    for agent in listed(agents):
         if isinstance(agent, Mapping):
             for name, given in agent.items():
-                members = given if isinstance(given, list | tuple) else [given]
+                members = listed(given)
                 entries = _as_one_method(track, members) or find_entries({name: given})
                 methods.append((str(name), entries))
         elif len(runs_in(agent)) > 1 and (entries := _as_one_method(track, [agent])):
@@ -77,10 +76,15 @@ def _contender(track: Track, tasks: Sequence[Task], name: str, entries: list[Ent
     for rules in {task.rules: None for task in tasks}:
         entry = next((each for each in entries if rules in _trained_on(each)), entries[0])
         if track.generalises or not entry.runs or rules in _trained_on(entry):
+            if entry.runs and not track.generalises:  # grouped by hand, they may be for any decks
+                own = [
+                    seed for seed, run in enumerate(entry.runs) if Rules(**run["rules"]) == rules
+                ]
+                entry = entry.with_seeds(own)
             refusals = [_refusal(maker, rules) for maker in entry.makers]
             refusal = next(filter(None, refusals), refusal)
-            if makers := [m for m, no in zip(entry.makers, refusals, strict=True) if not no]:
-                able[rules] = dataclasses.replace(entry, makers=makers)
+            if kept := [seed for seed, no in enumerate(refusals) if not no]:
+                able[rules] = entry.with_seeds(kept)
     if not able:
         raise refusal
     if len(counts := {len(entry.makers) for entry in able.values()}) > 1:

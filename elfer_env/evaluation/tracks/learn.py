@@ -1,6 +1,6 @@
 """`learn`: how much from a million decisions, on the raw observation?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,19 @@ _MIXED = ("players", "variant", "drop_blue", "play_on_after_draw")
 
 
 def _is_watched(run: Mapping[str, Any]) -> bool:
-    steps = [0, *(point["steps"] for point in run["curve"]), BUDGET]
-    return bool(np.diff(steps).max() <= _WIDEST_GAP)
-
-
-def _curve(run: Mapping[str, Any]) -> Array | None:
-    """Its win rates at the marks, if it measured them often enough against the right opponent."""
-    steps, rates = np.transpose([(point["steps"], point["win_rate"]) for point in run["curve"]])
+    """Whether it has a curve against the right opponent, with points close enough together."""
+    steps = [0, *(point["steps"] for point in run["curve"])]
     is_ours = plain_name(run["eval_against"]) == TRAINED.against
-    if is_ours and Rules(**run["rules"]) == TRAINED.rules and _is_watched(run):
-        return np.interp(MARKS, steps, rates)
-    return None
+    return is_ours and Rules(**run["rules"]) == TRAINED.rules and max(np.diff(steps)) <= _WIDEST_GAP
+
+
+def _curve(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Their win rates at the marks that they all measured around. A short run gets more points."""
+    curves = [np.transpose([(p["steps"], p["win_rate"]) for p in run["curve"]]) for run in runs]
+    first, last = max(each[0, 0] for each in curves), min(each[0, -1] for each in curves)
+    more = np.linspace(first, last, len(MARKS)).astype(int).tolist() if last < BUDGET else []
+    steps = sorted({*more, *(mark for mark in MARKS if first <= mark <= last)})
+    return {"steps": steps, "win_rates": [np.interp(steps, *c).round(4).tolist() for c in curves]}
 
 
 class Learn(Track):
@@ -56,27 +58,26 @@ class Learn(Track):
     def beside(
         self, contender: Contender, values: Mapping[Task, Array], illegal: str
     ) -> dict[str, Any]:
-        curves = [_curve(run) for entry in contender.entries for run in entry.runs]
-        if not curves or any(curve is None for curve in curves):
-            return {}
-        return {"curve": {"steps": MARKS, "win_rates": np.round(np.array(curves), 4).tolist()}}
+        runs = [run for entry in contender.entries for run in entry.runs]
+        return {"curve": _curve(runs)} if runs and all(map(_is_watched, runs)) else {}
 
     def shown_beside(self, row: Mapping[str, Any]) -> dict[str, str]:
-        rates = np.mean(row["curve"]["win_rates"], axis=0) if "curve" in row else None
+        curve = row.get("curve", {"steps": [], "win_rates": [[]]})
+        rates = dict(zip(curve["steps"], np.mean(curve["win_rates"], axis=0), strict=True))
         return {
-            f"at {mark:,}": "" if rates is None else f"{100 * rates[MARKS.index(mark)]:.1f}"
+            f"at {mark:,}": f"{100 * rates[mark]:.1f}" if mark in rates else ""
             for mark in _SHOWN_MARKS
         }
 
     def departures(self, entry: Entry) -> Iterator[str]:
         yield from super().departures(entry)
-        if any(make(0)._has_written_features() for make in entry.makers):
+        if any(agent._has_written_features() for agent in entry.agents):
             yield "reads features that were written by hand"
         for run, config in zip(entry.runs, entry.configs, strict=True):
             is_mixed = any(len({*map(str, listed(config.get(key)))}) > 1 for key in _MIXED)
             if is_mixed or Rules(**run["rules"]) != TRAINED.rules:
                 yield "was trained on another table"
-            elif _curve(run) is None:
+            elif not _is_watched(run):
                 yield f"has no curve against blocker with a point every {_WIDEST_GAP:,} decisions"
             if config.get("critic") == "state" and config.get("algo") not in ("dmc", "nfsp"):
                 yield "had the full-state critic, whose features were written by hand"

@@ -11,9 +11,10 @@ import numpy as np
 from elfer_env.agents.registry import Factory
 from elfer_env.core.arrays import Array
 from elfer_env.errors import whole_number
+from elfer_env.evaluation.entries import HAS_COPIES
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, gathered
-from elfer_env.evaluation.stats import MAX_ALL_PAIRS
+from elfer_env.evaluation.stats import MAX_ALL_PAIRS, difference
 from elfer_env.evaluation.tracks import boards
 from elfer_env.evaluation.tracks.base import (
     ENV_VERSION,
@@ -40,7 +41,7 @@ def published(track: Track) -> list[Row]:
 
 
 def _is_slow(contender: Contender) -> bool:
-    return any(entry.makers[0](0).is_slow for entry in contender.entries)
+    return any(agent.is_slow for entry in contender.entries for agent in entry.agents)
 
 
 def score(
@@ -98,36 +99,48 @@ def _row(
     games: int,
     illegal: str,
 ) -> Row:
+    copies = set[int]()
+    for entry in contender.entries:
+        own = (measured[t] for t, each in contender.players.items() if each.makers == entry.makers)
+        copies |= entry.copies([*zip(*own, strict=True)])
     values = {
-        task: np.array([seed["blocks"] for seed in seeds])
+        task: np.delete([seed["blocks"] for seed in seeds], [*copies], axis=0)
         for task, seeds in measured.items()
         if all(seed["blocks"] for seed in seeds)
     }
     means = {name: mean_of(tasks, values) for name, tasks in track.columns.items()}
     rates = [s["illegal_rate"] for seeds in measured.values() for s in seeds if "illegal_rate" in s]
+    departures = _departures(track, contender, values, games, illegal)
     return {
         "agent": contender.name,
         "role": "entry",
-        "seeds": len(contender.entries[0].makers),
+        "seeds": len(contender.entries[0].makers) - len(copies),
         "games": games,
-        "departures": [*dict.fromkeys(_departures(track, contender, values, games, illegal))],
-        "columns": {k: _figure(track, each) for k, each in means.items() if each is not None},
-        "tasks": {task.name: _figure(track, each) for task, each in values.items()},
+        "departures": [*dict.fromkeys(departures), *[HAS_COPIES] * bool(copies)],
+        "columns": {
+            name: _figure(track, each, track.deals(track.columns[name], games))
+            for name, each in means.items()
+            if each is not None
+        },
+        "tasks": {
+            task.name: _figure(track, each, track.deals([task], games))
+            for task, each in values.items()
+        },
         "blocks": None if means["score"] is None else means["score"].round(6).tolist(),
         **({"illegal_rate": float(np.mean(rates))} if rates and illegal != "raise" else {}),
         **track.beside(contender, values, illegal),
     }
 
 
-def _figure(track: Track, values: Array) -> dict[str, float]:
-    return {key: round(each, 6) for key, each in track.estimate(values)._asdict().items()}
+def _figure(track: Track, values: Array, deals: float) -> dict[str, float]:
+    return {key: round(each, 6) for key, each in track.estimate(values, deals)._asdict().items()}
 
 
 def _departures(
     track: Track, contender: Contender, values: Mapping[Task, Array], games: int, illegal: str
 ) -> Iterator[str]:
     for entry in contender.entries:
-        if entry.makers[0](0).sees_hidden_cards:
+        if any(agent.sees_hidden_cards for agent in entry.agents):
             yield "sees every hand"
         yield from track.departures(entry)
     if len(values) < len(track.tasks):
@@ -153,7 +166,10 @@ def with_rows(track: Track, new: Sequence[Row], board: Sequence[Row] = ()) -> di
     comparisons = []
     for one, other in pairs:
         if len(ours) <= MAX_ALL_PAIRS or one is ours[0]:
-            gap, p_value = track.gap(np.array(one["blocks"]), np.array(other["blocks"]), len(pairs))
+            deals = track.deals(track.columns["score"], min(one["games"], other["games"]))
+            gap, p_value = difference(
+                np.array(one["blocks"]), np.array(other["blocks"]), len(pairs), deals
+            )
             pair = {"agent": one["agent"], "minus": other["agent"], "minus_role": other["role"]}
             comparisons.append({**pair, **gap._asdict(), "p_value": p_value})
     return {

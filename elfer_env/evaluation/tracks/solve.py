@@ -1,6 +1,8 @@
 """`solve`: how near to an equilibrium on a fixed budget?"""
 
 import copy
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from elfer_env.agents.base import Agent
@@ -19,9 +21,9 @@ _TASKS = [
 
 
 def exploitability(agent: Agent, rules: Rules, games: int, illegal: str = "raise") -> float:
-    """A network may mean to sample or to take its likeliest action, so the lower counts."""
+    """A policy network may mean to sample or to take its likeliest action, so the lower counts."""
     ways = [agent]
-    if isinstance(agent, PolicyAgent) and agent.temperature == 0:
+    if isinstance(agent, PolicyAgent) and agent.temperature == 0 and not agent.gives_q_values:
         ways.append(sampling := copy.copy(agent))
         sampling.temperature = 1.0
     if rules.is_row_game:
@@ -42,6 +44,9 @@ class Solve(Track):
     generalises = False
     lower_is_better = True
     scale, unit = 1000, "exploitability (thousandths; lower is better)"
+
+    def deals(self, tasks: Sequence[Task], games: int) -> float:
+        return math.inf  # the figures are exact, and only the seeds differ
 
     def measure(self, maker: Factory, task: Task, games: int, illegal: str) -> dict[str, Any]:
         try:
