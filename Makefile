@@ -9,7 +9,7 @@ IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # With --no-compile, Python stores bytecode for the few modules that are ever imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint test-lowest test-rllib benchmark
+.PHONY: train test lint docs test-lowest test-rllib benchmark
 
 train: .venv/.train
 	$(BIN)/elfer train configs/selfplay.toml $(ARGS)
@@ -22,6 +22,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/.dev
+	rm -rf build/pages && mkdir -p build/pages
+	cp -R README.md LICENSE agents configs docs elfer_env training build/pages
+	PATH="$(CURDIR)/$(BIN):$$PATH" NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 benchmark: .venv/.dev
 	$(BIN)/python benchmarks/speed.py --write

@@ -10,13 +10,8 @@ import typer
 
 from elfer_env import Game, Rules, load_agent
 from elfer_env.agents.solved import EquilibriumAgent
-from elfer_env.evaluation.exact import (
-    LADDER,
-    best_guesses,
-    endgame_values,
-    exact_exploitability,
-    solve,
-)
+from elfer_env.evaluation.exact import LADDER, best_guesses, exact_exploitability, solve
+from elfer_env.solver.endgame import endgame_values
 
 from pages import ROOT, machine, peak_megabytes, publish, table
 

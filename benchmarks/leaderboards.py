@@ -10,14 +10,14 @@ from typing import Annotated
 import typer
 
 from elfer_env import Rules, load_agent
-from elfer_env.agents.registry import agent_factory
+from elfer_env.agents.loading.registry import agent_factory
 from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.evaluation.curves import new_figure, save_figure
-from elfer_env.evaluation.entries import Entry
 from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.tracks import TRACKS, boards, scoring
-from elfer_env.evaluation.tracks.base import Contender
-from elfer_env.evaluation.tracks.contenders import contenders
+from elfer_env.evaluation.reports.entries import Entry
+from elfer_env.evaluation.reports.planner import Contender
+from elfer_env.evaluation.reports.tracks import TRACKS, boards, scoring
+from elfer_env.evaluation.reports.tracks.contenders import contenders
 from elfer_env.files import write_json
 from elfer_env.training import sweep
 
@@ -103,7 +103,7 @@ def draw(write):
         axes.set_title(QUESTIONS[track.name], loc="left", size=10, weight="bold")
         roles |= {each["role"] for each in report["rows"]}
         header, *lines = boards.grids(track, report)[track.name]
-        text = [table(header, lines), *boards.departures(report), verdict(track, report)]
+        text = [table(header, lines), *boards.protocol_violations(report), verdict(track, report)]
         publish(PAGE, track.name, "\n\n".join(text), write)
     boards.add_legend(figure, roles)
     if write:
@@ -117,12 +117,13 @@ def verdict(track, report):
         for role in ("baseline", "reference")
     )
     figure, gaps = best["columns"]["score"], report["comparisons"]
-    goal = 0 if track.lower_is_better else reference["columns"]["score"]["mean"]
-    room = abs(goal - figure["mean"]) / (figure["high"] - figure["mean"])
+    room = track.scale * abs(reference["columns"]["score"]["mean"] - figure["mean"])
+    margin = track.scale * (figure["high"] - figure["mean"])
     return (
         f"Of the {len(gaps)} pairs of baselines, {sum(each['p_value'] < 0.05 for each in gaps)} "
-        f"differ beyond their intervals. The best is {room:.1f} of its half-widths from "
-        f"{'zero' if track.lower_is_better else 'the reference'}."
+        f"differ significantly. The best baseline is {room:.1f} points "
+        f"{'above' if track.lower_is_better else 'below'} the reference; its interval is "
+        f"± {margin:.1f}."
     )
 
 
@@ -145,7 +146,7 @@ def main(
     ]
     report = scoring.with_rows(chosen, rows + kept)
     header, *lines = boards.grids(chosen, report)[track]
-    print(table(header, lines), *boards.departures(report), sep="\n")
+    print(table(header, lines), *boards.protocol_violations(report), sep="\n")
     if write:
         write_json(scoring.LEADERBOARDS / f"{track}.json", report)
     return None

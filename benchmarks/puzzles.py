@@ -7,10 +7,10 @@ import numpy as np
 import typer
 from scipy import optimize, special
 
-from elfer_env.evaluation.endgames import hard_endgames, rules_of_thumb, solved, traits
-from elfer_env.evaluation.puzzles import held_out_games
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.text import score_puzzles
+from elfer_env.text.endgames import hard_endgames, rules_of_thumb, solved, traits
+from elfer_env.text.puzzle_sets import held_out_games
 
 from pages import machine, publish, table
 

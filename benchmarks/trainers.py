@@ -13,7 +13,7 @@ from pathlib import Path
 import typer
 
 from elfer_env.training import train
-from elfer_env.training.fused import FusedSelfPlay
+from elfer_env.training.compiled.selfplay import FusedSelfPlay
 
 from pages import machine, peak_megabytes, publish, table
 

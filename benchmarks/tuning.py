@@ -13,7 +13,7 @@ import numpy as np
 import typer
 
 from elfer_env import Rules, evaluate, load_agent
-from elfer_env.evaluation.tracks.solve import exploitability
+from elfer_env.evaluation.reports.tracks.solve import exploitability
 from elfer_env.training import load_config, train
 from elfer_env.training.sweeps import expand
 
@@ -32,14 +32,14 @@ EXPLORATION = {
 STAND_INS = {"large": {"numbers": "6-15"}, "ratefix": {"players": 4}}
 
 
-def win_rate(agent, tables, opponents, **options):
-    pairs = [(rules, name) for rules in tables for name in opponents]
+def win_rate(agent, rule_sets, opponents, **options):
+    pairs = [(rules, name) for rules in rule_sets for name in opponents]
     return np.mean([evaluate(agent, b, a, seed=SEED, **options).win_rate for a, b in pairs])
 
 
 def score(track, agent, config):
     """Higher is better."""
-    rules = config.tables()[0]
+    rules = config.rule_sets()[0]
     if track == "learn":
         return win_rate(agent, [rules], ["blocker"], games=20_000)
     if track == "play":
@@ -81,7 +81,7 @@ def main(
             case = name.partition("/")[0]
             if config.seed == 0 and (track != "solve" or case in STAND_INS):
                 changes = STAND_INS[case] if track == "solve" else {}
-                config = load_config(**config.to_table() | changes)
+                config = load_config(**config.to_dict() | changes)
                 rows.append(
                     [f"{path.stem}, {case}", *tune(track, config, out / track / path.stem / case)]
                 )

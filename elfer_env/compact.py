@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats
-from elfer_env.core.encoding import Compact, compacted
+from elfer_env.core.common.families import family_of
+from elfer_env.core.common.layout import as_masks
+from elfer_env.core.encoding import Compact, compact_actions, compacted
 from elfer_env.core.illegal import as_actions
-from elfer_env.core.layout import as_masks
-from elfer_env.core.rules import Rules, family_of
+from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, IllegalActionError, whole_number
 
@@ -26,18 +27,29 @@ def _compacted(observation: Any) -> tuple[Compact, int]:
     seen, names = family.observation.checked(batch), variants_of(family)
     parts = family.observation.split(seen)
     places = parts.get("variant", 0 * parts["players"])
-    tables = [
+    rule_sets = [
         Rules(players, names[whole_number("the variant", place, 0, len(names) - 1)])
         for players, place in {*zip(parts["players"].tolist(), places.tolist(), strict=True)}
     ]
     # A deck of one's own may offer more cards at once than its variant has actions for.
     offered = (parts["hand"] & parts["fits"]).sum(axis=1).max() if "fits" in parts else 0
-    actions = max(1 + int(offered), *map(family.compact_actions, tables))
-    return compacted(family, seen, actions), max(rules.actions for rules in tables)
+    actions = max(1 + int(offered), *map(compact_actions, rule_sets))
+    return compacted(family, seen, actions), max(rules.actions for rules in rule_sets)
 
 
 def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:
-    """The compact observation and mask."""
+    """Turn `v0` observations and masks into compact ones.
+
+    Args:
+        observation: One observation, or a batch [game, size].
+        action_mask: Its mask, or their masks.
+
+    Returns:
+        The compact observation and mask, or a batch of each.
+
+    Raises:
+        ElferError: If they are not as an env gives them.
+    """
     (compact, actions), masks = (
         _compacted(observation),
         np.atleast_2d(as_masks(action_mask)),
@@ -49,14 +61,36 @@ def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:
 
 
 def action_to_v0(observation: Any, action: Any) -> Any:
-    """The `v0` action that a compact one stands for. One that stands for none is negative."""
+    """Find the `v0` action that a compact one stands for.
+
+    Args:
+        observation: The `v0` observation, or a batch of them.
+        action: The compact action, or one for each game.
+
+    Returns:
+        The `v0` action, or one for each game. It is negative where the action stands for no move.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
     compact, _ = _compacted(observation)
     actions = compact.plain(as_actions(np.atleast_1d(action), len(compact.moves)))
     return int(actions[0]) if np.ndim(observation) == 1 else actions
 
 
 def action_from_v0(observation: Any, action: Any) -> Any:
-    """The compact action for a `v0` action. Every legal one has one."""
+    """Find the compact action for a `v0` action. Every legal action has one.
+
+    Args:
+        observation: The `v0` observation, or a batch of them.
+        action: The `v0` action, or one for each game.
+
+    Returns:
+        The compact action, or one for each game.
+
+    Raises:
+        IllegalActionError: If no compact action stands for it.
+    """
     compact, _ = _compacted(observation)
     wanted = as_actions(np.atleast_1d(action), len(compact.moves))
     hits: Array = (compact.moves == wanted[:, None]) & (compact.moves >= 0)

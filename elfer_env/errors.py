@@ -1,12 +1,15 @@
 """The errors that name a user's mistake, and the checks that raise them."""
 
 import difflib
+import functools
 import importlib.util
 import logging
 import operator
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+Name = TypeVar("Name", bound=str)
 
 
 class ElferError(ValueError):
@@ -70,6 +73,9 @@ def warn(text: str) -> None:
     logging.getLogger("elfer_env").warning("%s", text)
 
 
+warn_once = functools.cache(warn)
+
+
 def quoted(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     text = repr(value)
@@ -93,7 +99,7 @@ def unknown(what: str, value: object, names: Iterable[str]) -> ElferError:
     return ElferError(f"unknown {what} {quoted(value)}: {advice}")
 
 
-def choice(what: str, value: object, names: Iterable[str]) -> str:
+def choice(what: str, value: object, names: Iterable[Name]) -> Name:
     """The one of `names` that `value` spells."""
     spellings = {plain_name(name): name for name in names}
     if isinstance(value, str) and plain_name(value) in spellings:

@@ -13,7 +13,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeAlias
+from typing import Any, BinaryIO, Self, TypeAlias, TypedDict
 
 import filelock
 
@@ -104,19 +104,19 @@ def _parsed(language: str, parse: Callable[[], Any]) -> Any:
 
 
 def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     for key, value in pairs:
-        if key in table:
+        if key in values:
             raise ElferError(f"has the key {quoted(key)} twice")
-        table[key] = value
-    return table
+        values[key] = value
+    return values
 
 
-def plain_keys(what: str, table: Any) -> dict[str, Any]:
-    """A table whose keys disregard case, stray spaces and `-` for `_`."""
-    if not isinstance(table, Mapping):
-        raise ElferError(f"{what} must be a table of keys and values, not {quoted(table)}")
-    return _without_repeats((plain_name(str(key)), value) for key, value in table.items())
+def plain_keys(what: str, values: Any) -> dict[str, Any]:
+    """A dict whose keys disregard case, stray spaces and `-` for `_`."""
+    if not isinstance(values, Mapping):
+        raise ElferError(f"{what} must have keys and values, not {quoted(values)}")
+    return _without_repeats((plain_name(str(key)), value) for key, value in values.items())
 
 
 def parse_json(text: str) -> Any:
@@ -144,19 +144,26 @@ def parse_toml(text: str) -> Any:
     return _parsed("TOML", lambda: tomli.loads(text, parse_float=_Written))
 
 
-def stamp(kind: str, version: int) -> dict[str, Any]:
+class Stamp(TypedDict):
     """The two keys that open every stored format."""
+
+    format: str
+    version: int
+
+
+def stamp(kind: str, version: int) -> Any:
+    """A `Stamp`, to which the format adds its own keys."""
     return {"format": f"elfer-{kind}", "version": version}
 
 
 def check_stamp(data: Any, kind: str, newest: int) -> dict[str, Any]:
     """`data` without its stamp, if it is a `kind` that this release can read."""
-    table = plain_keys(f"an elfer-{kind} file", data)
-    found, version = table.pop("format", None), table.pop("version", None)
+    values = plain_keys(f"an elfer-{kind} file", data)
+    found, version = values.pop("format", None), values.pop("version", None)
     if plain_name(str(found)) != plain_name(f"elfer-{kind}"):
         raise ElferError(f"is not an elfer-{kind} file: its format is {quoted(found)}")
     check_version(version, kind, newest)
-    return table
+    return values
 
 
 def check_version(version: Any, kind: str, newest: int) -> None:

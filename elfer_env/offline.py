@@ -9,28 +9,30 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
 
 from elfer_env.agents.base import Agent
-from elfer_env.agents.blame import ServerError
+from elfer_env.agents.errors import ServerError
 from elfer_env.agents.lineup import Lineup
+from elfer_env.agents.loading.registry import UNNAMED, AgentLike, load_for, opponents_at
 from elfer_env.agents.pretrained import generations
-from elfer_env.agents.registry import UNNAMED, AgentLike, load_for, opponents_at
-from elfer_env.agents.text import TextAgent
 from elfer_env.core.arrays import Array, Ints
-from elfer_env.core.chance import deal_key, derive
+from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game_array import GameArray
-from elfer_env.core.rounds import REWARDS
+from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
 from elfer_env.envs.session import action_space
 from elfer_env.errors import ElferError, choice, quoted, require, warn, whole_number
-from elfer_env.evaluation.arena import illegal_policy
+from elfer_env.evaluation.results import DatasetSummary
 from elfer_env.files import PathLike, expanded, staged, stamp
+from elfer_env.options import Encoding, Illegal, Reward, RuleFields
 from elfer_env.solo.seating import opponent_seed
+from elfer_env.text.agent import TextAgent
 from elfer_env.version import __version__
 
 __all__ = ["write_dataset"]
@@ -44,7 +46,7 @@ _PATIENCE = 20 * _BATCH
 Episode = dict[str, Any]
 
 
-def _lineup(agents: Sequence[Agent], seed: int, numbers: Ints, illegal: str) -> Lineup:
+def _lineup(agents: Sequence[Agent], seed: int, numbers: Ints, illegal: Illegal) -> Lineup:
     """`agents` in the order of play, with the first at seat `number % players` of each game.
 
     The others are seeded anew for each game, as the env's are when an episode is replayed.
@@ -141,21 +143,38 @@ def write_dataset(
     episodes: int = 10_000,
     name: str | None = None,
     out: PathLike | None = None,
-    encoding: str = "v0",
-    reward: str = "win",
+    encoding: Encoding = "v0",
+    reward: Reward = "win",
     seed: int = 0,
-    illegal: str = "raise",
+    illegal: Illegal = "raise",
     progress: Callable[[float], None] = lambda done: None,
-    **rule_fields: Any,
-) -> dict[str, Any]:
-    """Play `agent` on training deals, from each seat in turn. Returns where it is and what it has.
+    **rule_fields: Unpack[RuleFields],
+) -> DatasetSummary:
+    """Play an agent on training deals, from each seat in turn, and write a Minari data set.
 
-    The data set appears whole or not at all, but keeps what was played before a server failed.
+    The data set appears whole or not at all. If a chat server fails, it keeps what was played
+    before.
 
     Args:
-        against: As in `evaluate`.
-        name: Its id in Minari; by default made from the table, the agent and the encoding.
+        agent: Anything that `load_agent` takes.
+        against: One agent for all other seats, or a list with one for each; as in `evaluate`.
+        rules: The game to play; by default `classic` with four players.
+        episodes: Each is the agent's decisions in one round.
+        name: Its id in Minari. By default it is made from the game, the agent and the encoding.
         out: The folder of data sets; by default Minari's own.
+        encoding: Of the stored observations and actions.
+        reward: `win` or `points`.
+        seed: Fixes the deals and the agents' random choices.
+        illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
+            counts it.
+        progress: Called from time to time with the share of the work that is done, from 0 to 1.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Returns:
+        Where the data set is, and how large.
+
+    Raises:
+        ElferError: If an argument is not valid, or a data set of that name exists.
     """
     require("minari", "h5py")
     import minari

@@ -22,16 +22,16 @@ from elfer_env.files import (
     stamp,
     write_atomically,
 )
-from elfer_env.settings import Count, Flag, Numbers, Settings, VariantName
+from elfer_env.settings import Count, Flag, Numbers, Settings, TypedVariant
 
 RECORD_VERSION = 1
 
 
-class RulesTable(Settings):
+class RulesSettings(Settings):
     """`Rules` as a file or a request has them."""
 
     players: Count | None = None
-    variant: VariantName = "classic"
+    variant: TypedVariant = "classic"
     drop_blue: Flag | None = None
     play_on_after_draw: Flag = False
     colours: Count | None = None
@@ -40,7 +40,7 @@ class RulesTable(Settings):
 
     @property
     def rules(self) -> Rules:
-        return Rules(**self.model_dump(include={*RulesTable.model_fields}))
+        return Rules(**self.model_dump(include={*RulesSettings.model_fields}))
 
 
 class _Round(Settings):
@@ -52,7 +52,7 @@ class _Round(Settings):
     forfeited: Flag = False
 
 
-class _MatchTable(Settings):
+class _MatchSettings(Settings):
     rounds: Count = Field(ge=1, le=MAX_ROUNDS)
     seed: Count = Field(ge=0)
     earlier_rounds: list[Any] = Field(default_factory=list)
@@ -84,6 +84,7 @@ class Record:
         ]
 
     def to_json(self) -> str:
+        """The text of the record's file."""
         data = {**stamp("record", RECORD_VERSION), "rules": vars(self.game.rules)}
         if self.names:
             data["names"] = list(self.names)
@@ -97,21 +98,23 @@ class Record:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """Replay a record. The error for a wrong one names the first wrong move."""
+        """Replay the record in `text`. An `ElferError` names the first move that is wrong."""
         file = _File.parse(check_stamp(parse_json(text), "record", RECORD_VERSION))
         given = {k: v for k, v in plain_keys("rules", file.rules).items() if v is not None}
-        rules = RulesTable.parse({"players": len(file.hands)} | given).rules
+        rules = RulesSettings.parse({"players": len(file.hands)} | given).rules
         if len(file.names) not in (0, rules.players):
             raise ElferError(f"has {len(file.names)} names for {rules.players} players")
         game = _replay(rules, file)
-        match = None if file.match is None else _match(game, _MatchTable.parse(file.match))
+        match = None if file.match is None else _match(game, _MatchSettings.parse(file.match))
         return cls(game, tuple(file.names), match)
 
     def save(self, path: PathLike) -> None:
+        """Write the record to `path`, whole or not at all."""
         write_atomically(path, self.to_json().encode(errors="backslashreplace"))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read and replay the record at `path`. An `ElferError` names what is wrong with it."""
         with about(path):
             return cls.from_json(read_text(path))
 
@@ -148,12 +151,12 @@ def _replay(rules: Rules, played: _Round) -> Game:
     return game
 
 
-def _match(game: Game, table: _MatchTable) -> Match:
-    if len(table.earlier_rounds) >= table.rounds:
-        raise ElferError(f"holds more than the match's {table.rounds} rounds")
-    match = Match(game.rules, table.rounds, table.seed)
+def _match(game: Game, settings: _MatchSettings) -> Match:
+    if len(settings.earlier_rounds) >= settings.rounds:
+        raise ElferError(f"holds more than the match's {settings.rounds} rounds")
+    match = Match(game.rules, settings.rounds, settings.seed)
     match.games = []
-    for number, played in enumerate(table.earlier_rounds, 1):
+    for number, played in enumerate(settings.earlier_rounds, 1):
         with about(f"round {number}"):
             match.games.append(_replay(game.rules, _Round.parse(played)))
             if not match.game.is_over:

@@ -11,6 +11,7 @@ from elfer_env.core.decks import number_span
 from elfer_env.core.variants import variant_name
 from elfer_env.errors import ElferError, choice, listed, quoted, unknown
 from elfer_env.files import plain_keys
+from elfer_env.options import VariantName
 
 
 def parse_count(value: Any) -> int:
@@ -46,14 +47,14 @@ def _numbers(value: Any) -> tuple[int, int]:
 Count = Annotated[int, pydantic.BeforeValidator(parse_count)]
 Number = Annotated[float, pydantic.BeforeValidator(_number)]
 Flag = Annotated[bool, pydantic.BeforeValidator(_trimmed)]
-VariantName = Annotated[str, pydantic.BeforeValidator(variant_name)]
+TypedVariant = Annotated[VariantName, pydantic.BeforeValidator(variant_name)]
 Numbers = Annotated[tuple[int, int], pydantic.BeforeValidator(_numbers)]
 #: Lets one value stand for a list of one.
 OneOrMore = pydantic.BeforeValidator(listed)
 
 
 class Settings(pydantic.BaseModel):
-    """A frozen table of settings. `parse` reports a mistake in one line."""
+    """Frozen settings. `parse` reports a mistake in one line."""
 
     model_config = pydantic.ConfigDict(
         frozen=True,
@@ -65,12 +66,13 @@ class Settings(pydantic.BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        table = plain_keys("the settings", values)
-        for key in table:
+        """Check `values`, in any letter case. An `ElferError` names the first mistake."""
+        given = plain_keys("the settings", values)
+        for key in given:
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields)
         try:
-            return cls.model_validate(table)
+            return cls.model_validate(given)
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             where = ".".join(part for part in first["loc"] if isinstance(part, str))

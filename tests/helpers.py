@@ -161,8 +161,8 @@ def move(page, act):
 
 def thrown_away(number):
     """A whole round in which a won endgame was lost: a held-out puzzle, answered wrongly."""
-    from elfer_env.evaluation.exact import endgame_values
-    from elfer_env.evaluation.puzzles import held_out_games
+    from elfer_env.solver.endgame import endgame_values
+    from elfer_env.text.puzzle_sets import held_out_games
 
     values = endgame_values(game := held_out_games()[number][1].clone())
     game.apply(min(values, key=values.get))

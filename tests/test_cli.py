@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from elfer_env import evaluate
+from elfer_env import evaluate, training
 from elfer_env.evaluation.jobs import cores
 
 from helpers import STORED
@@ -72,6 +72,7 @@ def test_mistakes_get_one_line(arguments, cause, elfer):
 
 def test_a_missing_extra_says_what_to_install(elfer, monkeypatch):
     find = importlib.util.find_spec
+    monkeypatch.delitem(vars(training), "train", raising=False)  # as before its first use
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda name: None if name in ("torch", "ray") else find(name)
     )

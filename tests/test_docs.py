@@ -17,8 +17,14 @@ TEXTS = {page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8") for
 #: The pages' own would take minutes.
 BUDGETS = {
     r"learn\([\d_]+\)": "learn(1)",
-    r'"steps": [\d_]+': '"steps": 1, "batch_size": 2048, "eval_games": 2',
+    r'"steps": [\d_]+': '"steps": 200, "eval_games": 2',
     r'track="learn"': 'track="learn", games=40',
+}
+OFFLINE = {
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_CACHE_DIR": "{}",
+    "WANDB_CONFIG_DIR": "{}",
 }
 
 
@@ -29,6 +35,8 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in TEXTS if blocks(page, "python")])
 def test_the_python_snippets_run_and_print_what_their_comments_say(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value.format(tmp_path))
     printed, snippets = [], blocks(page, "python")
     names = {
         "__name__": "__main__",
@@ -95,7 +103,8 @@ def test_links_lead_somewhere():
         ("bridge.py speed --seconds 0.05", "information states"),
         ("strength.py variants --games 12", "free_start"),
         ("strength.py expert --games 4", "without beliefs"),
-        ("leaderboards.py docs", "half-widths from zero"),
+        ("leaderboards.py docs", "points above the reference"),
+        ("intervals.py --trials 1", "a rating"),
         ("puzzles.py --fresh 3", "rules of thumb"),
     ],
 )

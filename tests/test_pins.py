@@ -10,11 +10,11 @@ import pytest
 
 import elfer_env
 from elfer_env import BatchEnv, Rules, compact, evaluate, load_agent
-from elfer_env.agents.kinds.half_rows import encode
 from elfer_env.agents.populations import MEMBERS, Learnt
-from elfer_env.agents.weights import Weights
 from elfer_env.evaluation import tournament
-from elfer_env.training.critic import critic_features
+from elfer_env.networks.half_rows import encode
+from elfer_env.networks.weights import Weights
+from elfer_env.training.algorithms.critic import critic_features
 
 from helpers import ROW_RULES, STORED
 
@@ -52,8 +52,8 @@ def guesses():
     for batch in batches:
         batch.reset()
     steps = [[batch.step(np.array([20])) for _ in range(17)][-1] for batch in batches]
-    chances = (load_agent("pretrained-v1").action_chances(*step[:2]) for step in steps)
-    return np.concatenate([each[each > 1e-3] for each in chances]).round(5).tolist()
+    probs = (load_agent("pretrained-v1").action_probs(*step[:2]) for step in steps)
+    return np.concatenate([each[each > 1e-3] for each in probs]).round(5).tolist()
 
 
 def compact_encoding():
@@ -77,7 +77,7 @@ def guessing_positions(games):
 def populations():
     seen = {"classic": [*positions()][:2], "ratefix": guessing_positions(20)}
     return {
-        name: digest(load_agent(name).action_chances(*seen[game]))
+        name: digest(load_agent(name).action_probs(*seen[game]))
         for game, members in MEMBERS.items()
         for name, style in members.items()
         if not isinstance(style, Learnt)

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -15,36 +16,19 @@ import elfer_env
 from elfer_env import OBSERVATION, Agent, BatchEnv, Game, Match, Record, Rules, evaluate, load_agent
 from elfer_env.cli import app
 from elfer_env.evaluation import AgentError, report, tournament
-from elfer_env.evaluation.tracks import TRACKS, boards, scoring
+from elfer_env.evaluation.reports.tracks import TRACKS, boards, scoring
 from elfer_env.play.web import create_app
 from elfer_env.solo import ElferGymEnv, ElferVectorEnv
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import HalfRowNetwork, TorchAgent, load_config, sweep, train
-from elfer_env.training.config import ALGOS
+from elfer_env.training.config import configs_with_flags
 
 from helpers import ROOT, STORED
 
-PACKAGES = [
-    "",
-    ".agents",
-    ".evaluation",
-    ".training",
-    ".solo",
-    ".render",
-    ".compact",
-    ".evaluation.exact",
-    ".text",
-    ".offline",
+MODULES = [
+    importlib.import_module(name)
+    for name in runpy.run_path(str(ROOT / "docs/reference.py"))["public_modules"]()
 ]
-OTHERS = {
-    ".solo.sb3": ["ElferVecEnv"],
-    ".openspiel": ["load_game", "state_of"],
-    ".agents.openspiel": ["as_policy"],
-    ".agents.pretrained": ["PretrainedAgent"],
-    ".agents.populations": ["population"],
-    ".agents.styles": ["Guessing", "Laying", "StyleAgent"],
-    ".play.web": ["create_app"],
-}
 
 
 def stored(name):
@@ -91,14 +75,18 @@ def attributes():
 
 def public_interface():
     yield from attributes()
-    for suffix, names in (dict.fromkeys(PACKAGES) | OTHERS).items():
-        module = importlib.import_module(f"elfer_env{suffix}")
-        for name in names or module.__all__:
-            yield from described(f"{suffix}.{name}".lstrip("."), getattr(module, name))
+    for module in MODULES:
+        for name in module.__all__:
+            path = f"{module.__name__}.{name}".removeprefix("elfer_env.")
+            yield from described(path, getattr(module, name))
     for name, command in typer.main.get_command(app).commands.items():
         for option in command.params:
             yield from (f"elfer {name} {flag}" for flag in option.opts + option.secondary_opts)
-    yield from (f"{algo} key {key}" for algo, each in ALGOS.items() for key in each.model_fields)
+    yield from (
+        f"{algo} key {key}"
+        for algo, each in configs_with_flags().items()
+        for key in each.model_fields
+    )
     for route in create_app(["random"]).routes:
         yield from (f"{method} {route.path}" for method in getattr(route, "methods", ()))
 

@@ -29,7 +29,7 @@ from elfer_env import (
 from elfer_env.agents.openspiel import as_policy
 from elfer_env.evaluation import RunLog, exact, report, tournament
 from elfer_env.openspiel import load_game
-from elfer_env.play.table import Table
+from elfer_env.play.human_match import HumanMatch
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.solver import tree
 from elfer_env.text import prompt, puzzle_reward
@@ -138,7 +138,7 @@ REFUSALS = {
     "settings must be numbers": lambda: RunLog("log", "mine", 0, settings={"a": object()}),
     "in a with block": lambda: RunLog("log", "mine", 0).measure("random", 1),
     "more than the match's": lambda: match_record(rounds=1),
-    "hints cannot come": lambda: Table(Match(), [], adviser="clairvoyant"),
+    "hints cannot come": lambda: HumanMatch(Match(), [], adviser="clairvoyant"),
     "only for the exact figure": lambda: exploit("random", Rules(2), illegal="substitute"),
     "write it as blocker": lambda: load_config(league="blocker"),
     "True is not a number": lambda: load_config(gamma=True),
@@ -179,7 +179,7 @@ def test_step_follows_from_step_batch():
 def test_only_a_network_that_trained_to_win_estimates_its_chance():
     batch = SEEN["observation"][None], SEEN["action_mask"][None]
     wins, points = (
-        load_agent(train(reward=reward, out=reward, **SHORT)).win_chances(*batch)
+        load_agent(train(reward=reward, out=reward, **SHORT)).win_probs(*batch)
         for reward in ("win", "points")
     )
     assert (0 < wins[0] < 1, points) == (True, None)
@@ -229,7 +229,7 @@ def test_a_failing_opponent_tells_nothing_of_its_hand():
         def act(self, observation):
             return observation["action_mask"].argmin()
 
-    table = Table(Match(Rules(2), 1, 0), [Cheat()])
+    table = HumanMatch(Match(Rules(2), 1, 0), [Cheat()])
     with pytest.raises(ElferError, match=r"^Cheat failed to move \(IllegalActionError\)$"):
         while True:
             table.game.apply(table.hint()) if table.is_my_turn else table.play_opponent()

@@ -45,6 +45,8 @@ class Convolution(nn.Module):
 class GRU(nn.Module):
     """A plain layer over the whole observation, and a memory."""
 
+    recurrent = True
+
     def __init__(self, inputs, actions, width):
         super().__init__()
         self.read, self.cell = nn.Linear(inputs, width), nn.GRUCell(width, width)

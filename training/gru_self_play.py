@@ -12,7 +12,9 @@ from elfer_env.training import train
 
 
 class GRU(nn.Module):
-    """Its second argument makes it recurrent. Each seat of each game has a memory of its own."""
+    """Each seat of each game has a memory of its own."""
+
+    recurrent = True
 
     def __init__(self, inputs, actions, width):
         super().__init__()

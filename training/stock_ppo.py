@@ -11,11 +11,11 @@ from elfer_env.solo.sb3 import ElferVecEnv
 
 
 def main(steps: int = 300_000, seed: int = 0, out: str = "runs/stock_ppo.zip"):
-    table = {"players": 2, "illegal": "substitute"}
-    env = ElferVecEnv(8, opponents="random", encoding="compact", skip_forced=True, **table)
+    options = {"players": 2, "illegal": "substitute"}
+    env = ElferVecEnv(8, opponents="random", encoding="compact", skip_forced=True, **options)
     PPO("MlpPolicy", env, seed=seed).learn(steps).save(out)
     # The zip is a pickle, so it loads only under "trusted:".
-    result = evaluate(f"trusted:{out}", "random", games=2000, **table)
+    result = evaluate(f"trusted:{out}", "random", games=2000, **options)
     print(f"{result.win_rate:.1%} against random; {result.illegal_rate:.0%} of its moves illegal")
 
 

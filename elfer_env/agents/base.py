@@ -6,15 +6,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from elfer_env.agents.fingerprint import fingerprint
+from elfer_env import compat
+from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.chance import generator
-from elfer_env.core.family import Family
+from elfer_env.core.common.families import family_of
+from elfer_env.core.common.family import Family
+from elfer_env.core.common.layout import as_masks
+from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.history import Moves
 from elfer_env.core.illegal import as_action
-from elfer_env.core.layout import as_masks
-from elfer_env.core.rules import Rules, family_of
-from elfer_env.core.state import NO_ACTION
+from elfer_env.core.rng import generator
+from elfer_env.core.rules import Rules
 from elfer_env.core.variants import ROW_GAMES, VARIANTS, variants_of
 from elfer_env.errors import ElferError, quoted
 
@@ -28,7 +30,15 @@ def _plays(family: Family, *variants: str) -> bool:
 
 
 class Agent:
-    """Override `act`, or `act_batch` for speed; the other then follows."""
+    """A player: an observation goes in, and an action comes out.
+
+    Override `act`, or `act_batch` for speed. The other one then follows from it. One instance plays
+    many games side by side, so keep nothing in it between calls. For a memory, derive from
+    `RecurrentAgent`.
+
+    Args:
+        seed: For the agent's own random generator, `self.rng`.
+    """
 
     #: By default the name of the class.
     name = "agent"
@@ -42,36 +52,76 @@ class Agent:
     def __init_subclass__(cls) -> None:
         if cls.name == Agent.name or cls.name in (base.__name__ for base in cls.__mro__):
             cls.name = cls.__name__
+        compat.alias_methods(cls)
 
     def __init__(self, seed: int | None = None) -> None:
         reseed(self, seed)
 
     def seed(self, seed: int | None) -> None:
-        """Restart the agent's own random generator, `self.rng`."""
+        """Restart the agent's own random generator, `self.rng`, from `seed`."""
         self.rng = np.random.default_rng(generator(seed, "agent"))
 
     def act(self, observation: Mapping[str, Any]) -> int:
-        """The action for one dict of `observation` and `action_mask`."""
+        """Choose an action for one decision.
+
+        Args:
+            observation: A dict of `observation` and `action_mask`, as the envs give it.
+
+        Returns:
+            The action.
+        """
         if type(self).act_batch is Agent.act_batch:
             raise NotImplementedError(f"{type(self).__name__} must define act or act_batch")
         return int(self.act_batch(*as_batch(observation))[0])
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        """Actions [game] for observations [game, size] and masks [game, action]."""
+        """Choose an action in each of many games.
+
+        Args:
+            observations: [game, size], as the envs give them.
+            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
+
+        Returns:
+            The actions [game].
+
+        Raises:
+            ElferError: If the arrays are not as an env gives them, or a mask has no legal action.
+        """
         pairs = zip(observations, as_masks(action_masks), strict=True)
         actions = [self.act({"observation": seen, "action_mask": mask}) for seen, mask in pairs]
         return np.array([as_action(action) for action in actions], np.int64)
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        """[game, action]: exactly how `act_batch` chooses, or None if the agent cannot say."""
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        """State exactly how `act_batch` chooses. Exact exploitability and the viewer ask for this.
+
+        Args:
+            observations: [game, size], as the envs give them.
+            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
+
+        Returns:
+            Probabilities [game, action], or None if the agent cannot say.
+        """
         return None
 
     def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        """[game, action]: the probabilities that the viewer shows."""
-        return self.action_chances(observations, action_masks)
+        """The probabilities [game, action] that the viewer shows, or None.
 
-    def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        """[game]: the agent's estimate that it wins from a decision, or None if it has none."""
+        By default they are `action_probs(observations, action_masks)`, for the same `observations`
+        and `action_masks`. A network gives its policy here, even if it plays only the likeliest
+        action.
+        """
+        return self.action_probs(observations, action_masks)
+
+    def win_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        """Estimate how likely the agent is to win from each decision. The viewer plots this.
+
+        Args:
+            observations: [game, size], as the envs give them.
+            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
+
+        Returns:
+            Probabilities [game], or None if the agent has no estimate.
+        """
         return None
 
     def identity(self) -> str:
@@ -89,12 +139,16 @@ class Agent:
         """Whether it is known to read features of the package's own, as against `v0` itself."""
         return False
 
+    def _replies_cut_off(self) -> int:
+        """For a language model: how many of its replies so far ran out of tokens."""
+        return 0
+
     def _with_substitutes(self) -> "Agent":
         """The agent as it plays where illegal moves are substituted."""
         return self
 
     def check_rules(self, rules: Rules) -> None:
-        """Raise if the agent cannot play under these rules."""
+        """Raise an `ElferError` if the agent cannot play under `rules`."""
         self._check_variant(rules.variant)
 
     def _check_variant(self, variant: str) -> None:
@@ -104,7 +158,19 @@ class Agent:
             )
 
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
-        """A batch as compiled code needs it, for that has no bounds checks."""
+        """Check a batch before compiled code sees it, since that code has no bounds checks.
+
+        Args:
+            observations: [game, size], as the envs give them.
+            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
+
+        Returns:
+            Both arrays, as contiguous int8.
+
+        Raises:
+            ElferError: If they are not as an env gives them, or are of a game that the agent does
+                not play.
+        """
         seen, masks = np.asarray(observations), as_masks(action_masks)
         if family := family_of(seen):
             if not _plays(family, *self.variants):
@@ -125,11 +191,17 @@ class Agent:
         return f"<{type(self).__name__} {self.name}>"
 
 
+compat.alias_methods(Agent)
+
+
 class RecurrentAgent(Agent):
     """An agent with a memory. Override `initial_memory`, and `step` or for speed `step_batch`.
 
-    Each seat of each game has a memory of its own, kept through a match's rounds. The agent is
-    not asked for a move that is the only legal one.
+    Each seat of each game has a memory of its own, which is kept through the rounds of a match. The
+    agent is not asked for a move that is the only legal one.
+
+    Args:
+        seed: For the agent's own random generator, `self.rng`.
     """
 
     #: Also give it `observation["moves"]`: all that its seat saw since it was last asked.
@@ -142,7 +214,16 @@ class RecurrentAgent(Agent):
         return None
 
     def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
-        """The action, and the memory for the seat's next decision."""
+        """Choose an action for one decision.
+
+        Args:
+            observation: A dict of `observation` and `action_mask`. With `wants_moves` it also has
+                `moves`.
+            memory: What the seat's last decision returned, or at first `initial_memory()`.
+
+        Returns:
+            The action, and the memory for the seat's next decision.
+        """
         if type(self).step_batch is RecurrentAgent.step_batch:
             raise NotImplementedError(f"{type(self).__name__} must define step or step_batch")
         seen, mask = as_batch(observation)
@@ -157,7 +238,18 @@ class RecurrentAgent(Agent):
         memories: Sequence[Any],
         moves: Sequence[Moves] = (),
     ) -> tuple[Ints, Sequence[Any]]:
-        """Actions [game] and a memory for each game. `moves` is passed only with `wants_moves`."""
+        """Choose an action in each of many games.
+
+        Args:
+            observations: [game, size], as the envs give them.
+            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
+            memories: One for each game.
+            moves: For each game, what the seat saw since it was last asked. It is passed only with
+                `wants_moves`.
+
+        Returns:
+            The actions [game], and the next memory for each game.
+        """
         actions, after = np.empty(len(observations), np.int64), list(memories)
         action_masks = as_masks(action_masks)
         for game, memory in enumerate(memories):
@@ -171,16 +263,24 @@ class RecurrentAgent(Agent):
             actions[game] = as_action(action)
         return actions, after
 
-    def step_chances(
+    def step_probs(
         self,
         observations: Bytes,
         action_masks: Bytes,
         memories: Sequence[Any],
         moves: Sequence[Moves] = (),
     ) -> tuple[Array, Sequence[Any]] | None:
-        """Like `step_batch`, with probabilities [game, action], or None if the agent cannot say.
+        """State exactly how `step_batch` chooses. Exact exploitability asks for this.
 
-        It leaves `memories` as they are, and the new ones hold whichever action is then played.
+        Args:
+            observations: [game, size], as the envs give them.
+            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
+            memories: One for each game. They must be left as they are.
+            moves: As in `step_batch`.
+
+        Returns:
+            Probabilities [game, action] and the next memories, which must be right whichever action
+            is then played. None if the agent cannot say.
         """
         return None
 
@@ -191,7 +291,7 @@ class RecurrentAgent(Agent):
 class CompiledAgent(Agent):
     """An agent for the row games with a second generator, which compiled code can use."""
 
-    variants = ROW_GAMES
+    variants: tuple[str, ...] = ROW_GAMES
 
     def seed(self, seed: int | None) -> None:
         super().seed(seed)
@@ -207,8 +307,8 @@ def reseed(agent: Any, seed: int | None) -> None:
     agent.seed(seed)
 
 
-def certainly(actions: Ints, masks: Bytes) -> Array:
-    """The `action_chances` of an agent that leaves nothing to chance."""
+def one_hot(actions: Ints, masks: Bytes) -> Array:
+    """The `action_probs` of an agent that leaves nothing to chance."""
     return np.equal.outer(actions, np.arange(masks.shape[1])).astype(np.float64)
 
 

@@ -1,4 +1,4 @@
-"""A user's agent may sit at several tables, and each of them seeds it."""
+"""A user's agent may play in several envs, and each of them seeds it."""
 
 import copy
 import random

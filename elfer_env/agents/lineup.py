@@ -1,7 +1,7 @@
 """The one place where agents are asked for moves.
 
 It knows who sits where in each game, keeps their memories, deals with their illegal moves, and
-says who is to blame when one fails.
+names the agent and the game when one fails.
 """
 
 from collections import defaultdict
@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from elfer_env import compat
 from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
-from elfer_env.agents.blame import FAILURES, AgentError, IllegalMoveError, ServerError, failure
+from elfer_env.agents.errors import FAILURES, AgentError, IllegalMoveError, ServerError, failure
 from elfer_env.agents.generators import UNSEEDED, Generators
 from elfer_env.core.arrays import Bytes, Ints, Observation
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
-from elfer_env.core.illegal import as_action, as_actions
-from elfer_env.core.witness import Witness
-from elfer_env.errors import ElferError, IllegalActionError, choice
+from elfer_env.core.illegal import as_action, as_actions, illegal_policy
+from elfer_env.core.seat_log import SeatLog
+from elfer_env.errors import ElferError, IllegalActionError
+from elfer_env.options import Illegal
 from elfer_env.records import Record
 
 #: A seat whose moves the caller makes: a learner's.
@@ -39,20 +41,22 @@ class Lineup:
         illegal: `raise` or `substitute`.
     """
 
-    def __init__(self, agents: Sequence[Agent], seated: Ints, illegal: str = "raise") -> None:
+    def __init__(self, agents: Sequence[Agent], seated: Ints, illegal: Illegal = "raise") -> None:
         self.agents, self.seated = agents, seated
-        self._substitutes = choice("illegal", illegal, ("raise", "substitute")) == "substitute"
+        self._substitutes = illegal_policy(illegal) == "substitute"
         if self._substitutes:
             self.agents = [agent._with_substitutes() for agent in agents]
         #: Whether the games must keep their history.
         self.keeps_history = any(_wants_moves(each) or _resets(each) for each in agents)
-        self.wants_moves = any(map(_wants_moves, agents))
         #: [agent]: how often it was asked, and how often its choice was replaced.
         self.asked, self.replaced = [0] * len(agents), [0] * len(agents)
         # By game and then by seat, from their first use on.
         self._memories: dict[int, dict[int, Any]] = defaultdict(dict)
-        self._witnesses: dict[int, dict[int, Witness]] = defaultdict(dict)
+        self._seat_logs: dict[int, dict[int, SeatLog]] = defaultdict(dict)
         self._generators: dict[int, Generators] = {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(compat.renamed_attributes(state))
 
     def seed(self, index: int, seed: int) -> None:
         """Seed an agent for this lineup alone: the same object may sit in others."""
@@ -60,18 +64,18 @@ class Lineup:
 
     def forget(self, rows: Ints) -> None:
         """New games begin in these rows."""
-        for row in rows.tolist() if self._memories or self._witnesses else ():
+        for row in rows.tolist() if self._memories or self._seat_logs else ():
             self._memories.pop(row, None)
-            self._witnesses.pop(row, None)
+            self._seat_logs.pop(row, None)
 
     def end_round(self, row: int, game: Game) -> None:
         """A round is over, and its match goes on."""
         for seat, index in enumerate(self.seated[row].tolist()):
             if index != OPEN and _resets(self.agents[index]):
                 self._memories[row].pop(seat, None)
-                self._witnesses[row].pop(seat, None)
+                self._seat_logs[row].pop(seat, None)
             elif index != OPEN and _wants_moves(self.agents[index]):
-                self._witness(row, seat).watch(game)
+                self._seat_log(row, seat).watch(game)
 
     def end_rounds(self, games: GameArray, rows: Ints) -> None:
         """The same for many games."""
@@ -110,12 +114,12 @@ class Lineup:
 
         try:
             return ask(rows, seats)
-        except ServerError:  # no game is to blame, and asking again would only wait again
+        except ServerError:  # no game is the cause, and asking again would only wait again
             raise
         except FAILURES as error:
             alone = zip(rows[:, None], seats[:, None], strict=True)
             row = next((each[0][0] for each in alone if _raises(ask, *each)), rows[0])
-            raise self._blame_in(games, index, row, AgentError, failure(error)) from error
+            raise self._error_in(games, index, row, AgentError, failure(error)) from error
 
     def choices(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Ints:
         """The same, with illegal ones substituted or refused."""
@@ -125,14 +129,14 @@ class Lineup:
             self.replaced[index] += int(games.substitute(rows, actions).sum())
         elif refusal := games.refusal(rows, actions):
             what = f"played an illegal move: {refusal[1]}"
-            raise self._blame_in(games, index, refusal[0], IllegalMoveError, what)
+            raise self._error_in(games, index, refusal[0], IllegalMoveError, what)
         return actions
 
-    def _blame_in(
+    def _error_in(
         self, games: GameArray, index: int, row: int, kind: type[AgentError], what: str
     ) -> AgentError:
         game = games.game(row) if games.keeps_history else None
-        return self._blame(index, row, game, kind, what, f"deal {games.states['number'][row]}")
+        return self._error(index, row, game, kind, what, f"deal {games.states['number'][row]}")
 
     # One game
 
@@ -154,7 +158,7 @@ class Lineup:
         except ServerError:
             raise
         except FAILURES as error:
-            raise self._blame(index, 0, game, AgentError, failure(error)) from error
+            raise self._error(index, 0, game, AgentError, failure(error)) from error
         self.asked[index] += 1
         if 0 <= action < len(seen["action_mask"]) and seen["action_mask"].item(action):
             return action
@@ -163,7 +167,7 @@ class Lineup:
                 game.clone().apply(action)
             except IllegalActionError as error:
                 what = f"played an illegal move: {error}"
-                raise self._blame(index, 0, game, IllegalMoveError, what) from error
+                raise self._error(index, 0, game, IllegalMoveError, what) from error
         legal = game.substitute(action)
         self.replaced[index] += legal != action
         return legal
@@ -188,7 +192,7 @@ class Lineup:
                 self._memories[row][seat] = generators.lent(agent.initial_memory)
         memories, told = [self._memories[row][seat] for row, seat in places], {}
         if agent.wants_moves:
-            told["moves"] = [self._witness(row, seat).tell(game_at(row)) for row, seat in places]
+            told["moves"] = [self._seat_log(row, seat).tell(game_at(row)) for row, seat in places]
         actions, after = generators.lent(agent.step_batch, seen, masks, memories, **told)
         if len(after) != len(places):
             raise ElferError(f"expected {len(places)} memories, one a game, not {len(after)}")
@@ -196,10 +200,10 @@ class Lineup:
             self._memories[row][seat] = memory
         return as_actions(actions, len(rows))
 
-    def _witness(self, row: int, seat: int) -> Witness:
-        return self._witnesses[row].setdefault(seat, Witness(seat))
+    def _seat_log(self, row: int, seat: int) -> SeatLog:
+        return self._seat_logs[row].setdefault(seat, SeatLog(seat))
 
-    def _blame(
+    def _error(
         self,
         index: int,
         row: int,

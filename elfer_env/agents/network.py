@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import CompiledAgent, all_on_turn, as_batch, certainly
-from elfer_env.agents.weights import CUSTOM, Weights
+from elfer_env.agents.base import CompiledAgent, all_on_turn, as_batch, one_hot
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.chance import fraction
-from elfer_env.core.jit import jit
-from elfer_env.core.rules import Rules, family_of
-from elfer_env.core.state import NO_ACTION
+from elfer_env.core.common.families import family_of
+from elfer_env.core.common.state import NO_ACTION
+from elfer_env.core.compiled.jit import jit
+from elfer_env.core.rng import fraction
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted
+from elfer_env.networks.weights import CUSTOM, Weights
 from elfer_env.runs import RunFolder
 
 
@@ -75,7 +76,9 @@ class PolicyAgent(CompiledAgent):
         self.temperature = float(temperature)
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        """Unmasked logits [game, action] and values [game]."""
+        """Run the network on `observations`. Returns unmasked logits [game, action] and values
+        [game].
+        """
         raise NotImplementedError
 
     def _checked_forward(self, observations: Bytes, masks: Bytes) -> tuple[Floats, Floats]:
@@ -104,38 +107,46 @@ class PolicyAgent(CompiledAgent):
         return self.forward(observations)[0]
 
     def evaluate_batch(self, observations: Bytes, action_masks: Bytes) -> tuple[Floats, Floats]:
-        """The policy's probabilities [game, action], zero where masked, and values [game]."""
+        """Run the network on a batch.
+
+        Args:
+            observations: [game, size], as the envs give them.
+            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
+
+        Returns:
+            The policy's probabilities [game, action] at temperature 1, and the values [game].
+        """
         observations, masks = self.checked(observations, action_masks)
         logits, values = self._checked_forward(observations, masks)
         return _softmax(logits, masks), values
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         if self.temperature == 0:
-            return certainly(self.act_batch(observations, action_masks), action_masks)
+            return one_hot(self.act_batch(observations, action_masks), action_masks)
         observations, masks = self.checked(observations, action_masks)
-        return self._chances(self.forward(observations)[0], masks)
+        return self._probs(self.forward(observations)[0], masks)
 
-    def _chances(self, logits: Floats, masks: Bytes) -> Array:
+    def _probs(self, logits: Floats, masks: Bytes) -> Array:
         return _softmax(checked_logits(self.name, logits, masks) / self.temperature, masks)
 
     def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         if self.gives_q_values:
-            return self.action_chances(observations, action_masks)
+            return self.action_probs(observations, action_masks)
         return self.evaluate_batch(observations, action_masks)[0]
 
-    def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+    def win_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         values, family = self.evaluate_batch(observations, action_masks)[1], family_of(observations)
         assert family is not None
         players = family.observation.split(observations)["players"]
-        chances: Array = np.clip((1 + values * (players - 1)) / players, 0, 1)
-        return None if np.isnan(values).any() else chances
+        probs: Array = np.clip((1 + values * (players - 1)) / players, 0, 1)
+        return None if np.isnan(values).any() else probs
 
     def probabilities(self, observation: Mapping[str, Any]) -> Floats:
-        """The probability of each action, at temperature 1."""
+        """The probability of each action for one `observation`, at temperature 1."""
         return self.evaluate_batch(*as_batch(observation))[0].ravel()
 
     def value(self, observation: Mapping[str, Any]) -> float:
-        """The reward that the network expects, learned at its own decisions."""
+        """The reward that the network expects from one `observation`, at a decision of its own."""
         return float(self.evaluate_batch(*as_batch(observation))[1][0])
 
 
@@ -143,6 +154,7 @@ class StoredAgent(PolicyAgent):
     """Plays stored weights, without torch."""
 
     def weights_for(self, rules: Rules) -> Weights:
+        """The weights that it plays with under `rules`."""
         raise NotImplementedError
 
     def _logits(self, observations: Bytes, masks: Bytes) -> Floats:
@@ -210,6 +222,6 @@ class NetworkAgent(StoredAgent):
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         return self.weights.forward(observations)
 
-    def win_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+    def win_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         predicts_wins = self.weights.about.get("reward") == "win"
-        return super().win_chances(observations, action_masks) if predicts_wins else None
+        return super().win_probs(observations, action_masks) if predicts_wins else None

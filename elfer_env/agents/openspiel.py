@@ -4,69 +4,27 @@ from elfer_env.errors import require
 
 require("pyspiel")
 
-import functools
 from typing import Any
 
-import numpy as np
 from open_spiel.python import policy as policies
 
-from elfer_env.agents.base import RecurrentAgent, as_batch
-from elfer_env.agents.chances import (
+from elfer_env.agents.action_probs import (
     SAMPLES,
     legal_only,
-    remembered_chances,
-    sampled_chances,
-    stated_chances,
+    probs_with_memory,
+    sampled_probs,
+    stated_probs,
 )
-from elfer_env.agents.recall import RecallAgent
-from elfer_env.agents.registry import AgentLike, load_for
-from elfer_env.core.arrays import Array, Bytes
-from elfer_env.core.cards import ACTIONS
-from elfer_env.core.chance import generator
+from elfer_env.agents.adapters.openspiel import OpenSpielAgent
+from elfer_env.agents.base import RecurrentAgent, as_batch
+from elfer_env.agents.loading.registry import AgentLike, load_for
+from elfer_env.core.arrays import Array
 from elfer_env.core.game import Game
-from elfer_env.core.history import SeatHistory
-from elfer_env.core.rows.redealing import redealt
-from elfer_env.core.rules import Rules
-from elfer_env.core.witness import Witness
+from elfer_env.core.seat_log import SeatLog
 from elfer_env.errors import ElferError, quoted
-from elfer_env.openspiel import ElferGame, load_game, state_of
+from elfer_env.openspiel import ElferGame
 
 __all__ = ["OpenSpielAgent", "as_policy"]
-
-_game_for = functools.cache(load_game)
-
-
-class OpenSpielAgent(RecallAgent):
-    """Plays anything with OpenSpiel's `action_probabilities(state)`. `load_agent` makes one.
-
-    The policy is given a state whose hidden cards are drawn anew, so it cannot see the real ones.
-    """
-
-    def __init__(self, policy: Any, seed: int | None = None) -> None:
-        super().__init__(seed)
-        self.policy, self.name = policy, type(policy).__name__
-        self._game = getattr(policy, "game", None)
-        if not isinstance(self._game, ElferGame | None):
-            raise ElferError(f"{self.name} is a policy for {self._game}, not for elfer_raus")
-
-    def _content(self) -> Any:
-        return self.policy
-
-    def check_rules(self, rules: Rules) -> None:
-        super().check_rules(rules)
-        if self._game and rules != self._game.rules:
-            raise ElferError(f"{self.name} is a policy for {self._game.rules}, not for {rules}")
-
-    def chances(self, history: SeatHistory, observation: Bytes) -> Array:
-        game = redealt(history, observation, generator(int(self.rng.integers(2**63))))
-        self.check_rules(game.rules)
-        state, weights = state_of(game, self._game or _game_for(game.rules)), np.zeros(ACTIONS)
-        given, legal = dict(self.policy.action_probabilities(state)), state.legal_actions()
-        # Deep CFR's are of all actions, so the legal ones need not add up to 1.
-        weights[legal] = [given.get(action, 0) for action in legal]
-        if not (0 < weights.sum() < np.inf and weights.min() >= 0):
-            raise ElferError(f"the probabilities {quoted(given)} choose none of {legal}")
-        return weights
 
 
 class _AgentPolicy(policies.Policy):  # type: ignore[misc]
@@ -83,26 +41,38 @@ class _AgentPolicy(policies.Policy):  # type: ignore[misc]
         game, agent = state.round, self.agent
         seen, masks = as_batch(game.observe(game.current_player))
         if isinstance(agent, RecurrentAgent):
-            chances = _after_replay(agent, game)
-        elif (chances := stated_chances(agent, seen, masks)) is None:  # type: ignore[assignment]
+            probs = _after_replay(agent, game)
+        elif (probs := stated_probs(agent, seen, masks)) is None:  # type: ignore[assignment]
             repeated = seen.repeat(SAMPLES, 0), masks.repeat(SAMPLES, 0)
-            chances = sampled_chances(agent, *repeated, 1).mean(axis=0, keepdims=True)
-        return dict(zip(legal, legal_only(agent, chances, masks)[0, legal].tolist(), strict=True))
+            probs = sampled_probs(agent, *repeated, 1).mean(axis=0, keepdims=True)
+        return dict(zip(legal, legal_only(agent, probs, masks)[0, legal].tolist(), strict=True))
 
 
 def _after_replay(agent: RecurrentAgent, game: Game) -> Array:
     """A state holds no memory, so the agent goes through its seat's decisions again."""
     seat = game.current_player
-    witness, memories = Witness(seat), [agent.initial_memory()]
+    seat_log, memories = SeatLog(seat), [agent.initial_memory()]
     for position in game.positions():
         if position.current_player == seat and position.forced_action is None:
-            batch, moves = as_batch(position.observe(seat)), [witness.tell(position)]
-            chances, memories[:] = remembered_chances(agent, *batch, memories, moves)
-    return chances
+            batch, moves = as_batch(position.observe(seat)), [seat_log.tell(position)]
+            probs, memories[:] = probs_with_memory(agent, *batch, memories, moves)
+    return probs
 
 
 def as_policy(agent: AgentLike, game: ElferGame, seed: int = 0) -> policies.Policy:
-    """An agent as an OpenSpiel `Policy` for `game`. `to_tabular()` makes a table of it."""
+    """Turn an agent into an OpenSpiel policy.
+
+    Args:
+        agent: Anything that `load_agent` takes.
+        game: OpenSpiel's `elfer_raus`, from `load_game`.
+        seed: For an agent whose probabilities have to be sampled.
+
+    Returns:
+        A `Policy`. Its `to_tabular()` lists the probabilities for every state.
+
+    Raises:
+        ElferError: If the agent cannot play that game.
+    """
     if not isinstance(game, ElferGame):
         raise ElferError(f"game must be OpenSpiel's elfer_raus, from load_game, not {quoted(game)}")
     return _AgentPolicy(agent, game, seed)

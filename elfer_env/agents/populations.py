@@ -6,15 +6,18 @@ Both are frozen with `elfer-benchmark-2`.
 import functools
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from elfer_env.agents.base import Agent
 from elfer_env.agents.network import NetworkAgent
 from elfer_env.agents.pretrained import SHIPPED
 from elfer_env.agents.styles import Guessing, Laying, StyleAgent
-from elfer_env.agents.weights import Weights
 from elfer_env.core.variants import variant_name
 from elfer_env.errors import choice
+from elfer_env.networks.weights import Weights
+from elfer_env.options import VariantName
+
+__all__ = ["population"]
 
 
 class Learnt(NamedTuple):
@@ -56,8 +59,21 @@ MEMBERS: dict[str, dict[str, Laying | Guessing | Learnt]] = {
 STYLES = {name: style for members in MEMBERS.values() for name, style in members.items()}
 
 
-def population(name: str, variant: str = "classic") -> list[str]:
-    """The names of the `regulars` or the `strangers`, for `classic` or `ratefix`."""
+def population(
+    name: Literal["regulars", "strangers"], variant: VariantName = "classic"
+) -> list[str]:
+    """List the opponents of the `adapt` track.
+
+    Args:
+        name: `regulars`, to train against, or `strangers`, which are held out.
+        variant: `classic` or `ratefix`.
+
+    Returns:
+        Names that `load_agent` takes.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
     prefix = choice("population", name, ("regulars", "strangers")).removesuffix("s")
     members = MEMBERS[choice("game for a population", variant_name(variant), MEMBERS)]
     return [member for member in members if member.startswith(prefix)]

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.base import off_turn
-from elfer_env.agents.guessing import guess_chances, is_ratefix
-from elfer_env.agents.kinds.base import UNREACHABLE
 from elfer_env.agents.network import StoredAgent, sample
-from elfer_env.agents.weights import Weights
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.ratefix import observation as ratefix
@@ -19,6 +16,11 @@ from elfer_env.core.rows.observation import PLAYERS, VARIANT
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import ROW_GAMES, VARIANTS
 from elfer_env.errors import ElferError, choice, plain_name
+from elfer_env.networks.base import UNREACHABLE
+from elfer_env.networks.weights import Weights
+from elfer_env.solver.guess_equilibrium import guess_probs, is_ratefix
+
+__all__ = ["PretrainedAgent"]
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -60,19 +62,28 @@ def as_begun(agents: Any, noted: object) -> Any:
 
 @functools.cache
 def _weights(name: str, variant: str, players: int) -> Weights:
-    """The specialist for this table if there is one, else the network for all row games."""
+    """The specialist for these rules if there is one, else the network for all row games."""
     stems = (f"{variant}-{players}", variant, f"general-{players}", "general")
     paths = (SHIPPED / name / f"{stem}.safetensors" for stem in stems)
     return Weights.load(next(path for path in paths if path.exists() or path.stem == "general"))
 
 
 class PretrainedAgent(StoredAgent):
-    """A shipped network, which picks its weights from the observation.
+    """A shipped network, which picks its weights by the game that the observation shows.
 
-    `ratefix` needs no network. Its guesses are drawn at any temperature, since a fixed one loses.
+    In `ratefix` it needs no network. There it always samples, because a fixed guess can be
+    exploited.
+
+    Args:
+        name: Such as `pretrained` or `pretrained-v0`.
+        seed: For its random generator.
+        temperature: 0 takes the likeliest action, and 1 samples from the policy.
+
+    Raises:
+        ElferError: If there is no such agent.
     """
 
-    variants = tuple(VARIANTS)
+    variants: tuple[str, ...] = tuple(VARIANTS)
 
     def __init__(
         self, name: str = "pretrained", seed: int | None = None, temperature: float = 0.0
@@ -99,24 +110,24 @@ class PretrainedAgent(StoredAgent):
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         if is_ratefix(observations):
-            chances = self._guess_chances(observations)
-            logs = np.log(chances, out=np.full_like(chances, UNREACHABLE), where=chances > 0)
+            probs = self._guess_probs(observations)
+            logs = np.log(probs, out=np.full_like(probs, UNREACHABLE), where=probs > 0)
             return logs.astype(np.float32), np.full(len(logs), np.nan, np.float32)
-        tables = observations[:, PLAYERS : VARIANT + 1].tobytes()
-        if len(observations) and tables == tables[:2] * len(observations):  # the usual case
-            name = ROW_GAMES[tables[1]] if tables[1] < len(ROW_GAMES) else "this variant"
+        rule_bytes = observations[:, PLAYERS : VARIANT + 1].tobytes()
+        if len(observations) and rule_bytes == rule_bytes[:2] * len(observations):  # the usual case
+            name = ROW_GAMES[rule_bytes[1]] if rule_bytes[1] < len(ROW_GAMES) else "this variant"
             self._check_variant(name)
-            return _weights(self._folder, name, tables[0]).forward(observations)
+            return _weights(self._folder, name, rule_bytes[0]).forward(observations)
         logits = np.empty((len(observations), ACTIONS), np.float32)
-        values, codes = np.empty(len(observations), np.float32), np.frombuffer(tables, np.int16)
+        values, codes = np.empty(len(observations), np.float32), np.frombuffer(rule_bytes, np.int16)
         for code in np.unique(codes):
             games = codes == code
             logits[games], values[games] = PretrainedAgent.forward(self, observations[games])
         return logits, values
 
-    def _guess_chances(self, observations: Bytes) -> Array:
+    def _guess_probs(self, observations: Bytes) -> Array:
         self._check_variant("ratefix")
-        return guess_chances(ratefix.OBSERVATION.checked(observations))
+        return guess_probs(ratefix.OBSERVATION.checked(observations))
 
     def _logits(self, observations: Bytes, masks: Bytes) -> Floats:
         return super()._logits(observations, masks) if len(masks) else masks.astype(np.float32)
@@ -128,7 +139,7 @@ class PretrainedAgent(StoredAgent):
             raise off_turn(self.name)
         return sample(self._rng, logits, masks, 1.0)[0]
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         if is_ratefix(observations):
-            return self._guess_chances(self.checked(observations, action_masks)[0])
-        return super().action_chances(observations, action_masks)
+            return self._guess_probs(self.checked(observations, action_masks)[0])
+        return super().action_probs(observations, action_masks)

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, CompiledAgent, all_on_turn, certainly, off_turn
+from elfer_env.agents.base import Agent, CompiledAgent, all_on_turn, off_turn, one_hot
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.bits.cardset import CardSet, has, is_empty, nth, pop, read_plane, size
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
-from elfer_env.core.chance import below
-from elfer_env.core.jit import inlined, jit
-from elfer_env.core.layout import as_masks
+from elfer_env.core.common.layout import as_masks
+from elfer_env.core.common.state import NO_ACTION
+from elfer_env.core.compiled.cardset import CardSet, has, is_empty, nth, pop, read_plane, size
+from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.ratefix import observation as ratefix
+from elfer_env.core.rng import below
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
 from elfer_env.core.rows.observation import DECK, FITS, HAND, HAS_LAID, TABLE
-from elfer_env.core.state import NO_ACTION
 from elfer_env.core.variants import VARIANTS
 
 
@@ -106,8 +106,8 @@ def _blocker(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
 
 
 def _evenly(chosen: Array) -> Array:
-    chances: Array = chosen / chosen.sum(axis=1, keepdims=True)
-    return chances
+    probs: Array = chosen / chosen.sum(axis=1, keepdims=True)
+    return probs
 
 
 class _Scripted(CompiledAgent):
@@ -127,7 +127,7 @@ class RandomAgent(_Scripted):
     variants = tuple(VARIANTS)
     _choose = staticmethod(_random)
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         return _evenly(as_masks(action_masks) != 0)
 
 
@@ -137,7 +137,7 @@ class GreedyAgent(_Scripted):
     name = "greedy"
     _choose = staticmethod(_greedy)
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         chosen = as_masks(action_masks) != 0
         chosen[chosen[:, :CARDS].any(axis=1), CARDS:] = False
         return _evenly(chosen)
@@ -149,8 +149,8 @@ class BlockerAgent(_Scripted):
     name = "blocker"
     _choose = staticmethod(_blocker)
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return certainly(self.act_batch(observations, action_masks), action_masks)
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
+        return one_hot(self.act_batch(observations, action_masks), action_masks)
 
 
 def expected_totals(observations: Bytes) -> Array:
@@ -173,5 +173,5 @@ class CounterAgent(Agent):
         totals: Ints = np.floor(expected_totals(observations) + 0.5).astype(np.int64)
         return totals
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return certainly(self.act_batch(observations, action_masks), action_masks)
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
+        return one_hot(self.act_batch(observations, action_masks), action_masks)

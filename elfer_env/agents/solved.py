@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, certainly
-from elfer_env.agents.chances import UnstatedError, legal_only, stated_chances
-from elfer_env.agents.recall import RecallAgent
+from elfer_env.agents.action_probs import UnstatedError, legal_only, stated_probs
+from elfer_env.agents.base import Agent, one_hot
+from elfer_env.agents.infostate import InfostateAgent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.history import SeatHistory
@@ -14,24 +14,24 @@ from elfer_env.core.ratefix.observation import PLAYERS
 from elfer_env.core.rows.seen_rules import rules_of
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
-from elfer_env.solver.guesses import from_seat, trick_chances
+from elfer_env.solver.guesses import from_seat, trick_probs
 from elfer_env.solver.strategies import TOLERANCE, checked_tolerance, equilibrium_of
 from elfer_env.solver.tree import Tree, check_size, tree_of, within_memory
 
 
-class TreeAgent(RecallAgent):
+class TreeAgent(InfostateAgent):
     """Plays a policy that has a weight for each sequence of a tree."""
 
     def policy(self, tree: Tree, opener: int) -> Array:
         """[sequence], for the rounds that this seat opens."""
         raise NotImplementedError
 
-    def chances(self, history: SeatHistory, observation: Bytes) -> Array:
+    def probs(self, history: SeatHistory, observation: Bytes) -> Array:
         self.check_rules(rules := rules_of(observation, len(history.hand)))
-        tree, chances = tree_of(rules), np.zeros(ACTIONS)
+        tree, probs = tree_of(rules), np.zeros(ACTIONS)
         own = tree.find(history)
-        chances[tree.actions[own]] = self.policy(tree, history.first_player)[own]
-        return chances
+        probs[tree.actions[own]] = self.policy(tree, history.first_player)[own]
+        return probs
 
 
 class EquilibriumAgent(TreeAgent):
@@ -94,24 +94,24 @@ class BestGuessAgent(Agent):
         super().check_rules(rules)
         self._against.check_rules(rules)
 
-    def trick_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+    def trick_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         """[game, guess]: the exact chance that each legal guess takes the trick."""
         observations, masks = self.checked(observations, action_masks)
         others = []
         for steps in range(1, observations[0, PLAYERS]):
-            chances = stated_chances(self._against, from_seat(observations, steps), masks)
-            if chances is None:
+            probs = stated_probs(self._against, from_seat(observations, steps), masks)
+            if probs is None:
                 raise UnstatedError(
-                    f"{self._against.name} does not state its probabilities (action_chances), "
+                    f"{self._against.name} does not state its probabilities (action_probs), "
                     "so there is no exact best guess against it"
                 )
-            others.append(legal_only(self._against, chances, masks))
-        return trick_chances(observations, np.stack(others, axis=1)) * masks
+            others.append(legal_only(self._against, probs, masks))
+        return trick_probs(observations, np.stack(others, axis=1)) * masks
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        chances = self.trick_chances(observations, action_masks)
-        self.guesses, self.tricks = self.guesses + len(chances), self.tricks + chances.max(1).sum()
-        return np.asarray(chances.argmax(axis=1))
+        probs = self.trick_probs(observations, action_masks)
+        self.guesses, self.tricks = self.guesses + len(probs), self.tricks + probs.max(1).sum()
+        return np.asarray(probs.argmax(axis=1))
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return certainly(self.trick_chances(observations, action_masks).argmax(1), action_masks)
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
+        return one_hot(self.trick_probs(observations, action_masks).argmax(1), action_masks)

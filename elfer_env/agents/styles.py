@@ -9,14 +9,16 @@ from elfer_env.agents.base import CompiledAgent, all_on_turn
 from elfer_env.agents.network import sample
 from elfer_env.agents.scripted import card_score, expected_totals
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.bits.cardset import is_empty, neighbours, only, pop, read_plane, size
 from elfer_env.core.cards import CARDS, END_TURN, NUMBERS
-from elfer_env.core.jit import jit
+from elfer_env.core.compiled.cardset import is_empty, neighbours, only, pop, read_plane, size
+from elfer_env.core.compiled.jit import jit
 from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rows.half_rows import in_one_turn
 from elfer_env.core.rows.observation import DECK, FITS, HAND, TABLE
 from elfer_env.core.variants import ROW_GAMES
 from elfer_env.errors import ElferError, quoted
+
+__all__ = ["Guessing", "Laying", "StyleAgent"]
 
 _NEVER = -1e30
 #: Beyond it, the exponential of a card's logit could overflow.
@@ -55,7 +57,7 @@ class Guessing(NamedTuple):
 @jit
 def _laying(style: Laying, observations: Bytes, masks: Bytes, out: Array) -> None:
     for game, seen in enumerate(observations):
-        hand, table, chances = read_plane(seen, HAND), read_plane(seen, TABLE), out[game]
+        hand, table, probs = read_plane(seen, HAND), read_plane(seen, TABLE), out[game]
         goes_out = size(in_one_turn(hand, read_plane(seen, FITS), table)) == size(hand)
         may_stop = masks[game, END_TURN] != 0 and not goes_out
         playable, total = read_plane(masks[game], 0), 0.0
@@ -64,13 +66,13 @@ def _laying(style: Laying, observations: Bytes, masks: Bytes, out: Array) -> Non
             if not (may_stop and style.careful != 0 and is_empty(neighbours(only(card)) & hand)):
                 score = card_score(card, hand, table, read_plane(seen, DECK)) / 10
                 logit = style.aim * score + style.high * (card % NUMBERS)
-                chances[card] = np.exp(logit + style.colour * (card // NUMBERS))
-                total += chances[card]
+                probs[card] = np.exp(logit + style.colour * (card // NUMBERS))
+                total += probs[card]
         lays = 0.0 if total == 0 else style.eager if may_stop else 1.0
-        for action in range(len(chances)):
+        for action in range(len(probs)):
             is_card = action < CARDS
-            share = chances[action] * lays / max(total, 1e-300) if is_card else 1 - lays
-            chances[action] = share * (masks[game, action] != 0)
+            share = probs[action] * lays / max(total, 1e-300) if is_card else 1 - lays
+            probs[action] = share * (masks[game, action] != 0)
 
 
 def _guessing(style: Guessing, observations: Bytes, masks: Bytes) -> Array:
@@ -98,7 +100,16 @@ def _checked(style: Any) -> Any:
 
 
 class StyleAgent(CompiledAgent):
-    """Plays one style."""
+    """A scripted agent whose way of playing is set by a few numbers.
+
+    Args:
+        style: A `Laying` for the row games, or a `Guessing` for `ratefix`.
+        seed: For its random generator.
+        name: Its name in results; by default the style.
+
+    Raises:
+        ElferError: If a number of the style is out of range.
+    """
 
     def __init__(
         self, style: Laying | Guessing, seed: int | None = None, name: str | None = None
@@ -110,16 +121,14 @@ class StyleAgent(CompiledAgent):
     def _content(self) -> Any:
         return repr(self.style)
 
-    def action_chances(self, observations: Bytes, action_masks: Bytes) -> Array:
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         observations, masks = self.checked(observations, action_masks)
         if isinstance(self.style, Guessing):
             return _guessing(self.style, observations, masks)
-        _laying(self.style, observations, masks, chances := np.zeros(masks.shape))
-        return chances
+        _laying(self.style, observations, masks, probs := np.zeros(masks.shape))
+        return probs
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        chances = StyleAgent.action_chances(self, observations, action_masks)
-        logits = np.log(chances, out=np.zeros_like(chances), where=chances > 0).astype(np.float32)
-        return all_on_turn(
-            self.name, sample(self._rng, logits, (chances > 0).view(np.int8), 1.0)[0]
-        )
+        probs = StyleAgent.action_probs(self, observations, action_masks)
+        logits = np.log(probs, out=np.zeros_like(probs), where=probs > 0).astype(np.float32)
+        return all_on_turn(self.name, sample(self._rng, logits, (probs > 0).view(np.int8), 1.0)[0])

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+import lazy_loader
 import typer
 
 from elfer_env.errors import ElferError
-from elfer_env.lazy import on_first_use
 
-__getattr__ = on_first_use(__name__, {"commands": "app"})
+__getattr__ = lazy_loader.attach(__name__, submod_attrs={"commands": ["app"]})[0]
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -1,14 +1,13 @@
 """The commands that write data to train on: puzzles, dataset."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from elfer_env.agents.blame import ServerError
+from elfer_env.agents.errors import ServerError
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
-from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
 from elfer_env.evaluation.stats import Estimate
 
@@ -32,7 +31,7 @@ def puzzles(
     chat: flag.Chat,
 ) -> None:
     """Write two-player endgames with their exact answers as JSONL, or score an agent on them."""
-    from elfer_env.evaluation import puzzles as library
+    from elfer_env.text import puzzle_sets as library
 
     if agent is None:
         chat.applied()
@@ -76,16 +75,11 @@ def puzzles(
 def dataset(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
     against: flag.Against = None,
-    players: flag.Players = None,
-    variant: flag.Variant = "classic",
-    drop_blue: flag.DropBlue = None,
-    play_on_after_draw: flag.PlayOn = False,
-    colours: flag.Colours = None,
-    numbers: flag.Numbers = None,
-    hand_size: flag.HandSize = None,
+    *,
+    game: flag.Game,
     episodes: Annotated[int, flag.count("Each is one seat's round.")] = 10_000,
-    encoding: Annotated[str, typer.Option(help="v0 or compact.")] = "v0",
-    reward: Annotated[str, typer.Option(help="win or points.")] = "win",
+    encoding: Annotated[Any, flag.word("v0 or compact.")] = "v0",
+    reward: Annotated[Any, flag.word("win or points.")] = "win",
     seed: flag.Seed = 0,
     illegal: flag.Illegal = "raise",
     name: Annotated[str | None, typer.Option(help="Its id in Minari: elfer/mine-v0.")] = None,
@@ -93,14 +87,12 @@ def dataset(
         Path | None, typer.Option(help="The folder of data sets; by default Minari's own.")
     ] = None,
     json: flag.Json = False,
-    *,
     chat: flag.Chat,
 ) -> None:
     """Write an agent's episodes, with masks, as a Minari data set."""
     from elfer_env.offline import write_dataset
 
-    players = flag.seats(players, against)
-    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
+    rules = game.rules(against)
     player, others = chat.applied(agent, against or None)
     with working("playing") as update:
         written = write_dataset(

@@ -12,12 +12,14 @@ import typer
 from elfer_env import evaluation
 from elfer_env.agents import pretrained
 from elfer_env.agents.base import PEEKS
-from elfer_env.agents.registry import SCRIPTED, SEARCH, SOLVED, load_agent
+from elfer_env.agents.loading.registry import SCRIPTED, SEARCH, SOLVED, load_agent
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
-from elfer_env.evaluation import exhibits, reports
+from elfer_env.evaluation.reports import tables
+from elfer_env.evaluation.reports.planner import GAMES
+from elfer_env.evaluation.results import Interval, TournamentResult
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import new_folder
 
@@ -29,7 +31,7 @@ def _marked(name: str, peeking: Sequence[str]) -> str:
 def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
     first = results[0]
     name = _marked(first.agent, first.sees_hidden_cards)
-    title = f"{name}: {first.rules}; the even share is {1 / first.rules.players:.1%}"
+    title = f"{name}: {first.rules}; equal players would each win {1 / first.rules.players:.1%}"
     header = ["against", "games" if first.rounds == 1 else f"matches of {first.rounds}"]
     header += ["win rate", "95% interval", f"mean {first.rules.family.penalty}"]
     rows = [
@@ -55,13 +57,8 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
 def evaluate(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
     against: flag.Against = None,
-    players: flag.Players = None,
-    variant: flag.Variant = "classic",
-    drop_blue: flag.DropBlue = None,
-    play_on_after_draw: flag.PlayOn = False,
-    colours: flag.Colours = None,
-    numbers: flag.Numbers = None,
-    hand_size: flag.HandSize = None,
+    *,
+    game: flag.Game,
     games: Annotated[int, flag.count("Rounded up to whole deals.")] = 10_000,
     rounds: Annotated[int, flag.count("Make each game a match of this many rounds.")] = 1,
     seed: flag.Seed = 0,
@@ -70,12 +67,10 @@ def evaluate(
         Path | None, typer.Option(help="A new folder for every round's record.")
     ] = None,
     json: flag.Json = False,
-    *,
     chat: flag.Chat,
 ) -> None:
     """Play an agent from every seat of each deal against its opponents."""
-    players = flag.seats(players, against)
-    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
+    rules = game.rules(against)
     player, others = chat.applied(agent, against or None)
     with working("playing") as update:
         try:
@@ -103,14 +98,9 @@ def evaluate(
 @flag.with_groups
 def tournament(
     agents: Annotated[list[str], typer.Argument(help=flag.AGENT_HELP)],
-    players: flag.Players = None,
-    variant: flag.Variant = "classic",
-    drop_blue: flag.DropBlue = None,
-    play_on_after_draw: flag.PlayOn = False,
-    colours: flag.Colours = None,
-    numbers: flag.Numbers = None,
-    hand_size: flag.HandSize = None,
-    games: Annotated[int, flag.count("For each pairing, and for the mixed tables.")] = 2000,
+    *,
+    game: flag.Game,
+    games: Annotated[int, flag.count("For each pairing, and for the mixed lineups.")] = 2000,
     seed: flag.Seed = 0,
     illegal: flag.Illegal = "raise",
     out: flag.Out = None,
@@ -118,11 +108,10 @@ def tournament(
     workers: flag.WorkerCount = None,
     ray: flag.Ray = None,
     json: flag.Json = False,
-    *,
     chat: flag.Chat,
 ) -> None:
-    """Play every agent against every other, and at mixed tables."""
-    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
+    """Play every agent against every other, and in mixed lineups."""
+    rules = game.rules()
     folder = flag.output_folder(out, resume, "tournament")
     with working("playing") as update:
         results = evaluation.tournament(
@@ -144,30 +133,30 @@ def tournament(
     say(f"Every game is in {folder / 'games.csv'}, and these tables are in results.json beside it.")
 
 
-def _percent(cell: dict[str, Any] | None) -> str:
+def _percent(cell: Interval | None) -> str:
     return Estimate(cell["mean"], cell["low"], cell["high"]).percent() if cell else "-"
 
 
-def _show_tournament(results: dict[str, Any], rules: Rules) -> None:
+def _show_tournament(results: TournamentResult, rules: Rules) -> None:
     ratings = results["ratings"]
     names = sorted(ratings, key=lambda name: -ratings[name]["mean"])
     peeking = results["sees_hidden_cards"]
     labels = {name: f"{place} {_marked(name, peeking)}" for place, name in enumerate(names, 1)}
     show_table(
-        f"{rules}: win rate (%) of each row against copies of each column",
+        f"{rules}: win rate (%) of each row's agent, with the column's agent in every other seat",
         ["agent", *map(str, range(1, len(names) + 1))],
         [[labels[a], *(_percent(results["cross_play"][a].get(b)) for b in names)] for a in names],
     )
     show_table(
         "Ratings on the Elo scale, with 95% intervals",
-        ["agent", "rating", "win rate (%) at mixed tables"],
+        ["agent", "rating", "win rate (%) in mixed lineups"],
         [
             [labels[name], Estimate(**ratings[name]).shown(), _percent(results["mixed"].get(name))]
             for name in names
         ],
     )
     show_table(
-        "Paired differences against the whole field; the intervals hold together at 95%",
+        "Differences in win rate against all the agents, with 95% intervals (Bonferroni)",
         ["agent", "minus", "points"],
         [[labels[d["agent"]], labels[d["minus"]], _percent(d)] for d in results["differences"]],
     )
@@ -197,15 +186,16 @@ def report(
         ),
     ] = None,
     track: Annotated[
-        str | None,
-        typer.Option(help="play, learn, solve or adapt: that track of elfer-benchmark-2."),
+        Any,
+        flag.word("play, learn, solve or adapt: that track of elfer-benchmark-2."),
     ] = None,
-    players: Annotated[list[int] | None, flag.count("Only this table; may be repeated.")] = None,
-    variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
-    colours: flag.Colours = None,
-    numbers: flag.Numbers = None,
-    hand_size: flag.HandSize = None,
-    games: Annotated[int, flag.count("For each cell; another number is marked.")] = reports.GAMES,
+    players: Annotated[
+        list[int] | None, flag.count("Only this number of players; may be repeated.")
+    ] = None,
+    variant: flag.Variant = None,
+    *,
+    deck: flag.Deck,
+    games: Annotated[int, flag.count("For each cell; another number is marked.")] = GAMES,
     search_games: Annotated[int | None, flag.count("The same, for search agents.")] = None,
     illegal: flag.Illegal = "raise",
     out: flag.Out = None,
@@ -213,7 +203,6 @@ def report(
     workers: flag.WorkerCount = None,
     ray: flag.Ray = None,
     json: flag.Json = False,
-    *,
     chat: flag.Chat,
 ) -> None:
     """Run the benchmark protocol, and write tables and plots for a paper."""
@@ -227,9 +216,7 @@ def report(
             track=track,
             players=players or (),
             variant=variant,
-            colours=colours,
-            numbers=numbers,
-            hand_size=hand_size,
+            **vars(deck),
             games=games,
             search_games=search_games,
             illegal=illegal,
@@ -242,13 +229,16 @@ def report(
         show_json(results)
         return
     if track is None:
-        tables, caption = exhibits.grids(results), exhibits.caption(results)
+        report_tables, caption = tables.grids(results), tables.caption(results)
     else:
-        from elfer_env.evaluation.tracks import TRACKS, boards
+        from elfer_env.evaluation.reports.tracks import TRACKS, boards
 
         chosen = TRACKS[results["track"]]
-        tables, caption = boards.narrow_grids(chosen, results), boards.caption(chosen, results)
-    for title, (header, *rows) in tables.items():
+        report_tables, caption = (
+            boards.narrow_grids(chosen, results),
+            boards.caption(chosen, results),
+        )
+    for title, (header, *rows) in report_tables.items():
         show_table(title, header, rows)
     say(caption)
     say(f"Markdown, LaTeX, JSON and plots are in {folder}.")

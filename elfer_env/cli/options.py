@@ -10,7 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
-from elfer_env.agents.registry import Factory, agent_factory, is_chat
+from elfer_env.agents.loading.registry import Factory, agent_factory, is_chat
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, warn
 from elfer_env.files import new_folder
 from elfer_env.settings import parse_count
@@ -28,6 +30,11 @@ def count(about: str, *names: str) -> Any:
     return typer.Option(*names, parser=_parse_count, metavar="N", help=about)
 
 
+def word(about: str) -> Any:
+    """A flag for a choice. The library checks it, in any letter case."""
+    return typer.Option(parser=str, metavar="NAME", help=about)
+
+
 def switch(name: str, about: str) -> Any:
     return typer.Option(name, help=about)
 
@@ -41,9 +48,7 @@ Against = Annotated[
     ),
 ]
 Players = Annotated[int | None, count("2 to 6; by default 4, or 2 for mini.")]
-Variant = Annotated[
-    str, typer.Option(help="classic, number_change, free_start, junior, mini or ratefix.")
-]
+Variant = Annotated[Any, word(f"One of {', '.join(VARIANTS)}. By default classic.")]
 DropBlue = Annotated[bool | None, switch("--drop-blue/--no-drop-blue", "Two players omit blue.")]
 PlayOn = Annotated[bool, switch("--play-on-after-draw", "Whoever lays a drawn card may go on.")]
 Colours = Annotated[int | None, count("A deck of your own: the first 1 to 4 colours.")]
@@ -52,14 +57,46 @@ Numbers = Annotated[
 ]
 HandSize = Annotated[int | None, count("Cards dealt to each seat.")]
 Seed = Annotated[int, count("Fixes the deals and the agents' random choices.")]
-Illegal = Annotated[
-    str, typer.Option(help="raise stops at an illegal move; substitute plays a legal one.")
-]
+Illegal = Annotated[Any, word("raise stops at an illegal move; substitute plays a legal one.")]
 Json = Annotated[bool, switch("--json", "Print the result as JSON, and nothing else.")]
 Out = Annotated[Path | None, typer.Option(help="The output folder; by default a new one in runs/.")]
 Resume = Annotated[bool, switch("--resume", "Go on with the unfinished work in --out.")]
 WorkerCount = Annotated[int | None, count("Local processes; by default one a core.", "--workers")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+
+
+@dataclass
+class Deck:
+    """The flags for a deck of one's own."""
+
+    colours: Colours = None
+    numbers: Numbers = None
+    hand_size: HandSize = None
+
+
+@dataclass
+class _Variant:
+    players: Players = None
+    variant: Variant = None
+    drop_blue: DropBlue = None
+    play_on_after_draw: PlayOn = False
+
+
+@dataclass
+class Game(Deck, _Variant):
+    """The flags for the arguments of `Rules`."""
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Those that are not at their defaults."""
+        return {
+            name: value for name, value in vars(self).items() if value is not vars(Game())[name]
+        }
+
+    def rules(self, against: list[str] | None = None) -> Rules:
+        given = self.given
+        given["players"] = seats(self.players, against)
+        return Rules(**given)
 
 
 @dataclass

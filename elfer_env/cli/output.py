@@ -12,7 +12,7 @@ from numba.core import event
 from rich import box, progress
 from rich.table import Table
 
-from elfer_env.core.jit import cache_folder
+from elfer_env.core.compiled.jit import cache_folder
 from elfer_env.render.text import console
 from elfer_env.render.view import printable
 

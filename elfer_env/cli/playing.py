@@ -11,14 +11,13 @@ from typing import Annotated, Any
 import typer
 
 from elfer_env.agents.base import PEEKS
-from elfer_env.agents.registry import is_built_in
+from elfer_env.agents.loading.registry import is_built_in
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say
 from elfer_env.core.match import Match
-from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS, variant_name
 from elfer_env.errors import ElferError, quoted, whole_number
-from elfer_env.play.table import YOU, Table
+from elfer_env.play.human_match import YOU, HumanMatch
 from elfer_env.play.terminal import Terminal, step_through
 from elfer_env.records import Record
 from elfer_env.render.view import view_of
@@ -45,6 +44,7 @@ def _serve(agents: list[str] | None, host: str, port: int, browser: bool, **star
         web.serve(app, host, whole_number("port", port, 0, 65535), announce)
 
 
+@flag.with_groups
 def play(
     against: Annotated[
         list[str] | None,
@@ -52,13 +52,8 @@ def play(
             help="One opponent for all seats, or one flag for each. By default pretrained."
         ),
     ] = None,
-    players: flag.Players = None,
-    variant: flag.Variant = "classic",
-    drop_blue: flag.DropBlue = None,
-    play_on_after_draw: flag.PlayOn = False,
-    colours: flag.Colours = None,
-    numbers: flag.Numbers = None,
-    hand_size: flag.HandSize = None,
+    *,
+    game: flag.Game,
     rounds: Annotated[int, flag.count("Rounds in the match.")] = 1,
     seed: Annotated[int | None, flag.count("Fixes the deals.")] = None,
     seat: Annotated[int | None, flag.count("Your seat; by default 0.")] = None,
@@ -72,18 +67,12 @@ def play(
 ) -> None:
     """Play against agents, in the terminal or the browser."""
     if resume and (
-        players
-        or seed is not None
-        or drop_blue is not None
-        or play_on_after_draw
-        or (colours, numbers, hand_size) != (None, None, None)
-        or (variant, rounds) != ("classic", 1)
+        game.given not in ({}, {"variant": "classic"}) or seed is not None or rounds != 1
     ):
         raise ElferError("--resume takes the rules, the rounds and the deals from the record")
     # The browser may be offered more agents than there are seats.
-    if not web or flag.seats(players, against) in VARIANTS[variant_name(variant)].hand_sizes:
-        players = flag.seats(players, against)
-    rules = Rules(players, variant, drop_blue, play_on_after_draw, colours, numbers, hand_size)
+    seats = VARIANTS[variant_name(game.variant or "classic")].hand_sizes
+    rules = game.rules(against if not web or flag.seats(None, against) in seats else None)
     match = Match(rules, rounds, seed)
     if web:
         if record or resume or adviser or seat:
@@ -103,7 +92,7 @@ def play(
         against = against or _opponents_of(saved, seat or 0)
     new_files = (Path("runs", f"game-{number}.json") for number in itertools.count(1))
     path = record or resume or next(path for path in new_files if not path.exists())
-    Terminal(Table(match, against or (), seat or 0, adviser), path).run()
+    Terminal(HumanMatch(match, against or (), seat or 0, adviser), path).run()
 
 
 def _opponents_of(record: Record, seat: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,9 +16,17 @@ from elfer_env.core.decks import deck_options
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted
 from elfer_env.evaluation import evaluate
-from elfer_env.records import RulesTable
+from elfer_env.evaluation.results import ExploitResult
+from elfer_env.records import RulesSettings
 from elfer_env.runs import RunFolder
-from elfer_env.training.config import ALGOS, has_own_network, just_trained, overridden, read_table
+from elfer_env.training.config import (
+    STAND_IN,
+    configs_with_flags,
+    has_own_network,
+    just_trained,
+    overridden,
+    read_settings,
+)
 
 _SWITCHES = ("drop_blue", "play_on_after_draw", "history", "eval_exact")
 _SAMPLED = "The agent does not state its probabilities, so they were sampled, which errs upward."
@@ -27,7 +36,7 @@ def _with_settings_as_flags(command: Any) -> Any:
     """Turn `**settings` into one flag for each key of the configs, which validate them."""
     *named, _ = inspect.signature(command).parameters.values()
     flags: dict[str, inspect.Parameter] = {}
-    for algo in ALGOS.values():
+    for algo in configs_with_flags().values():
         for name, field in algo.model_fields.items():
             dashed, about = name.replace("_", "-"), field.description
             about = about or training.TrainConfig.model_fields[name].description
@@ -87,18 +96,16 @@ def train(
         show_json(summary | {"evaluations": [each.to_dict() for each in results]})
         return
     show_evaluations(results)
+    if run.get("compiled"):
+        say(STAND_IN)
     say(f"{run['steps']:,} decisions in {run['seconds']:.0f} s. Curve: {folder / RunFolder.CURVE}")
 
 
+@flag.with_groups
 def exploit(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
-    players: Annotated[int | None, flag.count("2 to 6; by default 2.")] = None,
-    variant: Annotated[str | None, typer.Option(help="By default classic.")] = None,
-    drop_blue: flag.DropBlue = None,
-    play_on_after_draw: flag.PlayOn = False,
-    colours: flag.Colours = None,
-    numbers: flag.Numbers = None,
-    hand_size: flag.HandSize = None,
+    *,
+    game: flag.Game,
     exact: Annotated[
         bool | None, flag.switch("--exact/--no-exact", "Train nothing; the default on small decks.")
     ] = None,
@@ -113,13 +120,19 @@ def exploit(
     resume: flag.Resume = False,
     json: flag.Json = False,
 ) -> None:
-    """Train a best response to an agent, or on a small deck compute the exact one."""
-    flags = {"players": players, "variant": variant, "drop_blue": drop_blue, "seed": seed}
-    deck = deck_options(colours, numbers, hand_size)
-    flags |= {"play_on_after_draw": play_on_after_draw or None, **deck}
-    given = overridden({"players": 2} | (read_table(config) if config else {}), flags)
-    rules = RulesTable.parse({k: v for k, v in given.items() if k in RulesTable.model_fields}).rules
-    settings = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}
+    """Train a best response to an agent, or on a small deck compute the exact one.
+
+    Here the default is two players.
+    """
+    flags, deck = (
+        game.given | {"seed": seed},
+        deck_options(game.colours, game.numbers, game.hand_size),
+    )
+    given = overridden({"players": 2} | (read_settings(config) if config else {}), flags)
+    rules = RulesSettings.parse(
+        {k: v for k, v in given.items() if k in RulesSettings.model_fields}
+    ).rules
+    settings: Any = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}
     trains = minutes or steps or config or init or resume
     if exact is None and (rules.variant == "mini" or (deck and rules.players == 2 and not trains)):
         exact = True  # even if the flags spell out a usual deck
@@ -138,9 +151,9 @@ def exploit(
     show_json(result) if json else _show_response(result, agent, rules)
 
 
-def _show_response(result: dict[str, Any], agent: str, rules: Rules) -> None:
-    def tell(response: str, text: str, figures: dict[str, Any]) -> None:
-        say(f"In {rules}, the {response} {agent} {text.format(**result | figures)}")
+def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
+    def tell(response: str, text: str, figures: Mapping[str, Any]) -> None:
+        say(f"In {rules}, the {response} {agent} {text.format(**{**result, **figures})}")
 
     if "exploitability" in result:
         text = "wins {exactly}{win_rate:.2%}: the exploitability is {exploitability:.6f}."
@@ -155,7 +168,7 @@ def _show_response(result: dict[str, Any], agent: str, rules: Rules) -> None:
     if result["training_steps"]:
         text = (
             "wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%}) after {training_steps:,} "
-            "decisions; the even share is {even_share:.1%}."
+            "decisions; equal players would each win {even_share:.1%}."
         )
         tell("trained response to", text, {})
     if "per_trick" in result:
@@ -168,13 +181,13 @@ def _show_response(result: dict[str, Any], agent: str, rules: Rules) -> None:
     say(f"This is a lower bound on what a best response can win.{caveat}")
 
 
+@flag.with_groups
 def sweep(
     config: Annotated[Path, typer.Argument(help="A training config with seeds, a grid or cases.")],
     players: flag.Players = None,
     variant: Annotated[str | None, typer.Option(help="Overrides the file.")] = None,
-    colours: flag.Colours = None,
-    numbers: flag.Numbers = None,
-    hand_size: flag.HandSize = None,
+    *,
+    deck: flag.Deck,
     steps: Annotated[int | None, flag.count("Overrides the file's budget.")] = None,
     out: flag.Out = None,
     resume: flag.Resume = False,
@@ -185,7 +198,7 @@ def sweep(
     folder = flag.output_folder(out, resume, "sweep")
     with working("training") as update:
         overrides: dict[str, Any] = {"players": players, "variant": variant, "steps": steps}
-        overrides |= deck_options(colours, numbers, hand_size)
+        overrides |= deck_options(**vars(deck))
         runs = training.sweep(
             config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
         )

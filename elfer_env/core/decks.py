@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from elfer_env.core.cards import CARDS, COLOURS, NUMBERS
 from elfer_env.errors import ElferError, quoted, whole_number
-
-if TYPE_CHECKING:
-    from elfer_env.core.rules import Rules
 
 OPTIONS = ("colours", "numbers", "hand_size")
 MAX_REDEALS = 10_000
@@ -43,31 +40,7 @@ def deck_options(colours: Any, numbers: Any, hand_size: Any) -> dict[str, Any]:
     return {name: value for name, value in zip(OPTIONS, checked, strict=True) if value}
 
 
-def check_playable(rules: "Rules") -> None:
-    """Every colour has the same numbers, so a round that can start can also end."""
-    setup, (low, high) = rules.setup, rules.numbers
-    if not rules.cards_numbered(first := (*setup.starting_numbers, *setup.laid_out_numbers)):
-        raise ElferError(
-            f"no round of {rules.variant} could start with the numbers {low}-{high}: "
-            f"its rows begin at {' or '.join(map(str, first))}"
-        )
-    cards, needed = len(rules.deck) - len(rules.laid_out), rules.players * rules.hand_size
-    if cards < needed:
-        raise ElferError(
-            f"too few cards: {rules.players} players with a hand_size of {rules.hand_size} need "
-            f"{needed}, and this deck has {cards} to deal"
-        )
-
-
-def in_words(rules: "Rules") -> str:
-    low, high = rules.numbers
-    return (
-        f"{rules.colours} colour{'s' * (rules.colours > 1)} from {low} to {high}, "
-        f"{rules.hand_size} card{'s' * (rules.hand_size > 1)} each"
-    )
-
-
-def redeals(rules: "Rules") -> Iterator[int]:
+def redeals(rules: object) -> Iterator[int]:
     """Counts the tries for a round with a decision in it, which a tiny deck may never have."""
     yield from range(MAX_REDEALS)
     raise ElferError(

@@ -8,18 +8,21 @@ import numpy as np
 from gymnasium import spaces
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.family import Family
-from elfer_env.core.jit import jit
+from elfer_env.core.cards import number_of
+from elfer_env.core.common.family import Family
+from elfer_env.core.common.state import BOUND, NO_MOVE
+from elfer_env.core.compiled.jit import jit
+from elfer_env.core.rows.compact import SLOTS
 from elfer_env.core.rules import Rules
-from elfer_env.core.state import BOUND, NO_MOVE
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, choice, whole_number
+from elfer_env.options import Encoding
 
 #: Like an env version, an encoding never changes; `compact` will always mean `compact-v0`.
-_NAMES = {"v0": "v0", "compact": "compact", "compact-v0": "compact"}
+_NAMES: dict[str, Encoding] = {"v0": "v0", "compact": "compact", "compact-v0": "compact"}
 
 
-def encoding_name(name: object) -> str:
+def encoding_name(name: object) -> Encoding:
     return _NAMES[choice("encoding", name, _NAMES)]
 
 
@@ -78,11 +81,22 @@ def compacted(family: Family, observations: Bytes, actions: int) -> Compact:
     return Compact(floats, np.ascontiguousarray(moves[:, :actions]))
 
 
+def compact_actions(rules: Rules) -> int:
+    """Enough to reach every legal move: the variant's number, unless its deck offers more cards."""
+    if not rules.is_row_game:
+        return rules.family.most_compact_actions(rules.players)
+    setup, (low, high) = rules.setup, rules.numbers
+    hand = max(rules.hand_size, *setup.hand_sizes.values())
+    starters = min(len(setup.starting_numbers) * setup.colours, hand)
+    ends = sum((n > low) + (n < high) for n in map(number_of, rules.laid_out))
+    return 1 + max(SLOTS, starters, ends)
+
+
 @functools.cache
 def _actions_at(family: Family, players: int, variant: int) -> range:
-    """From the fewest compact actions that will do at a table to the most that any deck needs."""
+    """From the fewest compact actions that will do in a game to the most that any deck needs."""
     names = variants_of(family)
-    needed = family.compact_actions(
+    needed = compact_actions(
         Rules(players, names[whole_number("the variant", variant, 0, len(names) - 1)])
     )
     return range(needed, family.most_compact_actions(players) + 1)
@@ -101,13 +115,13 @@ def check_actions(name: str, actions: int, family: Family, observations: Bytes) 
 class Encoder:
     """An env's encoding. With `v0` it changes nothing."""
 
-    def __init__(self, name: str, tables: Sequence[Rules]) -> None:
-        self.name, self._rules = encoding_name(name), tables[0]
-        self.is_compact, family = self.name == "compact", tables[0].family
-        self.size, self.actions = family.observation.size, tables[0].actions
+    def __init__(self, name: str, rule_sets: Sequence[Rules]) -> None:
+        self.name, self._rules = encoding_name(name), rule_sets[0]
+        self.is_compact, family = self.name == "compact", rule_sets[0].family
+        self.size, self.actions = family.observation.size, rule_sets[0].actions
         if self.is_compact:
             self.size = family.compact.WHOLE.size
-            self.actions = max(map(family.compact_actions, tables))
+            self.actions = max(map(compact_actions, rule_sets))
 
     def observation_space(self) -> spaces.Space[Any]:
         if self.is_compact:

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from elfer_env.core import kernels
 from elfer_env.core.arrays import Array, Bytes, Observation
-from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.common import kernels
+from elfer_env.core.common.families import undealt, why_illegal
+from elfer_env.core.common.rounds import REWARDS
+from elfer_env.core.common.state import NOBODY
+from elfer_env.core.compiled.jit import unchecked
 from elfer_env.core.deal import Cards, Deal, parse_cards, set_lots, shuffled_deck, starter
 from elfer_env.core.history import Guess, Move, SeatHistory
 from elfer_env.core.illegal import as_action
-from elfer_env.core.jit import unchecked
-from elfer_env.core.rounds import REWARDS
-from elfer_env.core.rules import Rules, rules_from, undealt, why_illegal
-from elfer_env.core.state import NOBODY
+from elfer_env.core.rng import checked_seed, deal_key
+from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, IllegalActionError, choice, whole_number
+from elfer_env.options import Reward
 
 _FIRST_ROW = np.zeros(1, np.int64)
 
@@ -44,15 +46,19 @@ def _calls(rules: Rules) -> _Calls:
 
 
 class Game:
-    """One round of any variant.
+    """One round of any variant. It shows all cards, so an agent is never given one.
 
     Args:
-        rules: By default `Rules()`.
-        seed: Without one, the deal is different each time.
-        number: Which of the seed's deals. Every env deals the same game for the same pair.
-        first_player: Who starts, where the lot would decide.
-        dealer: The same, by naming the seat to the starter's left.
-        held_out: Take the deal from those kept for evaluation.
+        rules: By default `classic` with four players.
+        seed: Fixes the deal. Without one, the deal is different each time.
+        number: Which of the seed's deals. Every env deals the same game for the same seed and
+            number.
+        first_player: Who starts, in a variant where the lot would decide.
+        dealer: The same, by naming the seat before the starter.
+        held_out: Take the deal from those that are kept for evaluation.
+
+    Raises:
+        ElferError: If an argument is not valid.
     """
 
     __slots__ = ("_actions", "_calls", "_player", "_start", "_state", "rules")
@@ -86,10 +92,21 @@ class Game:
         *,
         dealer: int | None = None,
     ) -> Self:
-        """Start from given cards, as ids or names. The pile is listed top first.
+        """Start a round from given cards, which may be ids or names.
 
-        Where the lot would pick the starter and none is given, seat 0 starts. In `ratefix` the
-        hands are the stacks, top first, and the pile is the cards that stay out.
+        Args:
+            rules: The game.
+            hands: The cards of each seat. In `ratefix` they are the stacks, top first.
+            pile: The other cards, top first. In `ratefix` they stay out of the game.
+            first_player: Who starts, in a variant where the lot would decide; by default seat 0.
+            lots: In `ratefix`, a number below 60 for each trick, which breaks a tie.
+            dealer: In place of `first_player`, the seat before the starter.
+
+        Returns:
+            The round, before its first move.
+
+        Raises:
+            ElferError: If these cards could not have been dealt under the rules.
         """
         rules = rules_from(rules, {})
         first = starter(rules, first_player, dealer)
@@ -104,7 +121,7 @@ class Game:
         return cls.__new__(cls)._begin(rules, state, first)
 
     def with_pile(self, pile: Cards) -> Self:
-        """A copy of a row game whose pile holds the same cards in this order, top first."""
+        """A copy of a row game whose pile has the same cards in the order of `pile`, top first."""
         cards = parse_cards("pile", pile)
         if not self.rules.setup.draw_limit or sorted(cards) != sorted(self.pile):
             raise ElferError("with_pile takes the cards of a row game's pile, in any order")
@@ -145,7 +162,11 @@ class Game:
         return action if action >= 0 else None
 
     def apply(self, action: int) -> None:
-        """Play an action for the current player. An illegal one raises and changes nothing."""
+        """Play `action` for the current player.
+
+        Raises:
+            IllegalActionError: If the rules do not allow it. Nothing has then changed.
+        """
         if type(action) is not int:
             action = as_action(action)
         player = self._calls.apply(self._state, action) if 0 <= action < 128 else kernels.REFUSED
@@ -155,7 +176,7 @@ class Game:
         self._actions += action.to_bytes()
 
     def play(self, name: str) -> None:
-        """Apply an action as a person writes it: `R11`, `rot 11`, `end`, `draw`, or a guess."""
+        """Like `apply`, for the action's `name` as people write it: `R11`, `end`, `draw`, `31`."""
         self.apply(self.rules.family.parse_action(name))
 
     def substitute(self, action: int) -> int:
@@ -197,7 +218,10 @@ class Game:
     # What a seat may see
 
     def observe(self, seat: int) -> Observation:
-        """What `seat` may know. Off turn its mask is all zero."""
+        """What `seat` may know, as a dict of `observation` and `action_mask`.
+
+        The mask is all zero unless it is that seat's turn.
+        """
         if type(seat) is not int or not 0 <= seat < self.rules.players:
             seat = self._seat(seat)
         size, actions, look, _ = self._calls
@@ -215,7 +239,7 @@ class Game:
     def _seat(self, seat: int) -> int:
         return whole_number("seat", seat, 0, self.rules.players - 1)
 
-    # The whole table
+    # Everything, hidden cards too
 
     @property
     def current_player(self) -> int:
@@ -224,6 +248,7 @@ class Game:
 
     @property
     def is_over(self) -> bool:
+        """Whether the round has ended."""
         return self._player < 0
 
     @property
@@ -277,8 +302,8 @@ class Game:
         seat = int(self._field("forfeited"))
         return None if seat == NOBODY else seat
 
-    def rewards(self, reward: str = "win") -> tuple[float, ...]:
-        """Each seat's `win` or `points` reward; zero before the end."""
+    def rewards(self, reward: Reward = "win") -> tuple[float, ...]:
+        """Each seat's `reward`, which is `win` or `points`. They are zero before the end."""
         out = np.zeros((1, self.rules.players))
         for_points = choice("reward", reward, REWARDS) == "points"
         kernels.rewards(self._state, _FIRST_ROW, for_points, out)
@@ -315,7 +340,13 @@ class Game:
     def history(self) -> tuple[Move | Guess, ...]:
         """Every move so far, hidden cards included. `history_for` has one seat's view."""
         game = self._at(self.rules, self._start)
-        return tuple(self.rules.family.move(game, action) for action in self._actions)
+        return tuple(map(game._moved, self._actions))
+
+    def _moved(self, action: int) -> Any:
+        """Apply the action, and return it as an entry of the history."""
+        before = self.rules.family.states(self._state.tobytes())
+        self.apply(action)
+        return self.rules.family.move(before[0], action, self._state[0])
 
     def __repr__(self) -> str:
         status = "over" if self.is_over else f"player {self._player} to move"

@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from elfer_env.core import kernels
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.common import kernels
+from elfer_env.core.common.families import undealt, why_illegal
+from elfer_env.core.common.state import NOBODY
 from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy
-from elfer_env.core.rules import Rules, undealt, why_illegal
-from elfer_env.core.state import NOBODY
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, IllegalActionError, whole_number
 
 MAX_GAMES = 2_000_000
@@ -63,7 +64,7 @@ class GameArray:
         return out
 
     def numbers(self, rows: Ints) -> Ints:
-        """Which of the seed's deals is on the table."""
+        """Which of the seed's deals is being played."""
         return self.states["number"][rows]
 
     def rewind(self) -> None:

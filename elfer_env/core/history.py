@@ -17,6 +17,7 @@ class Move(NamedTuple):
     kept: tuple[int | None, ...] = ()
 
     def seen_by(self, seat: int) -> "Move":
+        """The move as `seat` saw it: without the cards that another seat drew and kept."""
         return self if seat == self.player else self._replace(kept=(None,) * len(self.kept))
 
     def __str__(self) -> str:

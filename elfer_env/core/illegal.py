@@ -1,11 +1,12 @@
 """What counts as an action, and what becomes of an illegal one."""
 
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from elfer_env.core.arrays import Ints
 from elfer_env.errors import IllegalActionError, choice, integer, warn
+from elfer_env.options import Illegal, IllegalInEnv
 
 
 def as_action(action: Any) -> int:
@@ -30,7 +31,7 @@ class IllegalPolicy:
     """What an env does with an illegal action: `raise`, `forfeit` or `substitute`."""
 
     def __init__(self, illegal: str) -> None:
-        self.name = choice("illegal", illegal, ("raise", "forfeit", "substitute"))
+        self.name = choice("illegal", illegal, get_args(IllegalInEnv))
         self.raises, self.substitutes = self.name == "raise", self.name == "substitute"
         self._warned = False
 
@@ -44,3 +45,9 @@ class IllegalPolicy:
                 f"{error}. The round is forfeited; use the action mask, or "
                 'illegal="substitute". This is logged only once.'
             )
+
+
+def illegal_policy(illegal: object) -> Illegal:
+    """The same choice for an evaluation, where nobody forfeits."""
+    names: tuple[Illegal, ...] = get_args(Illegal)
+    return choice("illegal", illegal, names)

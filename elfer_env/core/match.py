@@ -3,8 +3,8 @@
 from typing import TypeVar
 
 from elfer_env.core.arrays import Ints
-from elfer_env.core.chance import checked_seed
 from elfer_env.core.game import Game
+from elfer_env.core.rng import checked_seed
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, whole_number
 
@@ -19,9 +19,19 @@ def next_starter(rules: Rules, first_player: Seats) -> Seats | None:
 
 
 class Match:
-    """Play `match.game` to its end, then call `next_round()`. The lowest total wins.
+    """Several rounds, of which the lowest total penalty wins.
 
-    Round `r` is game number `r` of the seed.
+    Play `match.game` to its end, and then call `next_round()`.
+
+    Args:
+        rules: By default `classic` with four players.
+        rounds: How many rounds are played.
+        seed: Fixes the deals. Round `r` is game number `r` of the seed.
+        first_player: Who starts the first round, in a variant where the lot would decide.
+        dealer: The same, by naming the seat before the starter.
+
+    Raises:
+        ElferError: If an argument is not valid.
     """
 
     def __init__(
@@ -40,11 +50,12 @@ class Match:
 
     @property
     def game(self) -> Game:
-        """The round on the table."""
+        """The current round."""
         return self.games[-1]
 
     @property
     def is_over(self) -> bool:
+        """Whether the last round has ended."""
         return len(self.games) == self.rounds and self.game.is_over
 
     @property
@@ -54,6 +65,7 @@ class Match:
 
     @property
     def totals(self) -> tuple[int, ...]:
+        """Each seat's penalties in the finished rounds, added up."""
         sheet = self.score_sheet
         return tuple(sum(row[seat] for row in sheet) for seat in range(self.rules.players))
 
@@ -64,6 +76,11 @@ class Match:
         return tuple(seat for seat, total in enumerate(totals) if total == min(totals))
 
     def next_round(self) -> Game:
+        """Deal the next round, and return it.
+
+        Raises:
+            ElferError: If the current round is not over, or the match is.
+        """
         if self.is_over:
             raise ElferError("the match is over")
         if not self.game.is_over:

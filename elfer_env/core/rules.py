@@ -1,27 +1,22 @@
-"""The `Rules` in force: a variant, a table and a deck."""
+"""The `Rules` in force: a variant, a number of players and a deck."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from elfer_env.core import decks
-from elfer_env.core.arrays import Array, State
-from elfer_env.core.bits.cardset import to_slot
-from elfer_env.core.cards import COLOURS, card_id
-from elfer_env.core.family import Family
-from elfer_env.core.ratefix.family import RATEFIX
-from elfer_env.core.rows.family import ROWS
-from elfer_env.core.state import MAX_PLAYERS, NO_MOVE
-from elfer_env.core.variants import VARIANTS, Variant, variant_name, variants_of
+from elfer_env.core.cards import COLOURS, MAX_PLAYERS, card_id
+from elfer_env.core.variants import VARIANTS, Variant, variant_name
 from elfer_env.errors import ElferError, UnknownOptionError, quoted, whole_number
+from elfer_env.options import RuleFields, VariantName
 
-FAMILIES = (ROWS, RATEFIX)
-OPTIONS = ("players", "variant", "drop_blue", "play_on_after_draw", *decks.OPTIONS)
-_BY_SHAPE: dict[tuple[int, ...], Family] = {(each.observation.size,): each for each in FAMILIES}
+if TYPE_CHECKING:
+    from elfer_env.core.common.family import Family
+
+OPTIONS = tuple(RuleFields.__annotations__)
 
 
 def _flag(name: str, value: object) -> bool:
@@ -32,35 +27,38 @@ def _flag(name: str, value: object) -> bool:
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Rules:
-    """The rules in force.
+    """The rules in force: a variant, a number of players and a deck.
+
+    `vars(rules)` are the arguments that make the same rules. The deck's arguments are among them
+    only where they differ from the variant's.
 
     Args:
         players: 2 to 6. By default 4, or 2 for `mini`.
         variant: `classic`, `number_change`, `free_start`, `junior`, `mini` or `ratefix`.
         drop_blue: Leave blue out. By default two players do, where the variant allows it.
-        play_on_after_draw: House rule: whoever lays a drawn card may go on laying.
-        colours: A row game's first 1 to 4 colours. If given, it decides about blue.
-        numbers: The lowest and the highest of each colour, such as `(6, 16)` or `"6-16"`.
-        hand_size: Cards dealt to each seat.
+        play_on_after_draw: A house rule: whoever lays a drawn card may go on laying.
+        colours: A row game's first 1 to 4 colours. If it is given, it decides about blue.
+        numbers: The lowest and the highest number of each colour, such as `(6, 16)` or `"6-16"`.
+        hand_size: The cards dealt to each seat.
         own_deck: Those three as other rules have them, which `dataclasses.replace` passes on.
 
-    `vars(rules)` are the arguments that make the same rules. The deck's are among them only where
-    they depart from the variant's.
+    Raises:
+        ElferError: If the arguments do not go together, or no round could be played with the deck.
     """
 
     players: int
-    variant: str
+    variant: VariantName
     drop_blue: bool
     play_on_after_draw: bool
-    #: None for the variant's own deck and deal.
     own_deck: tuple[tuple[str, Any], ...] | None = property(  # type: ignore[assignment]
-        lambda self: tuple((k, v) for k, v in vars(self).items() if k in decks.OPTIONS) or None
+        lambda self: tuple((k, v) for k, v in vars(self).items() if k in decks.OPTIONS) or None,
+        doc="The deck's arguments that differ from the variant's, as pairs, or None.",
     )
 
     def __init__(
         self,
         players: int | None = None,
-        variant: str = "classic",
+        variant: VariantName = "classic",
         drop_blue: bool | None = None,
         play_on_after_draw: bool = False,
         colours: int | None = None,
@@ -73,7 +71,7 @@ class Rules:
         deck = decks.deck_options(colours, numbers, hand_size)
         if own_deck:
             deck = decks.deck_options(**dict.fromkeys(decks.OPTIONS) | dict(own_deck) | deck)
-        if deck and VARIANTS[variant].family is not ROWS:
+        if deck and not VARIANTS[variant].is_row_game:
             raise ElferError(f"{next(iter(deck))} is for the row games, not for {variant}")
         most = max(VARIANTS[variant].hand_sizes)
         players = min(4, most) if players is None else players
@@ -97,14 +95,16 @@ class Rules:
         )
         if own := {name: value for name, value in deck.items() if value != getattr(self, name)}:
             vars(self).update(own)
-            decks.check_playable(self)
+            check_playable(self)
 
     @property
     def setup(self) -> Variant:
+        """How the variant differs from the others."""
         return VARIANTS[self.variant]
 
     @property
-    def family(self) -> Family:
+    def family(self) -> "Family":
+        """The engine that plays it: that of the row games, or that of `ratefix`."""
         return VARIANTS[self.variant].family
 
     @property
@@ -114,15 +114,17 @@ class Rules:
 
     @property
     def is_row_game(self) -> bool:
-        return self.family is ROWS
+        """True for every variant but `ratefix`."""
+        return self.setup.is_row_game
 
     @property
     def starter_by_lot(self) -> bool:
         """Whether the starter is drawn by lot, and so may be given instead."""
-        return self.family.in_turns and not self.setup.eleven_opens
+        return self.is_row_game and not self.setup.eleven_opens
 
     @property
     def colours(self) -> int:
+        """How many colours are in play."""
         return int(vars(self).get("colours", self.setup.colours - self.drop_blue))
 
     @property
@@ -157,7 +159,7 @@ class Rules:
         return self.cards_numbered(self.setup.laid_out_numbers)
 
     def cards_numbered(self, numbers: Iterable[int]) -> tuple[int, ...]:
-        """The cards in play that have these numbers."""
+        """The cards in play that have one of these `numbers`."""
         low, high = self.numbers
         kept = [number for number in numbers if low <= number <= high]
         return tuple(card_id(colour, number) for colour in range(self.colours) for number in kept)
@@ -174,7 +176,7 @@ class Rules:
     def __str__(self) -> str:
         text = f"{self.variant}, {self.players} players"
         if self.own_deck:
-            text += f", {decks.in_words(self)}"
+            text += f", {in_words(self)}"
         elif self.drop_blue != Rules(self.players, self.variant).drop_blue:
             text += ", with blue"
         return text + ", play on after a draw" * self.play_on_after_draw
@@ -198,30 +200,25 @@ def rules_from(
     return rules
 
 
-@functools.cache
-def undealt(rules: Rules) -> bytes:
-    """The state of a game that knows its rules and waits for its deal."""
-    values = rules.family.fixed_fields(rules, variants_of(rules.family).index(rules.variant)) | {
-        "players": rules.players,
-        "hand_size": rules.hand_size,
-        "shuffled_size": len(rules.deck) - len(rules.laid_out),
-        "deck": to_slot(rules.deck),
-        "laid_out": to_slot(rules.laid_out),
-    }
-    state = np.zeros(1, rules.family.dtype)
-    for name, value in values.items():
-        state[name] = value
-    return bytes(state.view(np.uint8))
+def check_playable(rules: Rules) -> None:
+    """Every colour has the same numbers, so a round that can start can also end."""
+    setup, (low, high) = rules.setup, rules.numbers
+    if not rules.cards_numbered(first := (*setup.starting_numbers, *setup.laid_out_numbers)):
+        raise ElferError(
+            f"no round of {rules.variant} could start with the numbers {low}-{high}: "
+            f"its rows begin at {' or '.join(map(str, first))}"
+        )
+    cards, needed = len(rules.deck) - len(rules.laid_out), rules.players * rules.hand_size
+    if cards < needed:
+        raise ElferError(
+            f"too few cards: {rules.players} players with a hand_size of {rules.hand_size} need "
+            f"{needed}, and this deck has {cards} to deal"
+        )
 
 
-def why_illegal(rules: Rules, game: State, action: int) -> str:
-    if game["over"]:
-        return "the round is over"
-    if action == NO_MOVE:
-        return "that compact action stands for no move here"
-    return rules.family.why_illegal(rules, game, action)
-
-
-def family_of(observations: Array) -> Family | None:
-    """Whose observations [game, size] these are. An agent is told nothing else of the game."""
-    return _BY_SHAPE.get(observations.shape[1:])
+def in_words(rules: Rules) -> str:
+    low, high = rules.numbers
+    return (
+        f"{rules.colours} colour{'s' * (rules.colours > 1)} from {low} to {high}, "
+        f"{rules.hand_size} card{'s' * (rules.hand_size > 1)} each"
+    )

@@ -1,7 +1,7 @@
 """The PettingZoo AEC environment."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Unpack
 
 from pettingzoo import AECEnv
 from pettingzoo.utils.env import AECIterable
@@ -12,20 +12,26 @@ from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError, unknown
+from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 
 
 class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
-    """Any variant, one seat at a time. The checks are built in, so it needs no wrapper.
+    """The PettingZoo AEC env, for any variant. Its checks are built in, so it needs no wrapper.
 
     Args:
-        rules: A `Rules`, or give its fields (`players=4`, `variant="junior"`) as keywords.
-        reward: `win` or `points`.
-        illegal: `raise` leaves the game as it was; `forfeit` ends the round; `substitute` plays a
+        rules: The game to play; by default `classic` with four players.
+        reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
+            penalty over 100.
+        encoding: `v0`, or `compact`: short float observations and few actions, for stock networks.
+        illegal: `raise` leaves the game as it was. `forfeit` ends the round. `substitute` plays a
             legal action instead, and sets the seat's `info["substituted"]`.
         skip_forced: Play every move that is the only legal one.
-        encoding: `v0`, or `compact`: short float observations and few actions.
-        render_mode: `ansi`, `human` (prints after each step) or `rgb_array`.
-        render_seat: Show only what this seat sees, not the whole table.
+        render_mode: `ansi`, `human` (which prints after each step) or `rgb_array`.
+        render_seat: Show only what this seat sees, and not every hand.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Raises:
+        ElferError: If an argument is not valid.
     """
 
     metadata = METADATA | {"is_parallelizable": False}
@@ -34,13 +40,13 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         self,
         rules: Rules | None = None,
         *,
-        reward: str = "win",
-        illegal: str = "raise",
+        reward: Reward = "win",
+        illegal: IllegalInEnv = "raise",
         skip_forced: bool = False,
-        encoding: str = "v0",
-        render_mode: str | None = None,
+        encoding: Encoding = "v0",
+        render_mode: RenderMode | None = None,
         render_seat: int | None = None,
-        **rule_fields: Any,
+        **rule_fields: Unpack[RuleFields],
     ) -> None:
         self._session = Session(
             rules_from(rules, rule_fields, ElferEnv), reward, illegal, render_mode, encoding
@@ -49,7 +55,12 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         self.skip_forced = skip_forced
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal. `options` may hold a `deal`, a `first_player`, a `dealer` or a `game_number`."""
+        """Deal a round.
+
+        Args:
+            seed: Deal this seed's first game. Without one, the next game of the last seed is dealt.
+            options: May hold a `deal`, a `first_player`, a `dealer` or a `game_number`.
+        """
         game = self._session.deal(seed, options)
         for _ in redeals(self.rules) if self.skip_forced else ():
             game.play_forced()
@@ -65,9 +76,11 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         self._after_move(game)
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:
+        """Yield the agent to move, at most `max_iter` times."""
         return _Turns(self, max_iter)
 
     def observe(self, agent: str) -> Observation:
+        """What `agent` sees: a dict of `observation` and `action_mask`."""
         if (seat := self._seats.get(agent)) is None:
             raise unknown("agent", agent, self._seats)
         session = self._session
@@ -75,6 +88,11 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         return session.shown(seen) if session.encoder.is_compact else seen
 
     def step(self, action: Any) -> None:
+        """Play `action` for the agent to move. Once the round is over, that must be None.
+
+        Raises:
+            IllegalActionError: If it is illegal and `illegal` is `raise`.
+        """
         session = self._session
         game = session.game
         if game.is_over:

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elfer_env.core import rounds
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
-from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.common import rounds
+from elfer_env.core.common.state import NOBODY
+from elfer_env.core.compiled.jit import jit
+from elfer_env.core.compiled.threads import in_parts
 from elfer_env.core.encoding import Compact, Encoder
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
-from elfer_env.core.jit import jit
+from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules
-from elfer_env.core.state import NOBODY
-from elfer_env.core.threads import in_parts
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
+from elfer_env.options import Encoding, IllegalInEnv, Reward
 
 
 class Step(NamedTuple):
@@ -33,7 +34,7 @@ class Step(NamedTuple):
     done: Array
     #: [game]: whether an illegal action ended the round.
     forfeited: Array
-    #: [game]: which of the seed's deals is on the table.
+    #: [game]: which of the seed's deals is being played.
     game_number: Ints
 
 
@@ -80,19 +81,25 @@ def _advance(
 
 
 class BatchEnv:
-    """Plays `num_envs` games side by side, and deals again as each one ends.
+    """Plays many games side by side, and deals again as each one ends.
 
     Slot `i` plays the seed's games `i`, `i + num_envs`, `i + 2 * num_envs`, and so on.
 
     Args:
         rules: One `Rules`, or a list of row games that the slots take in turn.
-        reward: `win` or `points`.
-        illegal: `raise` leaves every game as it was; `forfeit` ends the offender's round;
+        num_envs: The number of games.
+        seed: Fixes the deals.
+        reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
+            penalty over 100.
+        encoding: `v0`, or `compact`: short float observations and few actions, for stock networks.
+        illegal: `raise` leaves every game as it was. `forfeit` ends the offender's round.
             `substitute` plays a legal action instead, and flags the game in `substituted`.
-        skip_forced: Play every move that is the only legal one. A deal that offers nobody a
-            choice is passed over.
-        encoding: `v0`, or `compact`: short float observations and few actions.
-        threads: More than one pays from some ten thousand games up. Results are the same.
+        skip_forced: Play every move that is the only legal one. A deal that offers nobody a choice
+            is passed over.
+        threads: More than one pays from some ten thousand games up. The results are the same.
+
+    Raises:
+        ElferError: If an argument is not valid.
     """
 
     def __init__(
@@ -101,10 +108,10 @@ class BatchEnv:
         num_envs: int = 1024,
         seed: int | None = None,
         *,
-        reward: str = "win",
-        illegal: str = "raise",
+        reward: Reward = "win",
+        illegal: IllegalInEnv = "raise",
         skip_forced: bool = False,
-        encoding: str = "v0",
+        encoding: Encoding = "v0",
         threads: int = 1,
     ) -> None:
         self.rules = rules
@@ -133,7 +140,7 @@ class BatchEnv:
         )
 
     def reset(self, seed: int | None = None) -> Step:
-        """Deal a seed's first games. Without one, each slot goes on to its next game."""
+        """Deal the first games of `seed`, or without one each slot's next. Returns the `Step`."""
         if seed is not None or not self._is_dealt:
             key = deal_key(checked_seed(self._first_seed if seed is None else seed))
             self._settings = self._settings._replace(key=key)
@@ -142,9 +149,18 @@ class BatchEnv:
         return self._run(np.empty(0, np.int64), None)
 
     def step(self, actions: Any, *, out: Step | None = None) -> Step:
-        """Play one action [game] in every game.
+        """Play one action in every game.
 
-        The result's arrays are new, unless `out` gives an earlier `Step` to write over.
+        Args:
+            actions: [game]: for the seat that is to move.
+            out: An earlier `Step` to write over, which saves time. By default the arrays are new.
+
+        Returns:
+            The positions that follow, and the rewards of the rounds that have ended.
+
+        Raises:
+            IllegalActionError: If an action is illegal and `illegal` is `raise`. No game has then
+                changed.
         """
         self._check_dealt()
         actions = as_actions(actions, self.num_envs, self._illegal.substitutes)
@@ -156,7 +172,7 @@ class BatchEnv:
         return self._run(actions, out)
 
     def state(self, games: Any = None) -> Bytes:
-        """[game, size]: the full state of all games, or of those indexed. Not for policies."""
+        """The full state [game, size] of all games, or of those in `games`. Not for policies."""
         self._check_dealt()
         rows = self._games.rows
         return self._games.state(rows if games is None else np.atleast_1d(rows[games]).copy())

@@ -1,6 +1,6 @@
 """The PettingZoo Parallel environment, for the guessing game."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from pettingzoo import ParallelEnv
 
@@ -8,10 +8,24 @@ from elfer_env.core.arrays import Observation
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError
+from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 
 
 class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ignore[misc]
-    """`ratefix`: every seat guesses in the same step. The options are those of `elfer_env.env`."""
+    """The PettingZoo Parallel env for `ratefix`, in which every seat guesses in the same step.
+
+    Args:
+        rules: By default `ratefix` with four players.
+        reward: `win`, or `points` for the share of the cards that the seat took.
+        illegal: As for `elfer_env.env`.
+        encoding: `v0` or `compact`.
+        render_mode: `ansi`, `human` or `rgb_array`.
+        render_seat: Show only what this seat sees.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Raises:
+        ElferError: If an argument is not valid, or the variant is played in turns.
+    """
 
     metadata = METADATA
 
@@ -19,12 +33,12 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         self,
         rules: Rules | None = None,
         *,
-        reward: str = "win",
-        illegal: str = "raise",
-        encoding: str = "v0",
-        render_mode: str | None = None,
+        reward: Reward = "win",
+        illegal: IllegalInEnv = "raise",
+        encoding: Encoding = "v0",
+        render_mode: RenderMode | None = None,
         render_seat: int | None = None,
-        **rule_fields: Any,
+        **rule_fields: Unpack[RuleFields],
     ) -> None:
         fields = rule_fields if rules else {"variant": "ratefix", **rule_fields}
         rules = rules_from(rules, fields, RatefixParallelEnv)
@@ -36,6 +50,7 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Observation], dict[str, Any]]:
+        """Deal, with `seed` and `options` as in the AEC env. Returns observations and infos."""
         self._session.deal(seed, options)
         return self._shown()
 
@@ -44,6 +59,11 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
     ) -> tuple[
         dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], dict[str, Any]
     ]:
+        """Play one trick, with a guess for each agent in `actions`.
+
+        Returns:
+            By agent: the observations, rewards, terminations, truncations and infos.
+        """
         game = self.game
         if not self.agents:
             raise ElferError("the round is over: call reset()")

@@ -3,7 +3,7 @@
 import copy
 import difflib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from gymnasium import spaces
@@ -11,14 +11,14 @@ from gymnasium.vector.utils import batch_space
 
 from elfer_env.core.arrays import Array, Observation
 from elfer_env.core.cards import NUMBERS
-from elfer_env.core.chance import checked_seed
+from elfer_env.core.common.rounds import REWARDS
+from elfer_env.core.common.state import NO_MOVE
 from elfer_env.core.deal import Deal
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy, as_action
-from elfer_env.core.rounds import REWARDS
+from elfer_env.core.rng import checked_seed
 from elfer_env.core.rules import Rules
-from elfer_env.core.state import NO_MOVE
 from elfer_env.errors import (
     ElferError,
     IllegalActionError,
@@ -27,9 +27,10 @@ from elfer_env.errors import (
     unknown,
     whole_number,
 )
+from elfer_env.options import RenderMode
 from elfer_env.version import ENV_VERSION
 
-RENDER_MODES = ["ansi", "human", "rgb_array"]
+RENDER_MODES: list[RenderMode] = [*get_args(RenderMode)]
 METADATA = {"name": f"elfer_raus_{ENV_VERSION}", "render_modes": RENDER_MODES, "render_fps": 2}
 
 _RESET_OPTIONS = ("deal", "hands", "pile", "lots", "first_player", "dealer", "game_number")
@@ -57,7 +58,7 @@ class Session:
         self.render_mode = render_mode and choice("render_mode", render_mode, RENDER_MODES)
         #: Drawn with the first deal and no sooner, so that copies made before it differ.
         self.seed: int | None = None
-        #: Which of the seed's games is on the table.
+        #: Which of the seed's games is being played.
         self.number = -1
         #: Whether the caller chose this very game.
         self.is_given = False
@@ -116,7 +117,7 @@ class Session:
         return info
 
     def render(self, seat: int | None) -> str | Array | None:
-        if self.render_mode is None:
+        if not self.render_mode:
             return None
         from elfer_env.render import render
 
@@ -195,19 +196,23 @@ class Seats:
 
     @property
     def game(self) -> Game:
-        """The round on the table, hidden cards and all."""
+        """The current round, hidden cards and all."""
         return self._session.game
 
     def observation_space(self, agent: str) -> Any:
+        """The space of what `agent` sees."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
+        """The space of the actions of `agent`."""
         return self.action_spaces[agent]
 
     def state(self) -> Array:
+        """The observation of the seat to move, and then all that is hidden. It is for critics."""
         return self.game.state()
 
     def render(self) -> str | Array | None:
+        """Show the game in the env's `render_mode`."""
         return self._session.render(self.render_seat)
 
     def close(self) -> None:

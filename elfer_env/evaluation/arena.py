@@ -7,24 +7,27 @@ import numpy as np
 
 from elfer_env.agents.base import Agent
 from elfer_env.agents.lineup import Lineup
-from elfer_env.agents.registry import AgentLike, Factory, agent_factory, is_named, load_agent
-from elfer_env.agents.text import cut_off_of
+from elfer_env.agents.loading.registry import (
+    AgentLike,
+    Factory,
+    agent_factory,
+    is_named,
+    load_agent,
+)
+from elfer_env.agents.matches import Matches
 from elfer_env.core.arrays import Ints
-from elfer_env.core.chance import deal_key, derive
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
-from elfer_env.core.match import Match, next_starter
+from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.match import Match
+from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
-from elfer_env.errors import choice
+from elfer_env.options import Illegal
 from elfer_env.records import Record
 
 #: Gets the record of a round, its deal's number, and which rotation of the seats it is.
 Recorder = Callable[[Record, int, int], None]
 _MOST_REPEATED = 20
-
-
-def illegal_policy(illegal: str) -> str:
-    return choice("illegal", illegal, ("raise", "substitute"))
 
 
 class Arena:
@@ -35,7 +38,7 @@ class Arena:
     """
 
     def __init__(
-        self, rules: Rules, agents: Sequence[AgentLike], seeds: Sequence[int], illegal: str
+        self, rules: Rules, agents: Sequence[AgentLike], seeds: Sequence[int], illegal: Illegal
     ) -> None:
         self.rules, self._seeds, self.illegal = rules, seeds, illegal_policy(illegal)
         self._given = [agent_factory(each) if is_named(each) else each for each in agents]
@@ -55,16 +58,13 @@ class Arena:
         """Total penalties [game, seat], for lineups and deals in the order of `rotations`."""
         lineup, owners = self._seat(lineups)
         games = GameArray([self.rules], len(deals), keeps_history=True)
-        totals, starters = np.zeros_like(lineups), None
+        matches = Matches(games, lineup, rounds)
         past: dict[int, list[Game]] = defaultdict(list)
         for index in range(rounds):
             numbers = deals * rounds + index
-            games.deal(games.rows, deal_key(seed, held_out=True), numbers, starters)
-            starters = next_starter(self.rules, games.players(games.rows))
+            matches.deal(games.rows, deal_key(seed, held_out=True), numbers)
             lineup.play(games, games.rows)
-            totals += games.penalties(games.rows)
-            if index + 1 < rounds:
-                lineup.end_rounds(games, games.rows)
+            matches.score(games.rows)
             if record:
                 for row in range(len(deals)):
                     past[row].append(games.game(row))
@@ -72,14 +72,16 @@ class Arena:
                     record(played, numbers[row], row % self.rules.players)
         np.add.at(self.asked, owners, lineup.asked)
         np.add.at(self.replaced, owners, lineup.replaced)
-        return totals
+        return matches.totals
 
     def illegal_rate(self, agents: slice) -> float:
         return float(self.replaced[agents].sum() / max(self.asked[agents].sum(), 1))
 
     def cut_off(self, agent: int) -> int:
         """How many of that agent's replies were ever cut off, if it is a language model."""
-        return sum(cut_off_of(each) for key, each in self._instances.items() if key[0] == agent)
+        return sum(
+            each._replies_cut_off() for key, each in self._instances.items() if key[0] == agent
+        )
 
     def _seat(self, lineups: Ints) -> tuple[Lineup, Ints]:
         """The lineup, and which of `agents` each of its instances is."""

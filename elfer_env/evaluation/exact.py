@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from elfer_env.agents.base import Agent
-from elfer_env.agents.registry import AgentLike, load_for
+from elfer_env.agents.loading.registry import AgentLike, load_for
 from elfer_env.agents.solved import BestGuessAgent, EquilibriumAgent, ResponseAgent
 from elfer_env.core.game import Game
-from elfer_env.core.rows.endgame import endgame_values
+from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, require, whole_number
-from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.head_to_head import Evaluation, evaluate
-from elfer_env.evaluation.reaches import Survey
+from elfer_env.evaluation.reach_probs import ReachProbs
+from elfer_env.evaluation.results import GuessesResult
+from elfer_env.options import Illegal
+from elfer_env.solver.endgame import endgame_values
 from elfer_env.solver.strategies import TOLERANCE, equilibrium_of, respond
 from elfer_env.solver.tree import (
     TooLargeError,
@@ -68,11 +70,14 @@ class BestResponse:
 
     @property
     def win_rate(self) -> float:
+        """The share of the rounds that the response wins."""
         return (1 + self.exploitability) / 2
 
 
 @dataclass(frozen=True)
 class Solution:
+    """An equilibrium of a small deck, as `solve` finds it."""
+
     #: The opener's expected reward at an equilibrium, give or take `exploitability`.
     value: float
     exploitability: float
@@ -88,23 +93,36 @@ def best_response(
     rules: Rules = MINI,
     *,
     seed: int = 0,
-    illegal: str = "raise",
+    illegal: Illegal = "raise",
     progress: Callable[[float], None] = lambda done: None,
 ) -> BestResponse:
-    """Over the whole tree of a two-player row game, which is kept for the next call.
+    """Compute the best opponent of an agent, over the whole tree of a two-player row game.
+
+    The tree is kept for the next call.
 
     Args:
-        seed: For an agent that has to be sampled.
-        illegal: As in `evaluate`.
+        agent: Anything that `load_agent` takes.
+        rules: A small deck for two players; by default `mini`.
+        seed: For an agent whose probabilities have to be sampled.
+        illegal: With `substitute`, the agent's illegal moves are replaced. With `raise` they are
+            refused.
+        progress: Called from time to time with the share of the work that is done, from 0 to 1.
+
+    Returns:
+        The response as an agent, and what it gains.
+
+    Raises:
+        TooLargeError: If the deck is past the solver's limit.
+        ElferError: If the agent has a memory, chooses at random, and does not define `step_probs`.
     """
     check_size(rules := rules_from(rules, {}))
     loaded, substitutes = load_for(rules, agent, seed), illegal_policy(illegal) == "substitute"
     tree = tree_of(rules)
-    survey = Survey(
+    survey = ReachProbs(
         tree, loaded._with_substitutes() if substitutes else loaded, substitutes, progress
     )
     with within_memory(rules):
-        responses = [respond(tree, reach) for reach in survey.reaches()]
+        responses = [respond(tree, reach) for reach in survey.reach_probs()]
     first, last = responses[0], responses[-1]
     opening, following = (sum(pair) / 2 for pair in zip(first.rewards, last.rewards, strict=True))
     player = ResponseAgent(
@@ -114,12 +132,36 @@ def best_response(
 
 
 def exact_exploitability(agent: AgentLike, seed: int = 0, rules: Rules = MINI) -> float:
-    """The reward that a best response expects against `agent`, averaged over the seats."""
+    """Compute the reward that a best response expects against an agent, averaged over the seats.
+
+    Args:
+        agent: Anything that `load_agent` takes.
+        seed: For an agent whose probabilities have to be sampled.
+        rules: A small deck for two players; by default `mini`.
+
+    Returns:
+        From 0, at an equilibrium, to 1.
+
+    Raises:
+        TooLargeError: If the deck is past the solver's limit.
+    """
     return best_response(agent, rules, seed=seed).exploitability
 
 
 def solve(rules: Rules = MINI, tolerance: float = TOLERANCE) -> Solution:
-    """Run CFR+ until its average strategy is exploitable by `tolerance`, or 10,000 times."""
+    """Find an equilibrium with CFR+.
+
+    Args:
+        rules: A small deck for two players; by default `mini`.
+        tolerance: Stop once the average strategy is exploitable by no more than this, or after
+            10,000 iterations.
+
+    Returns:
+        The strategy as an agent, and the game's value.
+
+    Raises:
+        TooLargeError: If the deck is past the solver's limit.
+    """
     agent, tree = EquilibriumAgent(tolerance=tolerance), tree_of(rules_from(rules, {}))
     with within_memory(tree.rules):
         found = equilibrium_of(tree, tolerance)
@@ -150,14 +192,16 @@ class BestGuesses:
         """The share of a trick above the even one."""
         return self.trick_share - 1 / self.evaluation.rules.players
 
-    def to_dict(self) -> dict[str, Any]:
-        result = self.evaluation
-        exact = {
+    def to_dict(self) -> GuessesResult:
+        """The figures as `elfer exploit --json` prints them, under `per_trick`."""
+        return {
             "gain": self.gain,
             "trick_share": self.trick_share,
             "first_trick": self.first_trick,
+            "games": self.evaluation.games,
+            "win_rate": self.evaluation.win_rate,
+            "ci95": [*self.evaluation.ci95],
         }
-        return exact | {"games": result.games, "win_rate": result.win_rate, "ci95": [*result.ci95]}
 
 
 def best_guesses(
@@ -168,24 +212,48 @@ def best_guesses(
     seed: int = 0,
     progress: Callable[[float], None] = lambda done: None,
 ) -> BestGuesses:
-    """Against an agent without a memory that states its probabilities."""
+    """In `ratefix`, play the best guess of each trick against copies of an agent.
+
+    Args:
+        agent: One without a memory, which states its probabilities in `action_probs`.
+        rules: Of `ratefix`.
+        games: The games over whose tricks the gain is averaged.
+        seed: Fixes the deals and the agent's random choices.
+        progress: Called from time to time with the share of the work that is done, from 0 to 1.
+
+    Returns:
+        The guesser as an agent, and what it gains.
+
+    Raises:
+        ElferError: If the game is not `ratefix`, or the agent does not state its probabilities.
+    """
     if (rules := rules_from(rules, {})).is_row_game:
         raise ElferError(f"guesses are made in ratefix, not in {rules.variant}")
     guesser, seen = BestGuessAgent(load_for(rules, agent, seed)), Game(rules, 0).observe(0)
-    first = guesser.trick_chances(seen["observation"][None], seen["action_mask"][None]).max()
+    first = guesser.trick_probs(seen["observation"][None], seen["action_mask"][None]).max()
     result = evaluate(guesser, agent, rules, games=games, seed=seed, progress=progress)
     return BestGuesses(float(first), float(guesser.tricks / guesser.guesses), result, guesser)
 
 
 def as_policy(agent: AgentLike, game: Any) -> Any:
-    """`elfer_env.agents.openspiel.as_policy`, as a table."""
+    """`elfer_env.agents.openspiel.as_policy`, as a tabular policy."""
     from elfer_env.agents import openspiel
 
     return openspiel.as_policy(agent, game).to_tabular()
 
 
 def cfr_exploitability(iterations: int) -> float:
-    """On `mini`, that of the average policy of OpenSpiel's own CFR+."""
+    """Run OpenSpiel's own CFR+ on `mini`, as a check on our solver.
+
+    Args:
+        iterations: How many to run.
+
+    Returns:
+        The exploitability of its average policy.
+
+    Raises:
+        ElferError: If OpenSpiel is not installed.
+    """
     require("pyspiel")
     from open_spiel.python.algorithms import cfr
 

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Unpack, cast
 
 import numpy as np
 
-from elfer_env.agents.blame import ServerError
-from elfer_env.agents.registry import AgentLike, opponents_at
+from elfer_env.agents.errors import ServerError
+from elfer_env.agents.loading.registry import AgentLike, opponents_at
 from elfer_env.core.arrays import Array
-from elfer_env.core.chance import derive
 from elfer_env.core.match import MAX_ROUNDS
+from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
+from elfer_env.evaluation.results import EvaluationResult
 from elfer_env.evaluation.stats import Estimate, estimate, win_shares
-from elfer_env.files import PathLike, stamp, visible_files
+from elfer_env.files import PathLike, Stamp, stamp, visible_files
+from elfer_env.options import Illegal, RuleFields
 from elfer_env.records import Record
 from elfer_env.version import __version__
 
@@ -39,7 +41,7 @@ class Evaluation:
     mean_penalty: float
     #: The names of the agents that were handed every card.
     sees_hidden_cards: tuple[str, ...] = ()
-    illegal: str = "raise"
+    illegal: Illegal = "raise"
     #: The share of the agent's decisions that were replaced, and the same for its opponents.
     illegal_rate: float = 0.0
     opponents_illegal_rate: float = 0.0
@@ -48,27 +50,32 @@ class Evaluation:
 
     @property
     def games(self) -> int:
+        """How many games were played."""
         return self.wins.size
 
     @property
     def estimate(self) -> Estimate:
+        """The win rate with its 95% interval."""
         return estimate(self.wins.mean(axis=1))
 
     @property
     def win_rate(self) -> float:
+        """The share of the games that the agent won. A shared win counts in part."""
         return self.estimate.mean
 
     @property
     def ci95(self) -> tuple[float, float]:
+        """The ends of the win rate's 95% interval."""
         return self.estimate.ci95
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> EvaluationResult:
+        """The result as `elfer eval --json` prints it."""
         return {
-            **stamp("evaluation", EVALUATION_VERSION),
+            **cast(Stamp, stamp("evaluation", EVALUATION_VERSION)),
             "agent": self.agent,
             "against": self.against,
             "sees_hidden_cards": list(self.sees_hidden_cards),
-            **vars(self.rules),
+            **cast(RuleFields, vars(self.rules)),
             "seed": self.seed,
             "rounds": self.rounds,
             "games": self.games,
@@ -94,21 +101,34 @@ def evaluate(
     games: int = 10_000,
     seed: int = 0,
     rounds: int = 1,
-    illegal: str = "raise",
+    illegal: Illegal = "raise",
     record: PathLike | None = None,
     progress: Callable[[float], None] = lambda done: None,
-    **rule_fields: Any,
+    **rule_fields: Unpack[RuleFields],
 ) -> Evaluation:
-    """Play `agent` against its opponents on held-out deals.
+    """Play an agent against its opponents, on deals that training never draws.
 
     Args:
-        against: One agent for all other seats, or a list with one for each in the order of play.
-            By default `blocker`, or `counter` in `ratefix`.
-        games: Rounded up to a multiple of the players, since each deal is played from each seat.
-        rounds: Play matches of this many rounds, which the lowest total penalty wins.
-        illegal: `raise` stops at an illegal move; `substitute` plays a legal one and counts it.
-        record: A folder to write every round's record into.
-        progress: Called with the share that is done.
+        agent: Anything that `load_agent` takes.
+        against: One agent for all other seats, or a list with one for each in the order of play. By
+            default `blocker`, or `counter` in `ratefix`.
+        rules: The game to play; by default `classic` with four players.
+        games: It is rounded up to a multiple of the players, since each deal is played from each
+            seat.
+        seed: Fixes the deals and the agents' random choices.
+        rounds: Make each game a match of this many rounds, which the lowest total penalty wins.
+        illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
+            counts it.
+        record: A new folder, to write every round's record into.
+        progress: Called from time to time with the share of the work that is done, from 0 to 1.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Returns:
+        The win rate with its interval, and the result of every game.
+
+    Raises:
+        AgentError: If an agent raises an exception or plays an illegal move.
+        ElferError: If an argument is not valid.
     """
     rules, others, lineup = opponents_at(against, rules, rule_fields, evaluate)
     seed, rounds = whole_number("seed", seed), whole_number("rounds", rounds, 1, MAX_ROUNDS)

@@ -15,7 +15,7 @@ import cloudpickle
 import loky
 import threadpoolctl
 
-from elfer_env.agents.trusted import with_own_code
+from elfer_env.agents.loading.trusted import with_own_code
 from elfer_env.errors import ElferError, quoted, require, warn, whole_number
 from elfer_env.version import __version__
 
@@ -114,7 +114,6 @@ def _on_ray(
 
     def run_there(job: bytes, ours: str = __version__) -> Any:  # a local function travels as it is
         from elfer_env import ElferError, __version__
-        from elfer_env.evaluation.jobs import _run
 
         if __version__ != ours:
             raise ElferError(f"a Ray node has elfer-env {__version__}, and this machine {ours}")

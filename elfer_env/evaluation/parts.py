@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from elfer_env.agents.blame import AgentError
+from elfer_env.agents.errors import AgentError
+from elfer_env.agents.loading.registry import Factory, is_built_in
 from elfer_env.agents.network import NetworkAgent
 from elfer_env.agents.pretrained import as_begun
-from elfer_env.agents.registry import Factory, is_built_in
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Job, Workers
 from elfer_env.files import (

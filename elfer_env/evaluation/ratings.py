@@ -1,4 +1,4 @@
-"""Ratings from tables of any size, on the Elo scale."""
+"""Ratings from games with any number of players, on the Elo scale."""
 
 import numpy as np
 
@@ -8,16 +8,16 @@ from elfer_env.evaluation.stats import Estimate
 _ELO = 400 / np.log(10)
 
 
-def _fit(tables: Array, games: Array, wins: Array, prior: Array) -> Array:
-    """Luce's model: a seat wins with its strength over the sum of the table's strengths.
+def _fit(lineups: Array, games: Array, wins: Array, prior: Array) -> Array:
+    """Luce's model: a seat wins with its strength over the sum of all seats' strengths.
 
-    `tables` [table, agent] counts seats. `prior` [2, agent] is a part of a win and of a loss
+    `lineups` [lineup, agent] counts seats. `prior` [2, agent] is a part of a win and of a loss
     against an average agent, which keeps the rating of an agent that never wins finite.
     """
     ratings = np.zeros(len(wins))
     for _ in range(200):  # Newton's method
         strengths = np.exp(ratings)
-        shares = tables * strengths / (tables @ strengths)[:, None]
+        shares = lineups * strengths / (lineups @ strengths)[:, None]
         drawn = prior.sum(axis=0) * strengths / (1 + strengths)
         expected = games @ shares
         curvature = np.diag(expected + drawn / (1 + strengths)) - (shares.T * games) @ shares
@@ -40,14 +40,14 @@ def rate(lineups: Ints, wins: Array, deals: Ints, resamples: int = 400) -> list[
         deals: [game]: deal numbers from 0 up.
     """
     agents, count = lineups.max() + 1, deals.max() + 1
-    seated, table_of = np.unique(np.sort(lineups, axis=1), axis=0, return_inverse=True)
-    tables = np.array([np.bincount(row, minlength=agents) for row in seated])
+    seated, lineup_of = np.unique(np.sort(lineups, axis=1), axis=0, return_inverse=True)
+    seats = np.array([np.bincount(row, minlength=agents) for row in seated])
     wins_by_deal = np.zeros((count, agents))
     np.add.at(wins_by_deal, (deals[:, None], lineups), wins)
 
     def fit(weights: Array, prior: Array) -> Array:
-        games = np.bincount(table_of.ravel(), weights[deals], len(tables))
-        return _fit(tables, games, weights @ wins_by_deal, prior)
+        games = np.bincount(lineup_of.ravel(), weights[deals], len(seats))
+        return _fit(seats, games, weights @ wins_by_deal, prior)
 
     rng = np.random.default_rng(0)
     # The floor keeps the fit of a clean sweep from being singular.

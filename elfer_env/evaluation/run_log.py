@@ -8,27 +8,28 @@ import time
 from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import tomli_w
 
-from elfer_env.agents.blame import blaming
-from elfer_env.agents.registry import (
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.registry import (
     AgentLike,
     Factory,
     agent_factory,
     default_opponent,
     load_agent,
 )
-from elfer_env.agents.trusted import pack_agent
-from elfer_env.core.chance import derive
+from elfer_env.agents.loading.trusted import pack_agent
+from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, quoted, require, whole_number
-from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.curves import as_png, plot_curves
 from elfer_env.evaluation.exact import best_response
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.files import PathLike, as_csv, as_json, claimed, stamp
+from elfer_env.options import Illegal, RuleFields
 from elfer_env.runs import RUN_VERSION, RunFolder
 from elfer_env.solver.tree import check_size
 from elfer_env.version import __version__
@@ -40,7 +41,7 @@ def as_metrics(values: Mapping[str, Any]) -> dict[str, float]:
     """A user's metrics as numbers, under names that the curve does not use itself."""
     if taken := [name for name in values if name in _OURS]:
         raise ElferError(f"a metric cannot be named {taken[0]!r}: the curve has its own")
-    with blaming("making numbers of the metrics"):
+    with naming_failures_of("making numbers of the metrics"):
         return {str(name): float(value) for name, value in values.items()}
 
 
@@ -54,7 +55,7 @@ class Curve:
         opponent: Factory,
         seed: int,
         games: int,
-        illegal: str = "raise",
+        illegal: Illegal = "raise",
         exact: bool = False,
     ) -> None:
         if exact:
@@ -111,12 +112,19 @@ class RunLog:
 
     Args:
         out: A new or empty folder.
-        method: Its name in a report. Runs with the same method and `settings` are its seeds.
+        method: Its name in a report. Runs with the same method and `settings` are that row's seeds.
+        seed: The run's own seed.
+        rules: The game that it trains on; by default `classic` with four players.
         settings: Whatever else describes the run, as TOML can hold it.
-        against: The curve's opponent; by default `blocker`, or `counter` in `ratefix`.
+        against: The learning curve's opponent; by default `blocker`, or `counter` in `ratefix`.
         games: For each point of the curve.
-        illegal: As in `evaluate`.
+        illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
+            counts it.
         exact: Also measure the exact exploitability, on a deck that the solver takes.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Raises:
+        ElferError: If an argument is not valid, or the folder is not empty.
     """
 
     def __init__(
@@ -129,9 +137,9 @@ class RunLog:
         settings: Mapping[str, Any] | None = None,
         against: AgentLike | None = None,
         games: int = 1000,
-        illegal: str = "raise",
+        illegal: Illegal = "raise",
         exact: bool = False,
-        **rule_fields: Any,
+        **rule_fields: Unpack[RuleFields],
     ) -> None:
         require("matplotlib")
         rules, seed = rules_from(rules, rule_fields, RunLog), whole_number("seed", seed)
@@ -163,7 +171,7 @@ class RunLog:
                 }
             )
         except TypeError as error:
-            raise ElferError(f"settings must be numbers, text, lists or tables: {error}") from None
+            raise ElferError(f"settings must be numbers, text, lists or dicts: {error}") from None
         self._stack: contextlib.ExitStack | None = None
 
     def __enter__(self) -> Self:
@@ -175,7 +183,16 @@ class RunLog:
         return self
 
     def measure(self, agent: AgentLike, steps: int, **metrics: float) -> float:
-        """Add a point after `steps` decisions, with metrics of your own. Returns the win rate."""
+        """Add a point to the learning curve, and store the agent.
+
+        Args:
+            agent: Anything that `load_agent` takes.
+            steps: The decisions that it has trained on so far. They must rise from call to call.
+            **metrics: Numbers of your own, for `metrics.csv` and TensorBoard.
+
+        Returns:
+            The win rate.
+        """
         if self._stack is None:
             raise ElferError("use a RunLog in a with block")
         points, own = self._curve.points, as_metrics(metrics)
@@ -184,7 +201,7 @@ class RunLog:
             raise ElferError(f"steps must rise, and {quoted(steps)} follows {points[-1]['steps']}")
         progress = {"steps": decisions, "seconds": time.monotonic() - self._started}
         began, agent = time.monotonic(), load_agent(agent)
-        with blaming(f"pickling {agent.name}"):
+        with naming_failures_of(f"pickling {agent.name}"):
             packed = pack_agent(agent)
         # A copy, because an evaluation reseeds its agent.
         scores = self._curve.measure(copy.deepcopy(agent), progress)

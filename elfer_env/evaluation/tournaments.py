@@ -1,25 +1,28 @@
-"""Every agent against every other, and at mixed tables, all on the same deals."""
+"""Every agent against every other, and in mixed lineups, all on the same deals."""
 
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
 import numpy as np
 
-from elfer_env.agents.registry import AgentLike, Factory, agent_factory
+from elfer_env.agents.loading.registry import AgentLike, Factory, agent_factory
 from elfer_env.core.arrays import Array, Ints
-from elfer_env.core.chance import derive
+from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, listed, whole_number
-from elfer_env.evaluation.arena import Arena, deals_per_batch, illegal_policy, rotations
+from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.ratings import rate
+from elfer_env.evaluation.results import TournamentResult
 from elfer_env.evaluation.stats import estimate, win_shares
 from elfer_env.files import PathLike, as_csv, stamp, write_atomically, write_json
+from elfer_env.options import Illegal, RuleFields
 from elfer_env.version import __version__
 
 TOURNAMENT_VERSION = 1
@@ -28,8 +31,8 @@ MAX_TOTAL_GAMES = 20_000_000
 
 
 @dataclass
-class _Table:
-    """The games of one pairing, or of the mixed tables. Arrays are [game, seat] or [game]."""
+class _Pairing:
+    """The games of one pairing, or of the mixed lineups. Arrays are [game, seat] or [game]."""
 
     name: str
     lineups: Ints
@@ -47,11 +50,13 @@ class _Table:
         return wins
 
 
-def _tables(agents: int, players: int, deals: int, seed: int) -> dict[Any, _Table]:
+def _pairings(agents: int, players: int, deals: int, seed: int) -> dict[Any, _Pairing]:
     pairs = itertools.combinations if players == 2 else itertools.permutations
     numbers = np.arange(deals)
-    tables: dict[Any, _Table] = {
-        (one, rest): _Table(f"{one}-vs-{rest}", *rotations([one] + [rest] * (players - 1), numbers))
+    pairings: dict[Any, _Pairing] = {
+        (one, rest): _Pairing(
+            f"{one}-vs-{rest}", *rotations([one] + [rest] * (players - 1), numbers)
+        )
         for one, rest in pairs(range(agents), 2)
     }
     if players > 2:
@@ -59,8 +64,8 @@ def _tables(agents: int, players: int, deals: int, seed: int) -> dict[Any, _Tabl
         # As evenly as the seats allow, and in a new order for each deal.
         drawn = [rng.permutation(np.resize(rng.permutation(agents), players)) for _ in numbers]
         turned = [np.roll(lineup, seat) for lineup in drawn for seat in range(players)]
-        tables["mixed"] = _Table("mixed", np.array(turned), np.repeat(numbers, players))
-    return tables
+        pairings["mixed"] = _Pairing("mixed", np.array(turned), np.repeat(numbers, players))
+    return pairings
 
 
 def _play(
@@ -70,7 +75,7 @@ def _play(
     deals: Ints,
     seed: int,
     part: str,
-    illegal: str,
+    illegal: Illegal,
 ) -> dict[str, Any]:
     arena = Arena(rules, [*makers.values()], [derive(seed, part, i) for i in makers], illegal)
     penalties = arena.play(np.searchsorted(list(makers), lineups), seed, deals)
@@ -85,21 +90,36 @@ def tournament(
     *,
     games: int = 2000,
     seed: int = 0,
-    illegal: str = "raise",
+    illegal: Illegal = "raise",
     resume: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     progress: Callable[[float], None] = lambda done: None,
-    **rule_fields: Any,
-) -> dict[str, Any]:
-    """Play a tournament, write `results.json` and `games.csv` into `out`, and return the results.
+    **rule_fields: Unpack[RuleFields],
+) -> TournamentResult:
+    """Play every agent against every other, and write `results.json` and `games.csv`.
 
     Args:
-        games: For each pairing, and for the mixed tables.
-        illegal: As in `evaluate`.
-        resume: Keep the finished work in `out`.
-        workers: Local processes; by default one a core. The results do not depend on it.
+        agents: From 2 to 64 of anything that `load_agent` takes.
+        out: A new or empty folder.
+        rules: The game to play; by default `classic` with four players.
+        games: For each pairing, and for the mixed lineups.
+        seed: Fixes the deals and the agents' random choices.
+        illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
+            counts it.
+        resume: Keep the finished work in `out`, and do only the rest.
+        workers: The number of local processes; by default one for each core. The results do not
+            depend on it.
         ray: The address of a Ray cluster to run on instead.
+        progress: Called from time to time with the share of the work that is done, from 0 to 1.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Returns:
+        The content of `results.json`.
+
+    Raises:
+        AgentError: If an agent raises an exception or plays an illegal move.
+        ElferError: If an argument is not valid.
     """
     rules, folder, pool = (
         rules_from(rules, rule_fields, tournament),
@@ -118,16 +138,24 @@ def tournament(
         agent.check_rules(rules)
         if names.count(agent.name) > 1:
             raise ElferError(f"{agent.name} is in the tournament twice")
-    tables = _tables(count, rules.players, -(-games // rules.players), seed)
+    pairings = _pairings(count, rules.players, -(-games // rules.players), seed)
     parts: dict[str, Part] = {}
-    for table in tables.values():
-        seated = {index: makers[index] for index in np.unique(table.lineups).tolist()}
+    for pairing in pairings.values():
+        seated = {index: makers[index] for index in np.unique(pairing.lineups).tolist()}
         size = rules.players * deals_per_batch(rules, *(loaded[index] for index in seated))
-        for start in range(0, len(table.deals), size):
-            part, rows = f"{table.name}-{start}", slice(start, start + size)
-            arguments = (rules, seated, table.lineups[rows], table.deals[rows], seed, part, illegal)
+        for start in range(0, len(pairing.deals), size):
+            part, rows = f"{pairing.name}-{start}", slice(start, start + size)
+            arguments = (
+                rules,
+                seated,
+                pairing.lineups[rows],
+                pairing.deals[rows],
+                seed,
+                part,
+                illegal,
+            )
             parts[part] = Part(partial(_play, *arguments), seated)
-            table.parts.append(part)
+            pairing.parts.append(part)
     settings = {
         "env_version": rules.env_version,
         "rules": vars(rules),
@@ -139,8 +167,8 @@ def tournament(
     with gathered(
         folder, plan, makers, parts, resume=resume, workers=pool, progress=progress
     ) as done:
-        for table in tables.values():
-            table.penalties = np.concatenate([done[part]["penalties"] for part in table.parts])
+        for pairing in pairings.values():
+            pairing.penalties = np.concatenate([done[part]["penalties"] for part in pairing.parts])
         decisions = np.zeros((count, 2), np.int64)
         for agent, *counts in (
             row for part in done.values() for row in part.get("agent_asked_replaced", ())
@@ -154,17 +182,17 @@ def tournament(
             "sees_hidden_cards": [agent.name for agent in loaded if agent.sees_hidden_cards],
             **settings,
             "illegal_rate": dict(zip(names, rates, strict=True)),
-            **_summary(names, tables, rules.players),
+            **_summary(names, pairings, rules.players),
         }
-        _write_games(folder / "games.csv", names, list(tables.values()))
+        _write_games(folder / "games.csv", names, list(pairings.values()))
         write_json(folder / "results.json", results)
-    return results
+    return cast(TournamentResult, results)
 
 
-def _summary(names: list[str], tables: dict[Any, _Table], players: int) -> dict[str, Any]:
-    everyone, every_table = range(len(names)), list(tables.values())
+def _summary(names: list[str], pairings: dict[Any, _Pairing], players: int) -> dict[str, Any]:
+    everyone, all_pairings = range(len(names)), list(pairings.values())
     against = {
-        (one, rest): (tables.get((one, rest)) or tables[rest, one]).wins_of(one)
+        (one, rest): (pairings.get((one, rest)) or pairings[rest, one]).wins_of(one)
         for one, rest in itertools.permutations(everyone, 2)
     }
     # Against the whole field. Against itself an agent has the even share, without playing.
@@ -174,11 +202,11 @@ def _summary(names: list[str], tables: dict[Any, _Table], players: int) -> dict[
         for one in everyone
     ]
     ratings = rate(
-        np.concatenate([table.lineups for table in every_table]),
-        np.concatenate([win_shares(table.penalties) for table in every_table]),
-        np.concatenate([table.deals for table in every_table]),
+        np.concatenate([pairing.lineups for pairing in all_pairings]),
+        np.concatenate([win_shares(pairing.penalties) for pairing in all_pairings]),
+        np.concatenate([pairing.deals for pairing in all_pairings]),
     )
-    mixed = {names[one]: tables["mixed"].wins_of(one) for one in everyone if "mixed" in tables}
+    mixed = {names[one]: pairings["mixed"].wins_of(one) for one in everyone if "mixed" in pairings}
     mixed = {name: wins[~np.isnan(wins)] for name, wins in mixed.items()}
     pairs = [*itertools.combinations(sorted(everyone, key=lambda i: -ratings[i].mean), 2)]
     return {
@@ -203,17 +231,17 @@ def _summary(names: list[str], tables: dict[Any, _Table], players: int) -> dict[
     }
 
 
-def _write_games(path: Path, names: list[str], tables: list[_Table]) -> None:
-    seats = range(tables[0].lineups.shape[1])
+def _write_games(path: Path, names: list[str], pairings: list[_Pairing]) -> None:
+    seats = range(pairings[0].lineups.shape[1])
     columns = [f"{what}_{seat}" for what in ("agent", "win", "penalty") for seat in seats]
     rows = (
-        [table.name, deal, *(names[agent] for agent in lineup), *wins, *penalties]
-        for table in tables
+        [pairing.name, deal, *(names[agent] for agent in lineup), *wins, *penalties]
+        for pairing in pairings
         for deal, lineup, wins, penalties in zip(
-            table.deals.tolist(),
-            table.lineups.tolist(),
-            win_shares(table.penalties).round(4).tolist(),
-            table.penalties.tolist(),
+            pairing.deals.tolist(),
+            pairing.lineups.tolist(),
+            win_shares(pairing.penalties).round(4).tolist(),
+            pairing.penalties.tolist(),
             strict=True,
         )
     )

@@ -9,13 +9,12 @@ import numpy as np
 import pyspiel
 
 from elfer_env.core.arrays import Array
-from elfer_env.core.cards import ACTIONS, CARDS, action_name, card_name
-from elfer_env.core.chance import generator
+from elfer_env.core.cards import ACTIONS, CARDS, MAX_PLAYERS, action_name, card_name
 from elfer_env.core.game import Game
+from elfer_env.core.rng import generator
 from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rows.redealing import redealt
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.core.state import MAX_PLAYERS
 from elfer_env.errors import ElferError, whole_number
 from elfer_env.openspiel import views
 from elfer_env.openspiel.nodes import CHANCE, TERMINAL, Node, path_to, root
@@ -49,6 +48,13 @@ _TYPE = pyspiel.GameType(
 
 
 class ElferGame(pyspiel.Game):  # type: ignore[misc]
+    """A row game as OpenSpiel's `Game`. `load_game` makes one.
+
+    Args:
+        params: `players`, `variant`, `keep_blue`, `play_on_after_draw`, `colours`, `lowest`,
+            `highest` and `hand_size`.
+    """
+
     def __init__(self, params: dict[str, Any] | None = None) -> None:
         given = _PARAMETERS | (params or {})
         rules = _rules(given)
@@ -82,7 +88,7 @@ class ElferGame(pyspiel.Game):  # type: ignore[misc]
             kind.public_info and kind.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER
         ):
             raise ElferError("only a single player's observation and information state exist")
-        return _Observer(self.rules, recalls=bool(kind and kind.perfect_recall))
+        return _Observer(self.rules, is_infostate=bool(kind and kind.perfect_recall))
 
 
 def _rules(given: dict[str, Any]) -> Rules:
@@ -101,17 +107,17 @@ def _rules(given: dict[str, Any]) -> Rules:
     )  # type: ignore[call-arg]
 
 
-def _tensor(node: Node, player: int, recalls: bool) -> Array:
-    if not recalls:
+def _tensor(node: Node, player: int, is_infostate: bool) -> Array:
+    if not is_infostate:
         return node.game.observe(player)["observation"] if node.game else _NOTHING
     if "tensors" not in node.known:
-        node.known["tensors"] = views.recall_tensors(node.rules, node.game)
+        node.known["tensors"] = views.infostate_tensors(node.rules, node.game)
     return node.known["tensors"][player]  # type: ignore[no-any-return]
 
 
-def _listed(node: Node, player: int, recalls: bool) -> list[float]:
+def _listed(node: Node, player: int, is_infostate: bool) -> list[float]:
     """A move changes few values, and mending the last list is far quicker than making a new one."""
-    tensor = _tensor(node, player, recalls)
+    tensor = _tensor(node, player, is_infostate)
     key = player, len(tensor)
     # Taken out meanwhile, so that no other thread mends it too.
     last = _LISTED.pop(key, None)
@@ -123,15 +129,21 @@ def _listed(node: Node, player: int, recalls: bool) -> list[float]:
     return copy
 
 
-def _string(node: Node, player: int, recalls: bool) -> str:
-    if node.game and not recalls:
-        return views.observation_string(_tensor(node, player, recalls), player)
+def _string(node: Node, player: int, is_infostate: bool) -> str:
+    if node.game and not is_infostate:
+        return views.observation_string(_tensor(node, player, is_infostate), player)
     if player not in node.known:
-        node.known[player] = views.recall_string(node.game, player)
+        node.known[player] = views.infostate_string(node.game, player)
     return str(node.known[player])
 
 
 class ElferState(pyspiel.State):  # type: ignore[misc]
+    """A position as OpenSpiel's `State`, with all of that class's methods.
+
+    Args:
+        game: The game whose initial state it is.
+    """
+
     def __init__(self, game: ElferGame) -> None:
         super().__init__(game)
         self.node = game.root
@@ -152,7 +164,7 @@ class ElferState(pyspiel.State):  # type: ignore[misc]
         return list(game.rewards()) if game and game.is_over else [0.0] * self.node.rules.players
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
-        return [*self.node.chances().items()]
+        return [*self.node.probs().items()]
 
     def _legal_actions(self, player: int) -> list[int]:
         return self.node.legal_actions()
@@ -169,7 +181,11 @@ class ElferState(pyspiel.State):  # type: ignore[misc]
         return str(self.history_str())
 
     def resample_from_infostate(self, player: int, sampler: Callable[[], float]) -> "ElferState":
-        """A state that `player` cannot tell from this one, by the chance of its cards alone."""
+        """Draw a state that `player` cannot tell from this one.
+
+        Each is as likely as the cards make it. `sampler` gives uniform numbers from 0 to 1. At a
+        chance node this raises an `ElferError`.
+        """
         game = self.node.game
         if game is None or self.node.player == CHANCE:
             raise ElferError("resample at a player's turn, not during the deal or a draw")
@@ -207,23 +223,35 @@ class ElferState(pyspiel.State):  # type: ignore[misc]
 
 
 class _Observer:
-    def __init__(self, rules: Rules, recalls: bool) -> None:
-        self._recalls = recalls
-        shapes = views.recall_shapes(rules) if recalls else {"observation": (OBSERVATION.size,)}
+    def __init__(self, rules: Rules, is_infostate: bool) -> None:
+        self._is_infostate = is_infostate
+        shapes = (
+            views.infostate_shapes(rules) if is_infostate else {"observation": (OBSERVATION.size,)}
+        )
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
         self.tensor = np.zeros(ends[-1], np.float32)
         parts = zip(shapes.items(), np.split(self.tensor, ends[:-1]), strict=True)
         self.dict = {name: part.reshape(shape) for (name, shape), part in parts}
 
     def set_from(self, state: ElferState, player: int) -> None:
-        self.tensor[:] = _tensor(state.node, player, self._recalls)
+        self.tensor[:] = _tensor(state.node, player, self._is_infostate)
 
     def string_from(self, state: ElferState, player: int) -> str:
-        return _string(state.node, player, self._recalls)
+        return _string(state.node, player, self._is_infostate)
 
 
 def load_game(rules: Rules) -> Any:
-    """`pyspiel.load_game` for these rules."""
+    """Call `pyspiel.load_game` for our rules.
+
+    Args:
+        rules: Of a row game.
+
+    Returns:
+        The `ElferGame`.
+
+    Raises:
+        ElferError: For `ratefix`.
+    """
     parameters = {**vars(rules := rules_from(rules, {})), "keep_blue": not rules.drop_blue}
     del parameters["drop_blue"]
     if "numbers" in parameters:
@@ -232,7 +260,18 @@ def load_game(rules: Rules) -> Any:
 
 
 def state_of(round: Game, game: ElferGame | None = None) -> ElferState:
-    """One of our games as a state, with its history."""
+    """Turn one of our games into an OpenSpiel state, with its history.
+
+    Args:
+        round: Our `Game`.
+        game: The OpenSpiel game that the state is to belong to; by default a new one.
+
+    Returns:
+        The state.
+
+    Raises:
+        ElferError: If the two have different rules.
+    """
     if game is not None and game.rules != round.rules:
         raise ElferError(f"the round is of {round.rules}, and the game of {game.rules}")
     state: ElferState = (game or load_game(round.rules)).new_initial_state()

@@ -35,17 +35,17 @@ class Node:
     def __deepcopy__(self, memo: Any) -> "Node":
         return self
 
-    def chances(self) -> dict[int, float]:
+    def probs(self) -> dict[int, float]:
         return {}
 
     def legal_actions(self) -> list[int]:
-        return [*self.chances()]
+        return [*self.probs()]
 
     def child(self, action: int) -> "Node":
         return _remembered_child(self, action) if self.is_small else self._checked_child(action)
 
     def _checked_child(self, action: int) -> "Node":
-        if self.player == CHANCE and action not in (outcomes := self.chances()):
+        if self.player == CHANCE and action not in (outcomes := self.probs()):
             raise IllegalActionError(
                 f"chance cannot choose {action} here, only one of {[*outcomes]}"
             )
@@ -72,7 +72,7 @@ def _to_deal(rules: Rules) -> tuple[tuple[int, ...], int]:
 
 
 class _Lot(Node):
-    def chances(self) -> dict[int, float]:
+    def probs(self) -> dict[int, float]:
         return dict.fromkeys(range(self.rules.players), 1 / self.rules.players)
 
     def _after(self, action: int) -> Node:
@@ -91,14 +91,14 @@ class _Dealing(Node):
         players, size, unplaced = rules.players, rules.hand_size, len(self._cards) - len(holders)
         rooms = [size - holders.count(seat) for seat in range(players)]
         rooms.append(unplaced - sum(rooms))
-        chances = [room / unplaced for room in rooms]
+        probs = [room / unplaced for room in rooms]
         # In place of a redeal, the deals with every 11 in the pile are cut from the tree.
         if (left := elevens - len(holders)) > 0 and set(holders) <= {players}:
             cut = math.comb(rooms[-1], left) / math.comb(unplaced, left)
-            chances = [chance / (1 - cut) for chance in (*chances[:-1], chances[-1] - cut)]
-        self._chances = {holder: chance for holder, chance in enumerate(chances) if chance > 1e-12}
+            probs = [chance / (1 - cut) for chance in (*probs[:-1], probs[-1] - cut)]
+        self._chances = {holder: chance for holder, chance in enumerate(probs) if chance > 1e-12}
 
-    def chances(self) -> dict[int, float]:
+    def probs(self) -> dict[int, float]:
         return self._chances
 
     def _after(self, action: int) -> Node:
@@ -138,7 +138,7 @@ class _Drawing(Node):
         super().__init__(game.rules, is_small)
         self.game, self._drawn, self._left = game, drawn, left
 
-    def chances(self) -> dict[int, float]:
+    def probs(self) -> dict[int, float]:
         return dict.fromkeys(self._left, 1 / len(self._left))
 
     def _after(self, action: int) -> Node:

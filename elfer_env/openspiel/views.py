@@ -6,22 +6,22 @@ from collections.abc import Iterable
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats
-from elfer_env.core.bits.cardset import has, load, size
 from elfer_env.core.cards import CARDS, card_name
+from elfer_env.core.common.layout import columns
+from elfer_env.core.common.state import NOBODY, card_at, seat_after
+from elfer_env.core.compiled.cardset import has, load, size
+from elfer_env.core.compiled.jit import jit
 from elfer_env.core.game import Game
-from elfer_env.core.jit import jit
-from elfer_env.core.layout import columns
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules
-from elfer_env.core.state import NOBODY, card_at, seat_after
 
 _PLANES = ("hand", "table", "fits", "laid_at", "drawn_at")
 _PLANE = columns(**dict.fromkeys(_PLANES, 1))
 
 
 @functools.cache
-def recall_shapes(rules: Rules) -> dict[str, tuple[int, ...]]:
+def infostate_shapes(rules: Rules) -> dict[str, tuple[int, ...]]:
     """The parts of the information state tensor, in order. A plane has the deck's cards only."""
     cards, players = len(rules.deck), rules.players
     return {
@@ -35,10 +35,12 @@ def recall_shapes(rules: Rules) -> dict[str, tuple[int, ...]]:
 
 @functools.cache
 def _sizes(rules: Rules) -> tuple[int, Array]:
-    return sum(int(np.prod(each)) for each in recall_shapes(rules).values()), np.array(rules.deck)
+    return sum(int(np.prod(each)) for each in infostate_shapes(rules).values()), np.array(
+        rules.deck
+    )
 
 
-def recall_tensors(rules: Rules, game: Game | None) -> Floats:
+def infostate_tensors(rules: Rules, game: Game | None) -> Floats:
     """[player, size], all zero during the deal.
 
     `laid_at` and `drawn_at` say when a card came, and the rules allow only one kind of move between
@@ -97,7 +99,7 @@ def _names(cards: Iterable[int]) -> str:
     return " ".join(map(card_name, cards)) or "none"
 
 
-def recall_string(game: Game | None, player: int) -> str:
+def infostate_string(game: Game | None, player: int) -> str:
     """Tabular policies are stored under these, so they never change."""
     if game is None:
         return f"player {player}; dealing"

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.base import Agent, as_batch
-from elfer_env.agents.blame import blaming
+from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.lineup import given_to
 from elfer_env.core.game import Game
-from elfer_env.core.rows.endgame import solve_within
-from elfer_env.play.table import Adviser
+from elfer_env.play.human_match import Adviser
+from elfer_env.solver.endgame import solve_within
 
 #: For each decision, so that a deck that is dealt to its last card does not hold the page up.
 _ENDGAME_POSITIONS = 2**17
@@ -21,26 +21,26 @@ _PLAUSIBLE = 0.01
 def opinion(adviser: Adviser, rounds: Sequence[Game], played: int) -> dict[str, Any]:
     """The agent's probabilities, choice and estimate of winning, in the current player's place.
 
-    Unless they are `stated`, its `chances` only repeat the one choice that it made.
+    Unless they are `stated`, its `probs` only repeat the one choice that it made.
     """
     game, agent, choice = rounds[-1], adviser.agent, adviser.choice(rounds)
     batch, legal = as_batch(given_to(agent, game)), game.legal_actions()
     adviser.reseed(game)  # so that a search rates the move that it chose
-    wins, known = agent.win_chances(*batch), agent.preferences(*batch)
-    chances = np.arange(game.rules.actions) == choice if known is None else np.asarray(known)[0]
-    figures = np.append(chances[legal], [] if wins is None else wins[0])
+    wins, known = agent.win_probs(*batch), agent.preferences(*batch)
+    probs = np.arange(game.rules.actions) == choice if known is None else np.asarray(known)[0]
+    figures = np.append(probs[legal], [] if wins is None else wins[0])
     if not ((figures >= 0) & (figures <= 1 + 1e-6)).all():
         raise ValueError("its probabilities and its chance of winning must be from 0 to 1")
-    choice = max(legal, key=lambda action: (chances[action], action == choice))
-    mixture = agent.action_chances(*batch)
+    choice = max(legal, key=lambda action: (probs[action], action == choice))
+    mixture = agent.action_probs(*batch)
     might_play = mixture is not None and mixture[0, played] >= _PLAUSIBLE
-    listed = sorted(legal, key=lambda a: (a not in (played, choice), -float(chances[a])))
+    listed = sorted(legal, key=lambda a: (a not in (played, choice), -float(probs[a])))
     return {
         "player": game.current_player,
         "played": played,
         "choice": choice,
-        "differs": bool(chances[played] < chances[choice]) and not might_play,
-        "chances": sorted(([a, float(chances[a])] for a in listed[:10]), key=lambda pair: -pair[1]),
+        "differs": bool(probs[played] < probs[choice]) and not might_play,
+        "chances": sorted(([a, float(probs[a])] for a in listed[:10]), key=lambda pair: -pair[1]),
         "stated": known is not None,
         "win_chance": None if wins is None else float(wins[0]),
     }
@@ -50,7 +50,7 @@ def opinions(agent: Agent, rounds: Sequence[Game], seat: int | None) -> list[dic
     """One for each move of the last round; None if it was forced, or would tell `seat` too much."""
     *earlier, game = rounds
     advisers = [Adviser(agent, each, game.rules.players) for each in range(game.rules.players)]
-    with blaming(agent.name):
+    with naming_failures_of(agent.name):
         agent.check_rules(game.rules)
         return [
             opinion(advisers[position.current_player], [*earlier, position], played)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
-from elfer_env.agents.blame import AgentError, IllegalMoveError
+from elfer_env.agents.errors import AgentError, IllegalMoveError
 from elfer_env.errors import ElferError
 from elfer_env.files import decode
 from elfer_env.play.analysis import opinions, thrown_away

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 
 from elfer_env.agents.base import Agent
-from elfer_env.agents.blame import blaming
-from elfer_env.agents.registry import AgentLike, agent_factory
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.registry import AgentLike, agent_factory
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, unknown
 from elfer_env.files import decode, parse_json
@@ -51,7 +51,7 @@ class Offer:
 
     def can_play(self, name: str, rules: Rules) -> bool:
         try:
-            with blaming(name):
+            with naming_failures_of(name):
                 self.agent(name).check_rules(rules)
         except ElferError:
             return False

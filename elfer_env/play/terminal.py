@@ -12,7 +12,7 @@ from elfer_env.core.history import Guess
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rows.family import ROWS
 from elfer_env.errors import ElferError, plain_name
-from elfer_env.play.table import Table
+from elfer_env.play.human_match import HumanMatch
 from elfer_env.records import Record
 from elfer_env.render.text import as_text, console
 from elfer_env.render.view import View, printable, view_of
@@ -38,42 +38,42 @@ def _is_quit(line: str) -> bool:
 
 
 class Terminal:
-    """Plays a `Table` until the match ends or the person quits, and keeps its record saved."""
+    """Plays a `HumanMatch` until the match ends or the person quits, and keeps its record saved."""
 
-    def __init__(self, table: Table, record: Path) -> None:
-        self.table, self.record, self.out = table, record, console()
-        self.family = table.match.rules.family
+    def __init__(self, human: HumanMatch, record: Path) -> None:
+        self.human, self.record, self.out = human, record, console()
+        self.family = human.match.rules.family
         self.help = _HELP[self.family]
-        self._told = len(table.game.actions)
+        self._told = len(human.game.actions)
 
     def run(self) -> None:
         self.out.print(self.help)
         self._save()  # a path that cannot be written shows now, not after an hour of play
         try:
-            while self._play_round() and not self.table.match.is_over:
+            while self._play_round() and not self.human.match.is_over:
                 if _is_quit(_ask("Enter for the next round> ")):
                     break
-                self.table.match.next_round()
+                self.human.match.next_round()
                 self._told = 0
         finally:
             self._save()
-            command = "replay" if self.table.match.is_over else "play --resume"
+            command = "replay" if self.human.match.is_over else "play --resume"
             self.out.print(f"Saved. Use: elfer {command} {self.record}", soft_wrap=True)
 
     def _save(self) -> None:
-        self.table.record().save(self.record)
+        self.human.record().save(self.record)
 
     def _play_round(self) -> bool:
         """False if the person quit."""
-        table = self.table
+        human = self.human
         while True:
-            while table.awaits_opponent:
-                table.play_opponent()
+            while human.awaits_opponent:
+                human.play_opponent()
             self._save()
-            view = table.view()
+            view = human.view()
             self._tell(view)
             self.out.print(Text("\n"), as_text(view), sep="")
-            if table.game.is_over:
+            if human.game.is_over:
                 self._show_score_sheet(view)
                 return True
             if not self._take_moves():
@@ -92,20 +92,20 @@ class Terminal:
         self._told = shown
 
     def _take_moves(self) -> bool:
-        legal = [*map(self._name, self.table.game.legal_actions())]
+        legal = [*map(self._name, self.human.game.legal_actions())]
         choices = f"{legal[0]} to {legal[-1]}" if legal[0].isdecimal() else " ".join(legal)
         while not _is_quit(line := _ask(f"your move ({choices})> ")):
             names = split_names(line) or [name for name in legal if name in _SHORT.values()]
             try:
                 if plain_name(line) in ("hint", "h", "tipp"):
-                    self.out.print(f"Hint: {self._name(self.table.hint())}")
+                    self.out.print(f"Hint: {self._name(self.human.hint())}")
                 elif not names or plain_name(line) in ("help", "?", "hilfe"):
                     self.out.print(self.help)
                 else:
-                    self.table.play(names)
+                    self.human.play(names)
                     return True
             except ElferError as error:
-                reason = re.sub(rf"player {self.table.seat}\b", "your seat", str(error))
+                reason = re.sub(rf"player {self.human.seat}\b", "your seat", str(error))
                 self.out.print(printable(reason), style="red")
         return False
 
@@ -114,7 +114,7 @@ class Terminal:
         return _SHORT.get(name, name)
 
     def _show_score_sheet(self, view: View) -> None:
-        match = self.table.match
+        match = self.human.match
         sheet = Grid("round", *view.names, title=self.family.penalty.capitalize())
         for number, penalties in enumerate(match.score_sheet, 1):
             sheet.add_row(f"{number} of {match.rounds}", *map(str, penalties))

@@ -16,17 +16,19 @@ from fastapi import FastAPI, HTTPException
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from elfer_env.agents.registry import AgentLike
+from elfer_env.agents.loading.registry import AgentLike
 from elfer_env.core import decks
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError
 from elfer_env.files import MAX_TEXT_BYTES
 from elfer_env.play.guard import Guard
+from elfer_env.play.matches import MatchRoutes
 from elfer_env.play.replays import Replays
 from elfer_env.play.serving import Offer, RefusalError
-from elfer_env.play.tables import Tables
 from elfer_env.records import Record
+
+__all__ = ["create_app"]
 
 DEFAULT_AGENTS = (
     *("pretrained", "expert", "pretrained-v0", "pretrained-medium", "pretrained-easy", "ismcts"),
@@ -63,12 +65,29 @@ def create_app(
     named: Sequence[AgentLike] = (),
     record_name: str = "",
 ) -> FastAPI:
-    """The app. `rules` and `rounds` fill in the first screen; a `record` opens in the viewer.
+    """Make the server for the browser's game and viewer.
 
-    The `named` agents are offered first, and take the first screen's seats in their order.
+    Args:
+        agents: The agents that the page offers.
+        rules: Fills in the first screen.
+        rounds: The same, for the length of the match.
+        record: A record to open in the viewer.
+        seat: Show only what this seat saw of that record.
+        round_number: Which of its rounds to show, counted from 1.
+        seed: Fixes the deals.
+        hosts: More names under which the server may be reached, beside localhost.
+        max_tables: How many matches may be in play at once.
+        named: Agents that are offered first, and take the first screen's seats in their order.
+        record_name: The name that the viewer shows for the record.
+
+    Returns:
+        An app for any ASGI server.
+
+    Raises:
+        ElferError: If an agent cannot be loaded.
     """
     offer = Offer([*named, *agents])
-    tables, replays = Tables(offer, seed, max_tables), Replays(offer, record)
+    matches, replays = MatchRoutes(offer, seed, max_tables), Replays(offer, record)
     options = _options(offer) | {
         "rules": vars(rules or Rules()),
         "own_deck": {k: getattr(rules, k) for k in decks.OPTIONS}
@@ -85,14 +104,14 @@ def create_app(
     app = FastAPI(openapi_url=None)
     app.add_middleware(Guard, hosts=["127.0.0.1", "localhost", "::1", *hosts])
     app.get("/api/options")(lambda: options)
-    app.post("/api/tables")(tables.open)
-    app.get("/api/tables/{key}")(tables.show)
-    app.delete("/api/tables/{key}")(tables.leave)
-    app.post("/api/tables/{key}/moves")(tables.move)
-    app.post("/api/tables/{key}/rounds")(tables.next_round)
-    app.get("/api/tables/{key}/rounds")(tables.finished_rounds)
-    app.get("/api/tables/{key}/hint")(tables.hint)
-    app.get("/api/tables/{key}/record")(tables.record)
+    app.post("/api/tables")(matches.open)
+    app.get("/api/tables/{key}")(matches.show)
+    app.delete("/api/tables/{key}")(matches.leave)
+    app.post("/api/tables/{key}/moves")(matches.move)
+    app.post("/api/tables/{key}/rounds")(matches.next_round)
+    app.get("/api/tables/{key}/rounds")(matches.finished_rounds)
+    app.get("/api/tables/{key}/hint")(matches.hint)
+    app.get("/api/tables/{key}/record")(matches.record)
     app.post("/api/records")(replays.open)
     app.post("/api/replay")(replays.replay)
     app.exception_handler(RefusalError)(lambda _, e: _refusal(e.status, str(e), **e.facts))

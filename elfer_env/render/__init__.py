@@ -1,12 +1,14 @@
 """A game as text or as a picture: the whole table, or what one seat sees."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 
 from elfer_env.core.arrays import Array
 from elfer_env.core.game import Game
 from elfer_env.errors import choice
+from elfer_env.options import RenderMode
 from elfer_env.render.text import as_text, console
 from elfer_env.render.view import view_of
 
@@ -14,10 +16,24 @@ __all__ = ["render"]
 
 
 def render(
-    game: Game, mode: str = "ansi", *, seat: int | None = None, names: Sequence[str] = ()
+    game: Game, mode: RenderMode = "ansi", *, seat: int | None = None, names: Sequence[str] = ()
 ) -> str | Array | None:
-    """`ansi` returns text, `human` prints it in colour, `rgb_array` returns [height, width, 3]."""
-    mode, view = choice("mode", mode, ("ansi", "human", "rgb_array")), view_of(game, seat, names)
+    """Show a game.
+
+    Args:
+        game: The round to show.
+        mode: `ansi`, `human` or `rgb_array`.
+        seat: Show only what this seat sees. By default every hand is shown.
+        names: Of the players.
+
+    Returns:
+        Text for `ansi`, and an array [height, width, 3] for `rgb_array`. `human` prints the text in
+        colour, and returns None.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
+    mode, view = choice("mode", mode, get_args(RenderMode)), view_of(game, seat, names)
     if mode == "rgb_array":
         from elfer_env.render.picture import as_picture
 

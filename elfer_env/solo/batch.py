@@ -1,22 +1,36 @@
 """One learner's seat in many games: the engine of both vector envs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from elfer_env.agents.registry import AgentLike
+from elfer_env.agents.loading.registry import AgentLike
 from elfer_env.core.arrays import Array, Floats, Ints
-from elfer_env.core.chance import checked_seed, deal_key
+from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.decks import redeals
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game_array import MAX_GAMES, GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
-from elfer_env.core.rounds import REWARDS
+from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import SetByReset, action_space
 from elfer_env.errors import ElferError, choice, whole_number
+from elfer_env.options import Encoding, IllegalInEnv, Reward, RuleFields
 from elfer_env.solo.seating import Opponents, Seating
+
+
+class SoloOptions(RuleFields, total=False):
+    """The keywords of the vector envs. `ElferGymEnv` says what they mean."""
+
+    rules: Rules | None
+    opponents: Opponents
+    opponent_pool: Sequence[AgentLike] | None
+    seat: int | None
+    reward: Reward
+    illegal: IllegalInEnv
+    skip_forced: bool
+    encoding: Encoding
 
 
 class Outcome(NamedTuple):
@@ -48,12 +62,12 @@ class SoloBatch:
         opponents: Opponents = None,
         opponent_pool: Sequence[AgentLike] | None = None,
         seat: int | None = None,
-        reward: str = "win",
-        illegal: str = "forfeit",
+        reward: Reward = "win",
+        illegal: IllegalInEnv = "forfeit",
         skip_forced: bool = False,
-        encoding: str = "v0",
+        encoding: Encoding = "v0",
         render_mode: None = None,
-        **rule_fields: Any,
+        **rule_fields: Unpack[RuleFields],
     ) -> None:
         if render_mode is not None:
             raise ElferError("a vector env does not render: use gymnasium.make for one game")

@@ -1,34 +1,44 @@
 """The Gymnasium environment."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
 
-from elfer_env.agents.registry import AgentLike
+from elfer_env.agents.loading.registry import AgentLike
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Session, action_space
 from elfer_env.errors import ElferError, whole_number
+from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 from elfer_env.solo.seating import Opponents, Seating
 
 
 class ElferGymEnv(gymnasium.Env[Bytes, Any]):
-    """One seat of any variant. A round that ends before the learner's turn is passed over.
+    """The Gymnasium env: one seat of any variant, against opponents that the env plays.
+
+    A round that ends before the learner's first turn is passed over.
 
     Args:
-        rules: A `Rules`, or give its fields as keywords.
-        opponents: Anything that `load_agent` takes, or a list with one for each other seat, in
-            the order of play after the learner. By default `blocker`, or `counter` in `ratefix`.
-        opponent_pool: A list from which each other seat is drawn, each episode.
-        seat: The learner's; by default drawn each episode.
-        illegal: `forfeit`, since Gymnasium's tools sample without masks; `raise`; or `substitute`.
+        rules: The game to play; by default `classic` with four players.
+        opponents: Anything that `load_agent` takes, or a list with one for each other seat, in the
+            order of play after the learner. By default `blocker`, or `counter` in `ratefix`.
+        opponent_pool: A list from which each other seat is drawn, for each episode.
+        seat: The learner's; by default it is drawn for each episode.
+        reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
+            penalty over 100.
+        encoding: `v0`, or `compact`: short float observations and few actions, for stock networks.
+        illegal: `raise`, `substitute` or `forfeit`. That is the default, because Gymnasium's tools
+            sample without masks.
         skip_forced: Play the learner's move when it is the only legal one.
-        encoding: The learner's: `v0`, or `compact` for stock networks.
-        render_mode: `ansi`, `human` or `rgb_array`; it shows what the learner sees.
+        render_mode: `ansi`, `human` or `rgb_array`. It shows what the learner sees.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Raises:
+        ElferError: If an argument is not valid.
     """
 
     metadata = METADATA
@@ -40,12 +50,12 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         opponents: Opponents = None,
         opponent_pool: Sequence[AgentLike] | None = None,
         seat: int | None = None,
-        reward: str = "win",
-        illegal: str = "forfeit",
+        reward: Reward = "win",
+        illegal: IllegalInEnv = "forfeit",
         skip_forced: bool = False,
-        encoding: str = "v0",
-        render_mode: str | None = None,
-        **rule_fields: Any,
+        encoding: Encoding = "v0",
+        render_mode: RenderMode | None = None,
+        **rule_fields: Unpack[RuleFields],
     ) -> None:
         self._session = Session(
             rules_from(rules, rule_fields, ElferGymEnv), reward, illegal, render_mode, encoding
@@ -62,13 +72,22 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
 
     @property
     def game(self) -> Game:
-        """The round on the table, hidden cards and all."""
+        """The current round, hidden cards and all."""
         return self._session.game
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Bytes, dict[str, Any]]:
-        """Deal. Beside the AEC env's `options`, it takes the `seat` and an `opponent_seed`."""
+        """Deal, and play up to the learner's first turn.
+
+        Args:
+            seed: Deal this seed's first game. Without one, the next game of the last seed is dealt.
+            options: Those of the AEC env, the learner's `seat`, and an `opponent_seed` that
+                restarts the opponents' random generators.
+
+        Returns:
+            The observation, and an info with the `action_mask` and the `seat`.
+        """
         options = dict(options or {})
         if (seat := options.pop("seat", None)) is not None:
             seat = whole_number("seat", seat, 0, self.rules.players - 1)
@@ -95,6 +114,11 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         return self._shown()
 
     def step(self, action: Any) -> tuple[Bytes, float, bool, bool, dict[str, Any]]:
+        """Play the learner's `action`, and then the opponents' moves up to the learner's next turn.
+
+        Returns:
+            The observation, the reward, whether the episode has ended, False, and the info.
+        """
         if self.game.is_over:
             raise ElferError("the round is over: call reset()")
         self._session.apply(self._session.plain(action, self.seat))
@@ -108,6 +132,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         return self._session.shown(self.game.observe(self.seat))["action_mask"].astype(bool)
 
     def render(self) -> Any:
+        """Show what the learner sees, in the env's `render_mode`."""
         return self._session.render(self.seat)
 
     def _play_to_learner(self) -> None:

@@ -7,7 +7,7 @@ require("stable_baselines3")
 
 import inspect
 import time
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
@@ -15,13 +15,26 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from elfer_env.core.arrays import Array
 from elfer_env.errors import ElferError
-from elfer_env.solo.batch import SoloBatch
+from elfer_env.solo.batch import SoloBatch, SoloOptions
+
+__all__ = ["ElferVecEnv"]
 
 
 class ElferVecEnv(VecEnv):
-    """`num_envs` games with the options of `ElferGymEnv`. MaskablePPO finds its masks."""
+    """Stable-Baselines3's `VecEnv`: many games of `ElferGymEnv`. MaskablePPO finds its masks.
 
-    def __init__(self, num_envs: int, *, seed: int | None = None, **options: Any) -> None:
+    Args:
+        num_envs: The number of games.
+        seed: Fixes the deals and the opponents' choices.
+        **options: Those of `ElferGymEnv`.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
+
+    def __init__(
+        self, num_envs: int, *, seed: int | None = None, **options: Unpack[SoloOptions]
+    ) -> None:
         self._batch = batch = SoloBatch(ElferVecEnv, num_envs, **options)
         self.rules, self.render_mode = batch.rules, None
         super().__init__(batch.num_envs, batch.observation_space, batch.action_space)
@@ -38,9 +51,10 @@ class ElferVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
         out = self._batch.step(self._actions)
-        tells = self._batch.illegal.substitutes
+        reports_substitutes = self._batch.illegal.substitutes
         infos: list[dict[str, Any]] = [
-            {"substituted": each} if tells else {} for each in out.substituted.tolist()
+            {"substituted": each} if reports_substitutes else {}
+            for each in out.substituted.tolist()
         ]
         self._lengths += 1
         for game, observation in self._batch.deal_after(out.done):
@@ -56,6 +70,7 @@ class ElferVecEnv(VecEnv):
         return self._batch.observe(), out.rewards, out.done, infos
 
     def action_masks(self) -> Array:
+        """The legal actions [game, action], as booleans."""
         masks: Array = self._batch.masks.astype(bool)
         return masks
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from elfer_env.agents.base import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
-from elfer_env.agents.registry import AgentLike, default_opponent, is_named, load_for
+from elfer_env.agents.loading.registry import AgentLike, default_opponent, is_named, load_for
 from elfer_env.core.arrays import Array, Ints
-from elfer_env.core.chance import below, derive, seed_game
+from elfer_env.core.compiled.jit import jit
 from elfer_env.core.illegal import IllegalPolicy
-from elfer_env.core.jit import jit
+from elfer_env.core.rng import below, derive, seed_game
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn, whole_number
 

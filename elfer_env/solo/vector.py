@@ -2,7 +2,7 @@
 
 import functools
 import time
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import gymnasium
 import numpy as np
@@ -11,17 +11,23 @@ from gymnasium.vector.utils import batch_space
 
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.errors import ElferError, choice
-from elfer_env.solo.batch import SoloBatch
+from elfer_env.solo.batch import SoloBatch, SoloOptions
 
 _MODES = {"same_step": AutoresetMode.SAME_STEP, "next_step": AutoresetMode.NEXT_STEP}
 
 
 class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
-    """`num_envs` games with the options of `ElferGymEnv`.
+    """Gymnasium's vector env: many games of `ElferGymEnv` in one array.
 
-    By default a finished game is dealt again in the same step, so every mask has a legal action.
-    With `autoreset_mode=AutoresetMode.NEXT_STEP`, which Gymnasium's observation wrappers need, the
-    next step deals it and ignores its action.
+    Args:
+        num_envs: The number of games.
+        autoreset_mode: With `same_step`, a finished game is dealt again in the same step, so every
+            mask has a legal action. With `next_step`, which Gymnasium's observation wrappers need,
+            the next step deals it and ignores its action.
+        **options: Those of `ElferGymEnv`.
+
+    Raises:
+        ElferError: If an argument is not valid.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
@@ -30,8 +36,8 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         self,
         num_envs: int = 1,
         *,
-        autoreset_mode: AutoresetMode | str = "same_step",
-        **options: Any,
+        autoreset_mode: AutoresetMode | Literal["same_step", "next_step"] = "same_step",
+        **options: Unpack[SoloOptions],
     ) -> None:
         names = {key: name for name, mode in _MODES.items() for key in (mode, mode.value)}
         self.autoreset_mode = _MODES[
@@ -49,6 +55,7 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Bytes, dict[str, Any]]:
+        """Deal the first games of `seed`, or without one the next. It takes no `options`."""
         if options:
             raise ElferError("a vector env takes no reset options: use gymnasium.make for one game")
         self._batch.reset(seed)
@@ -57,6 +64,7 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         return self._batch.observe(), self._info(np.zeros(self.num_envs, bool))
 
     def step(self, actions: Any) -> tuple[Bytes, Array, Array, Array, dict[str, Any]]:
+        """Play the learner's `actions` [game], and then the opponents' moves."""
         out, ends = self._batch.step(actions), {}
         if out.done.any():
             ends = _marked(out.done, penalty=out.penalties, forfeited=out.forfeited)
@@ -72,6 +80,7 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         return observations, out.rewards, out.done, cut, self._info(out.substituted) | ends
 
     def action_masks(self) -> Array:
+        """The legal actions [game, action], as booleans."""
         masks: Array = self._batch.masks.astype(bool)
         return masks
 

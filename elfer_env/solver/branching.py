@@ -6,13 +6,14 @@ Positions lie on a stack, as games with a frame each. Place 0 is for the one bei
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, State
-from elfer_env.core.bits.cardset import has, is_empty, load, pop
 from elfer_env.core.cards import DRAW
-from elfer_env.core.chance import below, shuffle
-from elfer_env.core.jit import inlined, jit
+from elfer_env.core.common.families import undealt
+from elfer_env.core.common.state import NO_ACTION, NOBODY, card_at
+from elfer_env.core.compiled.cardset import has, is_empty, load, pop
+from elfer_env.core.compiled.jit import inlined, jit
+from elfer_env.core.rng import below, shuffle
 from elfer_env.core.rows import engine
-from elfer_env.core.rules import Rules, undealt
-from elfer_env.core.state import NO_ACTION, NOBODY, card_at
+from elfer_env.core.rules import Rules
 from elfer_env.solver.events import drawn, event_of
 
 _FRAME = np.dtype(

@@ -5,8 +5,8 @@ kept ones ascending, then the one that was laid. A seat that did not see a card 
 """
 
 from elfer_env.core.cards import CARDS, DRAW
+from elfer_env.core.compiled.jit import inlined
 from elfer_env.core.history import Move
-from elfer_env.core.jit import inlined
 
 _WIDTH, _SEAT, _KEPT, _FIRST_CARD = 7, 7, 8, 10
 _ANY = (1 << _WIDTH) - 1

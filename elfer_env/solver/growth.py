@@ -11,10 +11,10 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import ACTIONS
-from elfer_env.core.jit import inlined, jit
-from elfer_env.core.layout import columns
+from elfer_env.core.common.layout import columns
+from elfer_env.core.common.state import NO_ACTION
+from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows import engine
-from elfer_env.core.state import NO_ACTION
 from elfer_env.solver.branching import branch, deal
 from elfer_env.solver.events import action_of
 

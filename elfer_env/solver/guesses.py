@@ -4,7 +4,7 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.cards import CARDS, NUMBERS
-from elfer_env.core.jit import jit_allocating
+from elfer_env.core.compiled.jit import jit_allocating
 from elfer_env.core.ratefix.observation import OBSERVATION, PLAYERS, SEEN
 
 # Among tied seats the lot decides. Give each a uniform number, and let the highest win: against a
@@ -25,14 +25,14 @@ def from_seat(observations: Bytes, steps: int) -> Bytes:
     return turned
 
 
-def trick_chances(observations: Bytes, others: Array) -> Array:
+def trick_probs(observations: Bytes, others: Array) -> Array:
     """[game, guess], given each other seat's chances of guessing, `others` [game, seat, guess]."""
-    chances = np.zeros((len(others), others.shape[2]))
-    _weigh(observations, np.ascontiguousarray(others, np.float64), chances)
-    return chances
+    probs = np.zeros((len(others), others.shape[2]))
+    _weigh(observations, np.ascontiguousarray(others, np.float64), probs)
+    return probs
 
 
-def total_chances(observations: Bytes) -> Array:
+def total_probs(observations: Bytes) -> Array:
     """[game, total], for a batch with one number of players."""
     totals = np.empty((len(observations), NUMBERS * int(observations[0, PLAYERS]) + 1))
     _fill_each(observations, totals)
@@ -61,7 +61,7 @@ def _fill_totals(seen: Bytes, players: int, totals: Array) -> None:
 
 
 @jit_allocating
-def _weigh(observations: Bytes, others: Array, chances: Array) -> None:
+def _weigh(observations: Bytes, others: Array, probs: Array) -> None:
     seats, guesses = others.shape[1:]
     totals, farther, takes = np.empty(guesses), np.empty(seats), np.empty(len(_POINTS))
     for game in range(len(others)):
@@ -82,6 +82,6 @@ def _weigh(observations: Bytes, others: Array, chances: Array) -> None:
                 if chance <= 0:
                     break
                 if under >= 0:
-                    chances[game, under] += chance
+                    probs[game, under] += chance
                 if over < guesses:
-                    chances[game, over] += chance
+                    probs[game, over] += chance

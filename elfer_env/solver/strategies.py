@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elfer_env.core.arrays import Array
-from elfer_env.core.jit import jit
+from elfer_env.core.compiled.jit import jit
 from elfer_env.errors import ElferError, quoted
 from elfer_env.solver.tree import Tree
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import ACTIONS
-from elfer_env.core.chance import generator
+from elfer_env.core.compiled.jit import jit
 from elfer_env.core.history import Move, SeatHistory
-from elfer_env.core.jit import jit
+from elfer_env.core.rng import generator
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import OBSERVATION, observe
 from elfer_env.core.rules import Rules, rules_from
@@ -59,7 +59,17 @@ def _shuffled(rules: Rules) -> list[int]:
 
 @functools.cache
 def estimated_positions(rules: Rules) -> float:
-    """The size of a two-player row game's tree, from random paths through it."""
+    """Estimate the size of a game's tree, from random paths through it.
+
+    Args:
+        rules: A row game for two players.
+
+    Returns:
+        The number of positions. The solver takes up to 100 million.
+
+    Raises:
+        ElferError: If it is another kind of game.
+    """
     if not rules_from(rules, {}).is_row_game or rules.players != 2:
         raise ElferError(f"the exact solver is for the row games with two players, not {rules}")
     cards, hand = np.array(_shuffled(rules), np.int8), rules.hand_size

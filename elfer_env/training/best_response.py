@@ -2,17 +2,19 @@
 
 import contextlib
 import os
-from typing import Any
+from typing import Any, Unpack, cast
 
-from elfer_env.agents.chances import UnstatedError
+from elfer_env.agents.action_probs import UnstatedError
+from elfer_env.agents.loading.registry import UNNAMED, AgentLike, is_named, load_for
 from elfer_env.agents.pretrained import as_begun
-from elfer_env.agents.registry import UNNAMED, AgentLike, is_named, load_for
+from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
-from elfer_env.evaluation.arena import illegal_policy
 from elfer_env.evaluation.exact import BestResponse, best_guesses, best_response
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
+from elfer_env.evaluation.results import ExploitResult
 from elfer_env.files import as_json, claimed, expanded, new_folder, stamp
+from elfer_env.options import Illegal
 from elfer_env.runs import RunFolder
 from elfer_env.solver.tree import (
     MAX_POSITIONS,
@@ -20,7 +22,8 @@ from elfer_env.solver.tree import (
     TooLargeError,
     estimated_positions,
 )
-from elfer_env.training.config import just_trained, read_table
+from elfer_env.training.config import just_trained, read_settings
+from elfer_env.training.keywords import ExploitSettings
 from elfer_env.version import __version__
 
 
@@ -30,36 +33,52 @@ def exploit(
     *,
     games: int = 20_000,
     exact: bool | None = None,
-    illegal: str = "raise",
-    **settings: Any,
-) -> dict[str, Any]:
-    """Train a best response to copies of `agent`, and measure it on held-out deals.
+    illegal: Illegal = "raise",
+    **settings: Unpack[ExploitSettings],
+) -> ExploitResult:
+    """Find out how much an agent loses to an opponent that knows it.
 
-    The win rate is a lower bound: more training or a better method may find more. With more than
-    two players it says nothing of any equilibrium. In `ratefix` the result also has `per_trick`,
-    for the exact best guess in each trick.
+    A trained response gives a lower bound: more training or a better method may find more. With
+    more than two players it says nothing about an equilibrium.
 
     Args:
-        exact: Train nothing. For a row game the result then has the exact `exploitability`. It is
-            the default for two players on `mini` or a deck of your own, unless `settings` ask for
-            training. Then the figure is given beside the trained one, if the deck can be solved.
-        illegal: As in `evaluate`, for the exact figure of a row game.
-        settings: Those of `train`.
+        agent: Anything that `load_agent` takes.
+        rules: The game.
+        games: How many held-out games the response is measured on.
+        exact: Compute the response, and train nothing. That is the default for two players on
+            `mini` or a deck of your own, unless `settings` ask for training.
+        illegal: With `substitute`, the agent's illegal moves are replaced. It is for the exact
+            figure of a row game.
+        **settings: Those of `train`.
+
+    Returns:
+        The response's win rate. If the deck can be solved, it also has the exact `exploitability`.
+        In `ratefix` it also has `per_trick`, for the exact best guess in each trick.
+
+    Raises:
+        TooLargeError: If `exact` is asked for a deck past the solver's limit.
+        ElferError: If an argument is not valid.
     """
     rules = rules_from(rules, {})
     whole_number("games", games, 1, MAX_GAMES)
-    settings = {key: value for key, value in settings.items() if value is not None}
+    given: dict[str, Any] = {key: value for key, value in settings.items() if value is not None}
     loaded = load_for(rules, agent, None)
     name = os.fspath(agent) if isinstance(agent, str | os.PathLike) else loaded.name
     if exact is None:
-        exact = _is_for_solving(rules) and not _for_training(settings)
+        exact = _is_for_solving(rules) and not _for_training(given)
     if illegal_policy(illegal) != "raise" and not (exact and rules.is_row_game):
         raise ElferError("illegal moves are substituted only for the exact figure of a row game")
     if exact:
         try:
-            return _exactly(agent, name, rules, games, illegal, settings)
+            return cast(ExploitResult, _exactly(agent, name, rules, games, illegal, given))
         except (TooLargeError, OutOfMemoryError) as error:
             raise type(error)(f"{error}. With --no-exact, a response is trained") from None
+    return cast(ExploitResult, _by_training(agent, name, rules, games, given))
+
+
+def _by_training(
+    agent: AgentLike, name: str, rules: Rules, games: int, settings: dict[str, Any]
+) -> dict[str, Any]:
     require("torch", "tensorboard", "matplotlib")
     from elfer_env.training.launch import train
 
@@ -73,10 +92,11 @@ def exploit(
     response = latest.get("agent") if "make_network" in settings else None
     run = folder.record()
     agent = as_begun(agent, run["identities"])
-    result = evaluate(
+    evaluation = evaluate(
         response or just_trained(folder.path), agent, rules, games=games, seed=run["seed"]
-    ).to_dict()
-    result |= {
+    )
+    result: dict[str, Any] = {
+        **evaluation.to_dict(),
         "lower_bound": True,
         "training_steps": run["steps"],
         "training_seconds": run["seconds"],
@@ -89,7 +109,7 @@ def exploit(
 def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any]:
     """`settings` with that one opponent, under the key that their trainer has for it."""
     config = settings.get("config")
-    given = (read_table(config) if isinstance(config, str | os.PathLike) else {}) | settings
+    given = (read_settings(config) if isinstance(config, str | os.PathLike) else {}) | settings
     algo = given.get("trainer") or given.get("algo") or ("selfplay" if rules.is_row_game else "sb3")
     is_sb3 = plain_name(str(algo)) == "sb3"
     method: dict[str, Any] = {"algo": "sb3", "opponents": name} if is_sb3 else {"league": {name: 1}}
@@ -105,7 +125,12 @@ def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any
 
 
 def _exactly(
-    agent: AgentLike, name: str, rules: Rules, games: int, illegal: str, settings: dict[str, Any]
+    agent: AgentLike,
+    name: str,
+    rules: Rules,
+    games: int,
+    illegal: Illegal,
+    settings: dict[str, Any],
 ) -> dict[str, Any]:
     if moot := _for_training(settings):
         warn(f"{', '.join(moot)} has no effect, since nothing is trained")
@@ -116,7 +141,8 @@ def _exactly(
             result = _solved(best_response(agent, rules, illegal=illegal, **options), rules)
         else:
             guesses = best_guesses(agent, rules, games=games, **options)
-            result = guesses.evaluation.to_dict() | {
+            result = {
+                **guesses.evaluation.to_dict(),
                 "lower_bound": True,
                 "per_trick": guesses.to_dict(),
             }

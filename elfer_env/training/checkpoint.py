@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from elfer_env.agents import tensors
-from elfer_env.agents.torch_policy import arrays_of, as_array, set_arrays
 from elfer_env.core.arrays import Array
 from elfer_env.errors import ElferError
+from elfer_env.networks import tensors
+from elfer_env.networks.torch_policy import arrays_of, as_array, set_arrays
 from elfer_env.settings import Count, Settings
 
 CHECKPOINT_VERSION = 1

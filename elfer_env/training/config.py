@@ -5,22 +5,24 @@ import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self, Unpack
 
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
-from elfer_env.agents.code import CODE, imported, name_of
-from elfer_env.agents.kinds import KINDS
-from elfer_env.agents.weights import CUSTOM, Architecture
+from elfer_env import compat
+from elfer_env.agents.loading.code import CODE, imported, name_of
+from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import encoding_name
 from elfer_env.core.match import MAX_ROUNDS
-from elfer_env.core.rounds import REWARDS
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, choice, quoted, require
 from elfer_env.evaluation.jobs import cores
 from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
+from elfer_env.networks.kinds import KINDS
+from elfer_env.networks.weights import CUSTOM, Architecture
+from elfer_env.options import Encoding, Reward
 from elfer_env.runs import RunFolder
 from elfer_env.settings import (
     Count,
@@ -29,13 +31,18 @@ from elfer_env.settings import (
     Numbers,
     OneOrMore,
     Settings,
-    VariantName,
+    TypedVariant,
     one_of,
     parse_count,
 )
+from elfer_env.training.keywords import TrainSettings
 
 CONFIG_VERSION = 1
 DEFAULT_MINUTES = 2.0
+STAND_IN = (
+    "The compiled trainer, FusedSelfPlay, runs in place of SelfPlay. It takes the same steps, up "
+    "to rounding. Any subclass of SelfPlay runs in torch."
+)
 SNAPSHOTS = "snapshots"
 _LEAST_STEPS_A_GAME = 64
 
@@ -90,7 +97,7 @@ class TrainConfig(Settings):
     """A subclass of SelfPlay, as module:Class, or one of the names that algo takes."""
     players: Annotated[list[Count | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
     """2 to 6. In a file, this and the next three may be lists, for self-play on every mix."""
-    variant: Annotated[list[VariantName], OneOrMore, Field(min_length=1, max_length=32)] = [
+    variant: Annotated[list[TypedVariant], OneOrMore, Field(min_length=1, max_length=32)] = [
         "classic"
     ]
     """The game to train on."""
@@ -106,7 +113,7 @@ class TrainConfig(Settings):
     """A deck of your own: the lowest and the highest number, such as 6-16."""
     hand_size: Count | None = None
     """A deck of your own: cards dealt to each seat."""
-    reward: Annotated[str, one_of("reward", REWARDS)] = "win"
+    reward: Annotated[Reward, one_of("reward", REWARDS)] = "win"
     """win or points."""
     seed: Count = Field(0, ge=0, lt=2**63)
     """Fixes the deals, the first weights and every random choice."""
@@ -122,7 +129,7 @@ class TrainConfig(Settings):
     """The torch device, such as cuda."""
     threads: Count = Field(default_factory=_default_threads, ge=1, le=256)
     """Torch threads; by default the cores, up to 4."""
-    encoding: Annotated[str, BeforeValidator(encoding_name)] | None = None
+    encoding: Annotated[Encoding, BeforeValidator(encoding_name)] | None = None
     """What an mlp, or a network of your own, takes and scores: v0 (the default) or compact."""
     network: Annotated[str, BeforeValidator(_network_name)] = Field(
         default_factory=_default_network
@@ -167,6 +174,9 @@ class TrainConfig(Settings):
     checkpoint_seconds: Number = Field(20, ge=0)
     """Time between checkpoints."""
 
+    def __init_subclass__(cls) -> None:
+        compat.alias_methods(cls)
+
     @model_validator(mode="before")
     @classmethod
     def _fit_the_sizes(cls, given: Any) -> Any:
@@ -183,10 +193,10 @@ class TrainConfig(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for rules in self.tables():
+        for rules in self.rule_sets():
             if self.network in KINDS and rules.variant not in KINDS[self.network].VARIANTS:
                 raise ElferError(f"a {self.network} network cannot play {rules.variant}: use mlp")
-        if len({(rules.family, rules.actions) for rules in self.tables()}) > 1:
+        if len({(rules.family, rules.actions) for rules in self.rule_sets()}) > 1:
             raise ElferError("a run can mix row games, but not ratefix with other rules")
         self.architecture()
         if not (self.out or "").isprintable():
@@ -200,18 +210,21 @@ class TrainConfig(Settings):
         most = max(self.steps // _LEAST_STEPS_A_GAME, 1) if self.steps else self.num_envs
         return self.model_copy(update={"num_envs": min(self.num_envs, most)})
 
-    def tables(self) -> list[Rules]:
+    def rule_sets(self) -> list[Rules]:
         """The rules to train on. The curve is measured on the first."""
-        tables, deck = [], (self.colours, self.numbers, self.hand_size)
+        rule_sets, deck = [], (self.colours, self.numbers, self.hand_size)
         for players, variant, drop_blue, play_on in itertools.product(
             self.players, self.variant, self.drop_blue, self.play_on_after_draw
         ):
             is_moot = len(self.drop_blue) > 1 and not Rules(players, variant).drop_blue
-            tables.append(Rules(players, variant, None if is_moot else drop_blue, play_on, *deck))
-        return tables
+            rule_sets.append(
+                Rules(players, variant, None if is_moot else drop_blue, play_on, *deck)
+            )
+        return rule_sets
 
     def architecture(self) -> Architecture:
-        rules = self.tables()[0]
+        """The network that the settings ask for."""
+        rules = self.rule_sets()[0]
         players = None if rules.actions == Rules().actions else rules.players
         network = self.network if self.network in KINDS else CUSTOM
         if self.encoding == "compact" and network != CUSTOM:
@@ -234,16 +247,22 @@ class TrainConfig(Settings):
         """Every name that might import code."""
         return [*filter(None, [self.trainer]), self.network, *self.agent_names()]
 
-    def to_table(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         """The settings as a file has them, with every default filled in."""
         values = self.model_dump() | {"numbers": self.numbers and [*self.numbers]}
-        if self.players == [None] and len(usual := {r.players for r in self.tables()}) == 1:
+        if self.players == [None] and len(usual := {r.players for r in self.rule_sets()}) == 1:
             values["players"] = usual.pop()
-        table = {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in values.items()}
-        return {key: value for key, value in table.items() if value is not None}
+        settings = {
+            k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in values.items()
+        }
+        return {key: value for key, value in settings.items() if value is not None}
 
     def to_toml(self) -> str:
-        return tomli_w.dumps({"version": CONFIG_VERSION, **self.to_table()})
+        """The text of a run's `config.toml`."""
+        return tomli_w.dumps({"version": CONFIG_VERSION, **self.to_dict()})
+
+
+compat.alias_methods(TrainConfig)
 
 
 class SelfPlayConfig(TrainConfig):
@@ -293,8 +312,8 @@ class SB3Config(TrainConfig):
     entropy: Number = Field(0.03, ge=0)
 
     @model_validator(mode="after")
-    def _check_one_table(self) -> Self:
-        if len(self.tables()) > 1:
+    def _check_one_game(self) -> Self:
+        if len(self.rule_sets()) > 1:
             raise ElferError("sb3 trains on one set of rules; lists are for self-play")
         return self
 
@@ -302,29 +321,38 @@ class SB3Config(TrainConfig):
         return self.opponents
 
 
-#: A trainer is a class with a `Config`, `__init__(config, run, make_network)` and `train()`.
-TRAINERS = {
-    "selfplay": "elfer_env.training.selfplay:SelfPlay",
-    "sb3": "elfer_env.training.sb3:MaskedPPO",
-    "mmd": "elfer_env.training.mmd:MagneticMirrorDescent",
-    "dmc": "elfer_env.training.dmc:DeepMonteCarlo",
-    "nfsp": "elfer_env.training.nfsp:FictitiousSelfPlay",
-    "lookahead": "elfer_env.training.lookahead:Lookahead",
+class Algorithm(NamedTuple):
+    #: A class with a `Config`, `__init__(config, run, make_network)` and `train()`.
+    trainer: str
+    #: That `Config`, if it is known without importing torch. Its settings are then flags too.
+    config: type[TrainConfig] | None = None
+
+
+#: What `algo` and `trainer` can name.
+ALGORITHMS = {
+    "selfplay": Algorithm("elfer_env.training.algorithms.selfplay:SelfPlay", SelfPlayConfig),
+    "sb3": Algorithm("elfer_env.training.algorithms.maskable_ppo:MaskedPPO", SB3Config),
+    "mmd": Algorithm("elfer_env.training.algorithms.mmd:MagneticMirrorDescent"),
+    "dmc": Algorithm("elfer_env.training.algorithms.dmc:DeepMonteCarlo"),
+    "nfsp": Algorithm("elfer_env.training.algorithms.nfsp:FictitiousSelfPlay"),
+    "lookahead": Algorithm("elfer_env.training.lookahead.trainer:Lookahead"),
 }
-#: The settings that are known without importing torch, and so are flags too.
-ALGOS: dict[str, type[TrainConfig]] = {"selfplay": SelfPlayConfig, "sb3": SB3Config}
 
 
-def read_table(path: PathLike) -> dict[str, Any]:
+def configs_with_flags() -> dict[str, type[TrainConfig]]:
+    return {name: each.config for name, each in ALGORITHMS.items() if each.config}
+
+
+def read_settings(path: PathLike) -> dict[str, Any]:
     """A TOML file's settings, not yet validated."""
     with about(path):
-        table = plain_keys("a config", parse_toml(read_text(path)))
-        check_version(table.pop("version", CONFIG_VERSION), "config", CONFIG_VERSION)
-    return table
+        settings = plain_keys("a config", parse_toml(read_text(path)))
+        check_version(settings.pop("version", CONFIG_VERSION), "config", CONFIG_VERSION)
+    return settings
 
 
 def has_own_network(run: Path) -> bool:
-    return bool(CODE.fullmatch(read_table(run / RunFolder.CONFIG)["network"]))
+    return bool(CODE.fullmatch(read_settings(run / RunFolder.CONFIG)["network"]))
 
 
 def just_trained(run: Path) -> str | Path:
@@ -332,8 +360,8 @@ def just_trained(run: Path) -> str | Path:
     return f"trusted:{run / RunFolder.WEIGHTS}" if has_own_network(run) else run
 
 
-def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """`table` under `overrides`, where a budget of either kind replaces the old budget."""
+def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`settings` under `overrides`, where a budget of either kind replaces the old budget."""
     given = {
         key: os.fspath(value)
         if isinstance(value, Path)
@@ -344,32 +372,46 @@ def overridden(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[s
         if value is not None
     }
     budget = {"minutes", "steps"}
-    return {k: v for k, v in table.items() if not (k in budget and budget & set(given))} | given
+    return {k: v for k, v in settings.items() if not (k in budget and budget & set(given))} | given
 
 
-def make_config(table: Mapping[str, Any]) -> TrainConfig:
-    """It imports a trainer that `table` names."""
-    table, trainer = dict(table), str(table.get("trainer", "")).strip()
-    if trainer and not CODE.fullmatch(trainer):
-        table["algo"] = choice("trainer", table.pop("trainer"), TRAINERS)
-    algo = choice("algo", table.get("algo", "selfplay"), TRAINERS)
-    kind = ALGOS.get(algo) if "trainer" not in table else None
+def make_config(settings: Mapping[str, Any]) -> TrainConfig:
+    """It imports a trainer that `settings` name."""
+    settings = dict(settings)
+    # A config stores one of our names as algo, and a user's code as trainer.
+    if (trainer := str(settings.get("trainer", "")).strip()) and not CODE.fullmatch(trainer):
+        settings["algo"] = choice("trainer", settings.pop("trainer"), ALGORITHMS)
+    algo = choice("algo", settings.get("algo", "selfplay"), ALGORITHMS)
+    code, kind = Algorithm(trainer) if "trainer" in settings else ALGORITHMS[algo]
     if kind is None:
         require("torch")
-        kind = getattr(imported(trainer if "trainer" in table else TRAINERS[algo]), "Config", None)
+        kind = getattr(imported(code), "Config", None)
     if not (isinstance(kind, type) and issubclass(kind, TrainConfig)):
         raise ElferError(f"{trainer} is no trainer: derive it from elfer_env.training.SelfPlay")
-    for key in set(table) - set(kind.model_fields):
-        if owners := [name for name, each in ALGOS.items() if key in each.model_fields]:
+    for key in set(settings) - set(kind.model_fields):
+        if owners := [
+            name for name, each in configs_with_flags().items() if key in each.model_fields
+        ]:
             raise ElferError(f"{key} is a setting of algo {owners[0]}, not of {algo}")
-    budget = {} if {"minutes", "steps"} & set(table) else {"minutes": DEFAULT_MINUTES}
-    return kind.parse({**table, **budget, "algo": algo})
+    budget = {} if {"minutes", "steps"} & set(settings) else {"minutes": DEFAULT_MINUTES}
+    return kind.parse({**settings, **budget, "algo": algo})
 
 
-def load_config(path: PathLike | None = None, **overrides: Any) -> TrainConfig:
-    """A validated config from a TOML file, keywords, or both."""
+def load_config(path: PathLike | None = None, **overrides: Unpack[TrainSettings]) -> TrainConfig:
+    """Read and check training settings, without training.
+
+    Args:
+        path: A TOML file.
+        **overrides: Settings that take the place of the file's.
+
+    Returns:
+        The settings, with every default filled in.
+
+    Raises:
+        ElferError: If a key is unknown or a value is not valid.
+    """
     if path is None:
         return make_config(overridden({}, overrides))
-    table = overridden(read_table(path), overrides)
+    settings = overridden(read_settings(path), overrides)
     with about(path):
-        return make_config(table)
+        return make_config(settings)

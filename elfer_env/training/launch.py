@@ -3,35 +3,38 @@
 import contextlib
 import errno
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
 import threadpoolctl
 import torch
 from torch import nn
 
-from elfer_env.agents.blame import blaming
-from elfer_env.agents.registry import AgentLike, names_code
-from elfer_env.agents.torch_policy import global_generators_kept, set_arrays
-from elfer_env.core.chance import derive
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.registry import AgentLike, names_code
+from elfer_env.core.rng import derive
 from elfer_env.errors import ElferError, listed, quoted, warn
 from elfer_env.files import PathLike, about, claimed, expanded, new_folder
+from elfer_env.networks.torch_modules import build_network
+from elfer_env.networks.torch_policy import global_generators_kept, set_arrays
 from elfer_env.runs import RunFolder
 from elfer_env.training import ranks
+from elfer_env.training.algorithms.selfplay import SelfPlay
+from elfer_env.training.compiled.selfplay import FusedSelfPlay, can_be_fused
 from elfer_env.training.config import (
+    STAND_IN,
     TrainConfig,
     load_config,
     make_config,
     overridden,
-    read_table,
+    read_settings,
 )
-from elfer_env.training.fused import FusedSelfPlay, can_be_fused
-from elfer_env.training.networks import build_network
+from elfer_env.training.keywords import TrainSettings
 from elfer_env.training.recipe import MAY_CHANGE, Loader, Recipe, resumed
 from elfer_env.training.run import Callback, Reporter, Run
-from elfer_env.training.selfplay import SelfPlay
 
 
 def train(
@@ -43,9 +46,9 @@ def train(
     progress: Reporter = lambda spent, status: None,
     callbacks: Sequence[Callback] = (),
     agents: Mapping[str, AgentLike] | None = None,
-    **settings: Any,
+    **settings: Unpack[TrainSettings],
 ) -> Path:
-    """Train, and return the run folder, which `load_agent` takes.
+    """Train an agent.
 
     Args:
         config: A TOML file or a `TrainConfig`.
@@ -54,8 +57,15 @@ def train(
         make_network: Builds a network of your own, once torch is seeded.
         progress: Called with the share of the budget that is spent, and a line of status.
         callbacks: Each is called with the `Run` after every update.
-        agents: Objects for the league or `eval_against` to name.
-        settings: The config's keys, which override it. `network` and `trainer` may be classes.
+        agents: Objects by name, for `league` or `eval_against` to name.
+        **settings: The fields of `TrainConfig` and of the trainer's own `Config`, which take the
+            place of the file's. `network` and `trainer` may be classes.
+
+    Returns:
+        The run folder, which `load_agent` takes.
+
+    Raises:
+        ElferError: If a setting is not valid, the folder holds another run, or the loss turns NaN.
     """
     if resume and overwrite:
         raise ElferError("give either resume or overwrite, not both")
@@ -64,9 +74,9 @@ def train(
     if make_network and (moot := {"network", "width", "history"} & set(settings)):
         warn(f"{', '.join(sorted(moot))} is ignored: make_network builds the network")
     if isinstance(config, TrainConfig):
-        own = {k: v for k, v in config.to_table().items() if k in config.model_fields_set}
-        settings, config = overridden(own, settings), None
-    given = overridden({} if config is None else read_table(config), settings)
+        own = {k: v for k, v in config.to_dict().items() if k in config.model_fields_set}
+        settings, config = cast(TrainSettings, overridden(own, settings)), None
+    given = overridden({} if config is None else read_settings(config), settings)
     with ranks.joined(), contextlib.ExitStack() as stack:
         leads, stored = ranks.rank() == 0, _stored_settings(given) if resume else None
         chosen = resumed(stored, given) if stored else load_config(config, **settings)
@@ -103,7 +113,7 @@ def fit(
         if make_network or recipe.network is None:
             network = make_network() if make_network else build_network(config.architecture())
         else:
-            with blaming(config.network):
+            with naming_failures_of(config.network):
                 network = recipe.network(**recipe.own_network["arguments"])
         if not isinstance(network, nn.Module):
             raise ElferError(f"a network must be a torch module, not {quoted(network)}")
@@ -116,6 +126,9 @@ def fit(
         run = Run(recipe, folder, progress, callbacks, make_network)
         is_stock = recipe.trainer is SelfPlay and not make_network and can_be_fused(config)
         trainer = FusedSelfPlay if is_stock else recipe.trainer
+        run.facts["compiled"] = is_stock
+        if is_stock:
+            logging.getLogger("elfer_env").info(STAND_IN)
         trainer(config._with_games_for_budget(), run, first_network).train()
         run.finish()
 
@@ -131,7 +144,7 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
         raise ElferError("resume needs the run's folder: pass --out")
     folder, stored = RunFolder(expanded(str(given["out"]))), {}
     if ranks.rank() == 0 and folder.has(folder.CONFIG):
-        stored = read_table(path := folder.path / folder.CONFIG)
+        stored = read_settings(path := folder.path / folder.CONFIG)
         if "trainer" not in stored:  # which that would import
             with about(path):
                 make_config(stored)

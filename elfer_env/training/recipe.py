@@ -6,12 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from elfer_env.agents.code import imported
-from elfer_env.agents.fingerprint import fingerprint
-from elfer_env.agents.kinds import KINDS
-from elfer_env.agents.network import StoredAgent
-from elfer_env.agents.pretrained import as_begun, generations
-from elfer_env.agents.registry import (
+from elfer_env.agents.loading.code import imported
+from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.registry import (
     AgentLike,
     Factory,
     agent_factory,
@@ -21,15 +18,18 @@ from elfer_env.agents.registry import (
     load_for,
     names_code,
 )
-from elfer_env.agents.weights import CUSTOM, Architecture, Weights
+from elfer_env.agents.network import StoredAgent
+from elfer_env.agents.pretrained import as_begun, generations
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, quoted
 from elfer_env.files import about, expanded
+from elfer_env.networks.kinds import KINDS
+from elfer_env.networks.weights import CUSTOM, Architecture, Weights
 from elfer_env.runs import RunFolder
 from elfer_env.solver.tree import check_size
-from elfer_env.training.config import TRAINERS, TrainConfig, make_config, overridden
+from elfer_env.training.config import ALGORITHMS, TrainConfig, make_config, overridden
 
 MAY_CHANGE = {"minutes", "steps", "out", "device", "threads", "learning_rate", "checkpoint_seconds"}
 
@@ -48,8 +48,8 @@ def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
         and str(given.get("trainer")).strip() != trainer
     ):
         raise _unasked(trainer, given)  # before `make_config` imports it
-    before, config = make_config(stored).to_table(), make_config(overridden(stored, given))
-    for key, value in config.to_table().items():
+    before, config = make_config(stored).to_dict(), make_config(overridden(stored, given))
+    for key, value in config.to_dict().items():
         if key not in MAY_CHANGE and value != before.get(key):
             raise ElferError(
                 f"{key} was {quoted(before.get(key))} in {config.out}, and cannot change on resume"
@@ -73,7 +73,7 @@ def shaped_like(start: Architecture, config: TrainConfig) -> TrainConfig:
         ):
             raise ElferError(f"{config.init} has {key} {value!r}, not {asked!r}")
     with about(str(config.init)):
-        return make_config(config.to_table() | shape)
+        return make_config(config.to_dict() | shape)
 
 
 @dataclass(frozen=True)
@@ -106,14 +106,14 @@ class Recipe:
         """What a weights file must say for `trusted:` to build the user's network again."""
         if self.network is None:
             return {}
-        tables, encoding = self.config.tables(), self.config.encoding or "v0"
-        encoder, taken = Encoder(encoding, tables), inspect.signature(self.network).parameters
+        rule_sets, encoding = self.config.rule_sets(), self.config.encoding or "v0"
+        encoder, taken = Encoder(encoding, rule_sets), inspect.signature(self.network).parameters
         sizes = {"inputs": encoder.size, "actions": encoder.actions, "width": self.config.width}
         return {
             "network": self.config.network,
             "arguments": {name: size for name, size in sizes.items() if name in taken},
             "encoding": encoding,
-            "variants": variants_of(tables[0].family),
+            "variants": variants_of(rule_sets[0].family),
         }
 
 
@@ -137,7 +137,7 @@ class Loader:
 
     def _started(self, config: TrainConfig, init: str) -> tuple[Weights, TrainConfig]:
         """A bare name gives the newest generation that has the shape that is asked for."""
-        rules, names = config.tables()[0], generations(init)
+        rules, names = config.rule_sets()[0], generations(init)
         if expanded(init).exists() or not names:
             names = (init,)
         elif self._noted is not None:
@@ -152,15 +152,15 @@ class Loader:
         raise errors[0]
 
     def recipe(self, config: TrainConfig, needs_start: bool = True) -> Recipe:
-        tables, start = config.tables(), None
+        rule_sets, start = config.rule_sets(), None
         if config.init and needs_start:
             start, config = self._started(config, config.init)
         if config.eval_exact:
-            check_size(tables[0])
-        measure = config.eval_against or default_opponent(tables[0])
-        self._check(measure, (tables[0],), False)
+            check_size(rule_sets[0])
+        measure = config.eval_against or default_opponent(rule_sets[0])
+        self._check(measure, (rule_sets[0],), False)
         for name in config.opponent_names():
-            self._check(name, tuple(tables), True)
+            self._check(name, tuple(rule_sets), True)
         agents = {name: self._factory(name) for name in (measure, *config.opponent_names())}
         network = None if config.network in KINDS else imported(config.network)
         width = inspect.signature(network).parameters.get("width") if network else None
@@ -171,12 +171,12 @@ class Loader:
             for name in config.agent_names()
             if self._meaning(name) in generations(self._agents.get(name, name))[1:]
         }
-        trainer = imported(config.trainer or TRAINERS[config.algo])
+        trainer = imported(config.trainer or ALGORITHMS[config.algo].trainer)
         return Recipe(config, agents, start, trainer, network, meanings)
 
-    def _check_agent(self, name: str, tables: tuple[Rules, ...], in_training: bool) -> None:
+    def _check_agent(self, name: str, rule_sets: tuple[Rules, ...], in_training: bool) -> None:
         agent = self._factory(name)(0)
-        for rules in tables:
+        for rules in rule_sets:
             load_for(rules, agent, None) if in_training else agent.check_rules(rules)
 
 

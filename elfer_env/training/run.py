@@ -9,22 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.agents.base import RecurrentAgent
-from elfer_env.agents.fingerprint import fingerprint
+from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.trusted import pack_network
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
-from elfer_env.agents.torch_agent import TorchAgent
-from elfer_env.agents.torch_policy import arrays_of
-from elfer_env.agents.trusted import pack_network
-from elfer_env.agents.weights import CUSTOM, Weights
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.parts import UNNOTED, check_identities
 from elfer_env.evaluation.run_log import Curve, as_metrics
 from elfer_env.files import MAX_STORED_BYTES, about, read_bytes
+from elfer_env.networks.torch_modules import Network, architecture_of
+from elfer_env.networks.torch_policy import arrays_of
+from elfer_env.networks.weights import CUSTOM, Weights
+from elfer_env.options import Encoding
 from elfer_env.runs import OVERSHOOT, RunFolder
 from elfer_env.training import checkpoint, ranks
 from elfer_env.training.checkpoint import Learner, Progress
-from elfer_env.training.networks import Network, architecture_of
 from elfer_env.training.recipe import Recipe
 
 #: Gets the share of the budget that is spent, and a line of status.
@@ -37,10 +38,17 @@ class DivergedError(ElferError):
 
 
 class Run:
-    """A training run, as its trainer and its callbacks see it.
+    """A training run, as its trainer and its callbacks see it. `train` makes it.
 
-    A trainer calls `restore` and `begin`, then `after_update` until `is_done`. Only rank 0 touches
-    files and calls the callbacks.
+    A trainer calls `restore` and `begin`, and then `after_update` until `is_done`. Under
+    `torchrun`, only rank 0 touches files and calls the callbacks.
+
+    Args:
+        recipe: The settings, with the agents and the code that they name.
+        folder: Where the run is written.
+        report: Called with the share of the budget that is spent, and a line of status.
+        callbacks: Each is called with the run after every update.
+        make_network: Builds a network of the user's own, and is stored with the run.
     """
 
     def __init__(
@@ -55,13 +63,19 @@ class Run:
         self.device, self.progress = ranks.own_device(config.device), Progress()
         #: Of the last update. What a callback adds goes into metrics.csv and TensorBoard too.
         self.metrics: dict[str, float] = {}
+        #: What the trainer states of itself, for run.json.
+        self.facts: dict[str, Any] = {}
         self._leads, self._report, self._callbacks = ranks.rank() == 0, report, callbacks
         self._identities, self._own_network = recipe.identities, recipe.own_network
         self._make_network = make_network or (
             recipe.network and partial(recipe.network, **self._own_network["arguments"])
         )
         self._gives_q_values = getattr(recipe.trainer, "learns_q_values", False)
-        self._rules, self._is_stopped, against = config.tables()[0], False, next(iter(self.agents))
+        self._rules, self._is_stopped, against = (
+            config.rule_sets()[0],
+            False,
+            next(iter(self.agents)),
+        )
         self._curve = Curve(
             self._rules,
             against,
@@ -79,7 +93,7 @@ class Run:
         return self._curve.points
 
     @property
-    def encoding(self) -> str:
+    def encoding(self) -> Encoding:
         """What the network is given. The package's own kinds make their features from `v0`."""
         return "v0" if isinstance(self.network, Network) else self.config.encoding or "v0"
 
@@ -116,10 +130,11 @@ class Run:
 
     @property
     def is_done(self) -> bool:
+        """Whether the budget is spent, or `stop` was called."""
         return self._is_stopped or self.spent >= 1
 
     def affordable(self, decisions: int) -> int:
-        """How many of a batch's decisions to use: all, unless that overshoots the budget."""
+        """How many of a batch's `decisions` to use: all, unless that is 5% over the budget."""
         if not (budget := self.config.steps):
             return decisions
         if self.progress.steps + decisions * ranks.count() <= budget * (1 + OVERSHOOT):
@@ -127,13 +142,15 @@ class Run:
         return max(math.ceil((budget - self.progress.steps) / ranks.count()), 1)
 
     def learning_rate(self) -> float:
+        """The learning rate now. It falls linearly to zero."""
         return self.config.learning_rate * (1 - self.spent)
 
     def entropy(self) -> float:
+        """The weight of the entropy bonus now. It moves linearly to `final_entropy`."""
         return self.config.entropy + (self.config.final_entropy - self.config.entropy) * self.spent
 
     def restore(self, learner: Learner) -> None:
-        """Go on from the checkpoint if there is one. Every rank gets rank 0's learner."""
+        """Load the checkpoint into `learner`, if there is one. Every rank gets that of rank 0."""
         folder, path = self.folder, self.folder.path / self.folder.CHECKPOINT
         self._learner, self.network = learner, learner.modules["network"]
         if architecture_of(self.network).network == CUSTOM and not self._own_network:
@@ -172,6 +189,11 @@ class Run:
         self._clock = time.monotonic()
 
     def after_update(self, steps: int, metrics: Mapping[str, float]) -> None:
+        """Count an update of that many `steps`, log its `metrics`, and measure or save if due.
+
+        Raises:
+            ElferError: If a loss or a weight is no longer finite.
+        """
         losses = (value for name, value in metrics.items() if name.endswith("loss"))
         is_finite = all(map(math.isfinite, losses)) and all(
             each.isfinite().all() for each in self._learner.modules.parameters()
@@ -204,15 +226,18 @@ class Run:
         if self.is_done or now - self._saved >= self.config.checkpoint_seconds:
             self._save()
         rate, against = self.curve[-1]["win_rate"], self._curve.against
-        self._report(self.spent, f"{rate:.1%} against {against}, {speed:,.0f} decisions/s")
+        status = f"{rate:.1%} against {against}, {speed:,.0f} decisions/s"
+        self._report(self.spent, status + " (compiled)" * self.facts.get("compiled", False))
 
     def diverged(self) -> DivergedError:
+        """The error to raise when the loss is no longer finite."""
         return DivergedError(
             f"the loss turned NaN in update {self.progress.updates + 1}. {self.folder.path} "
             "keeps the last good checkpoint: resume with a lower learning_rate"
         )
 
     def finish(self) -> None:
+        """Draw the learning curve."""
         if self._leads:
             self._curve.draw(self.folder, self.config.trainer or self.config.algo)
 
@@ -261,7 +286,8 @@ class Run:
         summary = {"algo": config.algo, **summary, "finished": self.is_done, "ranks": ranks.count()}
         libraries = ["torch", *["sb3-contrib"] * (config.algo == "sb3")]
         self._curve.save(
-            folder, self._curve.record(summary | {"identities": self._identities}, libraries)
+            folder,
+            self._curve.record(summary | self.facts | {"identities": self._identities}, libraries),
         )
         folder.write(folder.CHECKPOINT, packed)
         self._saved = time.monotonic()

@@ -5,7 +5,7 @@ from elfer_env.errors import ElferError, require, warn
 require("sb3_contrib")
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import torch
 from gymnasium import spaces
@@ -14,13 +14,14 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from elfer_env.agents.torch_policy import Policy, as_array
-from elfer_env.agents.weights import Architecture
-from elfer_env.core.layout import as_bytes
-from elfer_env.training.networks import HalfRowNetwork, Network
+from elfer_env.core.common.layout import as_bytes
+from elfer_env.networks.torch_modules import HalfRowNetwork, Network
+from elfer_env.networks.torch_policy import Policy, as_array
+from elfer_env.networks.weights import Architecture
+from elfer_env.options import Encoding
 
 
-class _LogitsAndValue(BaseFeaturesExtractor):  # saved policies name it here
+class _LogitsAndValue(BaseFeaturesExtractor):
     _policy: Policy | None = None
 
     def __init__(
@@ -28,7 +29,7 @@ class _LogitsAndValue(BaseFeaturesExtractor):  # saved policies name it here
         observation_space: spaces.Box,
         architecture: Architecture | None,
         make_network: Callable[[], nn.Module] | None = None,
-        encoding: str = "v0",
+        encoding: Encoding = "v0",
     ) -> None:
         super().__init__(observation_space, (architecture or Architecture()).rules.actions + 1)
         self.network = make_network() if make_network else HalfRowNetwork(architecture)
@@ -53,8 +54,26 @@ class _Columns(nn.Module):
         return features[:, self.columns]
 
 
+class PolicyOptions(TypedDict, total=False):
+    """The keywords of SB3's policies that have an effect on `HalfRowPolicy`."""
+
+    optimizer_class: type[torch.optim.Optimizer]
+    optimizer_kwargs: dict[str, Any] | None
+    features_extractor_kwargs: dict[str, Any] | None
+
+
 class HalfRowPolicy(MaskableActorCriticPolicy):
-    """Use it in place of "MlpPolicy", which needs far more games to learn a row game."""
+    """The half-row network as a policy for MaskablePPO on `v0` observations.
+
+    Use it in place of "MlpPolicy", which needs far more games to learn a row game.
+
+    Args:
+        observation_space: SB3 passes it.
+        action_space: SB3 passes it.
+        lr_schedule: SB3 passes it.
+        architecture: The network's size, through `policy_kwargs`.
+        **options: More of `policy_kwargs`. `net_arch` and `activation_fn` have no effect.
+    """
 
     def __init__(
         self,
@@ -62,17 +81,18 @@ class HalfRowPolicy(MaskableActorCriticPolicy):
         action_space: spaces.Space[Any],
         lr_schedule: Schedule,
         architecture: Architecture | None = None,
-        **options: Any,
+        **options: Unpack[PolicyOptions],
     ) -> None:
+        given: dict[str, Any] = {**options}
         # A saved policy hands back the options that are set here.
-        extractor = {"architecture": None} | (options.pop("features_extractor_kwargs", None) or {})
+        extractor = {"architecture": None} | (given.pop("features_extractor_kwargs", None) or {})
         extractor |= {"architecture": architecture} if architecture else {}
         fixed = {"net_arch": [], "ortho_init": False, "features_extractor_class": _LogitsAndValue}
         for key, value in (fixed | {"activation_fn": nn.Tanh}).items():
-            if options.get(key, value) not in (value, None):
+            if given.get(key, value) not in (value, None):
                 warn(f"HalfRowPolicy ignores {key}: its size is set by architecture")
-        options |= fixed | {"features_extractor_kwargs": extractor}
-        super().__init__(observation_space, action_space, lr_schedule, **options)
+        given |= fixed | {"features_extractor_kwargs": extractor}
+        super().__init__(observation_space, action_space, lr_schedule, **given)
 
     def _build(self, lr_schedule: Schedule) -> None:
         """The network does all the work, so the heads only pick their columns."""

@@ -6,18 +6,19 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from elfer_env.agents.fingerprint import fingerprint
+from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Needs, Workers
 from elfer_env.evaluation.parts import UNNOTED, planned, read_plan
 from elfer_env.files import PathLike, about, plain_keys
 from elfer_env.runs import RunInMemory
 from elfer_env.settings import Count, OneOrMore, Settings
-from elfer_env.training.config import TrainConfig, make_config, overridden, read_table
+from elfer_env.training.config import TrainConfig, make_config, overridden, read_settings
+from elfer_env.training.keywords import SweepSettings
 from elfer_env.training.recipe import Loader, Recipe
 
 MAX_RUNS = 10_000
@@ -36,13 +37,13 @@ def _folder_name(parts: list[str]) -> str:
 
 def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:
     """Every case at every point of the grid with every seed, by the run's folder."""
-    table = overridden(read_table(path), overrides)
+    values = overridden(read_settings(path), overrides)
     with about(path):
-        if table.pop("out", None):
+        if values.pop("out", None):
             warn(f"{path}: out is ignored, since a sweep's folder is given with --out")
-        if "seed" in table:  # as in a run's own config; `seeds` says more
-            table.setdefault("seeds", table.pop("seed"))
-        axes = _Axes.parse({key: table.pop(key) for key in _Axes.model_fields if key in table})
+        if "seed" in values:  # as in a run's own config; `seeds` says more
+            values.setdefault("seeds", values.pop("seed"))
+        axes = _Axes.parse({key: values.pop(key) for key in _Axes.model_fields if key in values})
         grid, cases = plain_keys("grid", axes.grid), axes.cases or {"": {}}
         seeds = grid.pop("seed", axes.seeds)
         varied = {*grid, *(key for case in cases.values() for key in plain_keys("a case", case))}
@@ -51,9 +52,9 @@ def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:
         if (count := len(cases) * len(seeds) * math.prod(map(len, grid.values()))) > MAX_RUNS:
             raise ElferError(f"asks for {count:,} runs; the limit is {MAX_RUNS:,}")
         runs = {}
-        for case, seed, *values in itertools.product(cases, seeds, *grid.values()):
-            point = dict(zip(grid, values, strict=True))
-            settings = overridden(overridden({"threads": 1, **table}, cases[case]), point)
+        for case, seed, *choices in itertools.product(cases, seeds, *grid.values()):
+            point = dict(zip(grid, choices, strict=True))
+            settings = overridden(overridden({"threads": 1, **values}, cases[case]), point)
             config = make_config(settings | {"seed": seed, "out": None})
             name = _folder_name([case, *(f"{key}={value}" for key, value in point.items())])
             runs[f"{name}/seed-{config.seed}"] = config
@@ -77,11 +78,25 @@ def sweep(
     workers: int | None = None,
     ray: str | None = None,
     progress: Callable[[float], None] = lambda done: None,
-    **overrides: Any,
+    **overrides: Unpack[SweepSettings],
 ) -> list[Path]:
-    """Train every run of a sweep file into `out`, which `report` takes. Returns the run folders.
+    """Train every run of a sweep file. Each run appears whole or not at all.
 
-    A run appears whole or not at all. `resume` keeps those that are there.
+    Args:
+        config: A TOML file with `seeds`, and with a `grid`, named `cases`, or both.
+        out: A new or empty folder, which `report` then takes.
+        resume: Keep the finished work in `out`, and do only the rest.
+        workers: The number of local processes; by default one for each core. The results do not
+            depend on it.
+        ray: The address of a Ray cluster to run on instead.
+        progress: Called from time to time with the share of the work that is done, from 0 to 1.
+        **overrides: Settings that take the place of the file's.
+
+    Returns:
+        The run folders.
+
+    Raises:
+        ElferError: If the file or a setting is not valid.
     """
     folder, pool = Path(out), Workers(workers, ray)
     begun = read_plan(folder) if resume else {}
@@ -92,8 +107,8 @@ def sweep(
     identities |= {f"init {k}": fingerprint(sorted(v.tensors.items())) for k, v in starts.items()}
     plan = {
         "command": "sweep",
-        "settings": [[name, run.config.to_table()] for name, run in runs.items()],
-        "env_version": next(iter(runs.values())).config.tables()[0].env_version,
+        "settings": [[name, run.config.to_dict()] for name, run in runs.items()],
+        "env_version": next(iter(runs.values())).config.rule_sets()[0].env_version,
     }
 
     def migrate(stored: object) -> None:

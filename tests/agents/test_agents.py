@@ -76,7 +76,7 @@ def test_a_search_agents_seeded_choice_does_not_depend_on_unseen_cards(name, rul
         views = [each.observe(seat) for each in (game, twin)]
         # The share of won rollouts shows any difference in the worlds, and a choice seldom does.
         one, other = (
-            (load_agent(name, 5).act(seen), *load_agent(name, 5).win_chances(*as_batch(seen)))
+            (load_agent(name, 5).act(seen), *load_agent(name, 5).win_probs(*as_batch(seen)))
             for seen in views
         )
         assert one == other
@@ -123,11 +123,11 @@ def test_pretrained_picks_its_weights_from_the_observation(name):
     step = batch.reset()
     for _ in range(30):
         step = batch.step(agent.act_batch(step.observation, step.action_mask))
-    chances, values = agent.evaluate_batch(step.observation, step.action_mask)
-    assert not chances[step.action_mask == 0].any()
+    probs, values = agent.evaluate_batch(step.observation, step.action_mask)
+    assert not probs[step.action_mask == 0].any()
     for game, rules in enumerate(tables):
         seen = {"observation": step.observation[game], "action_mask": step.action_mask[game]}
-        assert agent.probabilities(seen) == pytest.approx(chances[game], abs=1e-4)
+        assert agent.probabilities(seen) == pytest.approx(probs[game], abs=1e-4)
         assert agent.probabilities(seen).sum() == pytest.approx(1, abs=1e-5)
         assert agent.act(seen) == agent.probabilities(seen).argmax()
         own_value = agent.weights_for(rules).forward(step.observation[game][None])[1][0]
@@ -235,7 +235,7 @@ def test_the_twin_games_do_tell_an_agent_that_peeks():
     twin = with_other_hidden_cards(game, seat := game.current_player, random.Random(0))
     mask = game.observe(seat)["action_mask"][None]
     one, other = (
-        load_agent("clairvoyant", 5).win_chances(g.state()[None], mask) for g in (game, twin)
+        load_agent("clairvoyant", 5).win_probs(g.state()[None], mask) for g in (game, twin)
     )
     assert one != other
 
@@ -266,7 +266,7 @@ def test_observations_of_any_type_play_alike_and_changed_ones_are_refused(name):
     ):
         with pytest.raises(ElferError, match="not scaled or normalised"):
             load_agent(name).act_batch(changed, masks)
-    with pytest.raises(ElferError, match="a mask must hold"):
+    with pytest.raises(ElferError, match="a mask must be 1"):
         load_agent(name).act_batch(seen, np.where(masks, 0, -np.inf))
     with pytest.raises(ElferError, match="not scaled or normalised"):
         resample(seen[0] / 2)

@@ -5,12 +5,13 @@ import pytest
 
 from elfer_env import BatchEnv, ElferError, Game, Rules, evaluate, load_agent
 from elfer_env.agents.base import as_batch
-from elfer_env.agents.kinds.reader_fused import believe
-from elfer_env.agents.worlds import Chain, next_world, start_chain
-from elfer_env.core.chance import generator
-from elfer_env.core.jit import jit
+from elfer_env.agents.search.worlds import Chain, next_world, start_chain
+from elfer_env.core.compiled.jit import jit
+from elfer_env.core.rng import generator
 from elfer_env.core.rows.resampling import Position, draw_world
-from elfer_env.evaluation.exact import best_guesses, endgame_values
+from elfer_env.evaluation.exact import best_guesses
+from elfer_env.networks.compiled.reader import believe
+from elfer_env.solver.endgame import endgame_values
 
 from helpers import RATEFIX, TABLES, playing
 
@@ -68,10 +69,10 @@ def test_every_world_agrees_with_the_observation(rules):
 
 
 def test_beliefs_place_more_cards_rightly_than_blind_worlds():
-    mind, right = load_agent("pretrained").weights_for(Rules(2)).fused.mind(), np.zeros(2)
+    buffers, right = load_agent("pretrained").weights_for(Rules(2)).fused.buffers(), np.zeros(2)
     for game, seen in own_games(Rules(2), 15):
         other, view = set(game.hands[1 - game.current_player]), seen["observation"]
-        for index, fill in enumerate([len, lambda out, view=view: believe(mind, view, out)]):
+        for index, fill in enumerate([len, lambda out, view=view: believe(buffers, view, out)]):
             right[index] += sum(len(other & set(w.hands[1])) for w in worlds(view, 8, fill))
     assert right[1] > 1.005 * right[0]
 
@@ -93,15 +94,15 @@ def test_expert_wins_the_endgames_that_can_be_won():
             values, seen = endgame_values(game), game.observe(game.current_player)
             decisive += len(set(values.values())) > 1
             assert values[agent.act(seen)] == max(values.values())
-            assert agent.win_chances(*as_batch(seen))[0] == (max(values.values()) > 0)
+            assert agent.win_probs(*as_batch(seen))[0] == (max(values.values()) > 0)
     assert decisive > 10
 
 
 def test_expert_overrules_the_network_but_seldom():
     decisions = [seen for _, seen in own_games(Rules(2), 20)]
     agents = load_agent("pretrained"), load_agent("expert:128", 0)
-    departures = [len({agent.act(seen) for agent in agents}) > 1 for seen in decisions]
-    assert 0 < np.mean(departures) < 0.15
+    protocol_violations = [len({agent.act(seen) for agent in agents}) > 1 for seen in decisions]
+    assert 0 < np.mean(protocol_violations) < 0.15
 
 
 def test_expert_takes_a_budget_and_can_do_without_beliefs():
@@ -109,9 +110,7 @@ def test_expert_takes_a_budget_and_can_do_without_beliefs():
     blind = load_agent("expert", 0, beliefs=False)
     assert blind.identity() != load_agent("expert").identity() != load_agent("expert:9").identity()
     decisions = [as_batch(seen) for _, seen in own_games(Rules(2), 1)]
-    one, other = (
-        [a.win_chances(*d)[0] for d in decisions] for a in (blind, load_agent("expert", 0))
-    )
+    one, other = ([a.win_probs(*d)[0] for d in decisions] for a in (blind, load_agent("expert", 0)))
     assert one != other
     with pytest.raises(ElferError, match="write it like expert:"):
         load_agent("expert:0")
@@ -130,9 +129,9 @@ def test_guesses_are_drawn_as_stated_and_by_each_seats_own_generator(name):
     one, again, other = (load_agent(name, seed).act_batch(*batch) for seed in (1, 1, 2))
     assert (one == again).all()
     assert (one == other).mean() < 0.1
-    stated = load_agent(name).action_chances(*batch)[0]
+    stated = load_agent(name).action_probs(*batch)[0]
     assert np.bincount(one, minlength=len(stated)) / len(one) == pytest.approx(stated, abs=0.015)
-    assert load_agent(name).win_chances(*batch) is None
+    assert load_agent(name).win_probs(*batch) is None
     assert len(load_agent(name).act_batch(batch[0][:0], batch[1][:0])) == 0
     with pytest.raises(ElferError, match="empty mask"):
         load_agent(name).act_batch(batch[0], 0 * batch[1])

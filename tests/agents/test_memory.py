@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from elfer_env import ElferError, Game, Match, Record, RecurrentAgent, RoundEnd, Rules, evaluate
 from elfer_env.evaluation import AgentError, report, tournament
 from elfer_env.play.analysis import opinions
-from elfer_env.play.table import Table
+from elfer_env.play.human_match import HumanMatch
 from elfer_env.play.web import create_app
 from elfer_env.training import train
 
@@ -163,7 +163,7 @@ def test_as_an_opponent_in_training(opponent, module, monkeypatch):
 
 def test_at_a_table_as_opponent_and_as_an_adviser_that_is_seldom_asked():
     table, rng = (
-        Table(Match(Rules(3), 3, 0), [Bookkeeper()], adviser=(adviser := Diarist())),
+        HumanMatch(Match(Rules(3), 3, 0), [Bookkeeper()], adviser=(adviser := Diarist())),
         random.Random(0),
     )
     choices = 0
@@ -189,7 +189,7 @@ def test_a_saved_match_goes_on_with_what_the_opponent_had_seen():
         for game in playing(match.next_round())
         if len(game.actions) > 9 and game.current_player == 1
     )
-    Table(match, [Bookkeeper()]).play_opponent()
+    HumanMatch(match, [Bookkeeper()]).play_opponent()
     assert Bookkeeper.most_rounds == 1
 
 

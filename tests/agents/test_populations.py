@@ -31,9 +31,9 @@ def members(rules):
 @pytest.mark.parametrize("rules", TABLES, ids=str)
 def test_no_two_members_play_alike(rules):
     seen = choices(rules)
-    chances = [load_agent(name).action_chances(*seen) for name in members(rules)]
-    assert len(chances) == 12
-    for one, other in itertools.combinations(chances, 2):
+    probs = [load_agent(name).action_probs(*seen) for name in members(rules)]
+    assert len(probs) == 12
+    for one, other in itertools.combinations(probs, 2):
         assert np.abs(one - other).sum(axis=1).mean() / 2 > 0.1
 
 
@@ -43,9 +43,7 @@ def test_members_play_as_they_state(rules):
     for name in members(rules):
         agent = load_agent(name, 0)
         counts = np.bincount(agent.act_batch(observations, masks), minlength=masks.shape[1])
-        assert counts / 3000 == pytest.approx(
-            agent.action_chances(observations, masks)[0], abs=0.04
-        )
+        assert counts / 3000 == pytest.approx(agent.action_probs(observations, masks)[0], abs=0.04)
 
 
 weights = st.floats(-5, 5)
@@ -59,9 +57,9 @@ guessings = st.builds(Guessing, weights, st.floats(0.1, 9), weights, weights, we
 def test_any_style_is_a_distribution_over_the_legal_moves(drawn):
     style, rules = drawn
     observations, masks = choices(rules, 30, 4)
-    chances = StyleAgent(style).action_chances(observations, masks)
-    assert (chances * masks).sum(axis=1) == pytest.approx(1)
-    assert chances.sum(axis=1) == pytest.approx(1)
+    probs = StyleAgent(style).action_probs(observations, masks)
+    assert (probs * masks).sum(axis=1) == pytest.approx(1)
+    assert probs.sum(axis=1) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +75,9 @@ def test_what_a_layings_numbers_mean(style, expected):
     rules = Rules(2, colours=1, numbers=(6, 16), hand_size=5)
     game = Game.from_deal(rules, ["R11 R8 R9 R15 R16", "R10 R12 R13 R14 R6"], pile="R7")
     seen = play(game, "R11 R12").observe(1)
-    chances = StyleAgent(style).action_chances(seen["observation"][None], seen["action_mask"][None])
+    probs = StyleAgent(style).action_probs(seen["observation"][None], seen["action_mask"][None])
     for name, chance in expected.items():
-        assert chances[0, END_TURN if name == "END_TURN" else parse_card(name)] == pytest.approx(
+        assert probs[0, END_TURN if name == "END_TURN" else parse_card(name)] == pytest.approx(
             chance
         )
 

@@ -40,7 +40,7 @@ def test_a_stock_layer_is_an_agent_in_either_encoding():
     )
     assert np.array_equal(agent.act_batch(SEEN, MASKS), compact.action_to_v0(SEEN, chosen))
     assert np.array_equal(agent.act_batch(SHORT, FEW), chosen)  # as in a compact env
-    assert agent.win_chances(SEEN, MASKS) is None
+    assert agent.win_probs(SEEN, MASKS) is None
     assert evaluate(TorchAgent(nn.Linear(SIZE, 21), encoding="compact"), games=4).games == 4
 
 
@@ -245,7 +245,7 @@ def test_a_frame_stack_plays_as_in_its_own_env(algorithm, encoding, wrap):
 )
 def test_a_mask_of_anything_but_zeros_and_ones_is_refused(make, illegal):
     agent, additive = make(), np.where(MASKS, 0, illegal)
-    asks = [agent.act_batch, compact.encode] + [agent.action_chances] * (not agent.is_slow)
+    asks = [agent.act_batch, compact.encode] + [agent.action_probs] * (not agent.is_slow)
     for ask in asks:
         with pytest.raises(ElferError, match="1 for each legal action"):
             ask(SEEN, additive)

@@ -7,9 +7,9 @@ import safetensors.numpy
 import torch
 
 from elfer_env import BatchEnv, ElferError, load_agent
-from elfer_env.agents.weights import Architecture, Weights
+from elfer_env.networks.torch_modules import build_network
+from elfer_env.networks.weights import Architecture, Weights
 from elfer_env.training import save_weights
-from elfer_env.training.networks import build_network
 
 from helpers import ROW_RULES, STORED
 

@@ -14,7 +14,7 @@ from helpers import ROOT
 
 PROGRAM = """
 import sys, numpy
-from elfer_env.core.jit import jit
+from elfer_env.core.compiled.jit import jit
 from elfer_env.agents.caller import call
 print(call(), len(call.stats.cache_hits))
 """
@@ -25,7 +25,7 @@ def run(tmp_path):
     shutil.copytree(
         ROOT / "elfer_env", tmp_path / "elfer_env", ignore=shutil.ignore_patterns("__py*")
     )
-    header = "from elfer_env.core.jit import jit\n"
+    header = "from elfer_env.core.compiled.jit import jit\n"
     (tmp_path / "elfer_env/agents/caller.py").write_text(
         header + "from elfer_env.core.callee import rule\n@jit\ndef call():\n    return rule()\n"
     )
@@ -70,6 +70,7 @@ def test_compiled_code_uses_only_what_its_cache_folder_is_named_after():
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
         own = ("elfer_env.core", f"elfer_env.{path.relative_to(ROOT).parts[1]}")
         own += ("elfer_env.agents",) * (own[1] == "elfer_env.training")
+        own += ("elfer_env.networks",) * ("elfer_env.agents" in own)
         foreign = {
             alias.asname or alias.name
             for node in nodes
@@ -152,7 +153,7 @@ def test_without_a_home_folder_it_works_without_a_cache(tmp_path):
 import pwd
 pwd.getpwuid = lambda uid: {}[uid]
 from elfer_env.cli import main
-from elfer_env.core.jit import cache_folder
+from elfer_env.core.compiled.jit import cache_folder
 print(cache_folder())
 main(["eval", "trusted:~/none"])
 """

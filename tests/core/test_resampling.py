@@ -36,7 +36,7 @@ def test_the_distribution_on_mini_is_that_of_all_deals_that_show_the_same():
         hands = [list(order[:3]), list(order[3:6])]
         if 10 in order[:6] and hands == list(map(sorted, hands)):
             deals.append(Game.from_deal(MINI, hands, order[6:]))
-    chances, dealt = [], {deal: deal.hands for deal in deals}
+    probs, dealt = [], {deal: deal.hands for deal in deals}
     for game, seat in itertools.product(games, range(2)):
         seen, hand, expected = game.observe(seat), game.deal.hands[seat], Counter()
         for deal in deals:
@@ -48,15 +48,13 @@ def test_the_distribution_on_mini_is_that_of_all_deals_that_show_the_same():
                     trial.apply(action)
             if trial.actions == game.actions and same(trial.observe(seat), seen):
                 expected[trial.hands, trial.pile] += 1
-        drawn = Counter(
-            (g.hands, g.pile) for g in resample(seen, 300, seed=len(chances), seat=seat)
-        )
+        drawn = Counter((g.hands, g.pile) for g in resample(seen, 300, seed=len(probs), seat=seat))
         assert set(drawn) <= set(expected)
         if len(expected) > 1:
             wanted = np.array(list(expected.values())) * 300 / expected.total()
-            chances.append(stats.chisquare([drawn[key] for key in expected], wanted).pvalue)
-    assert len(chances) > 50
-    assert stats.kstest(chances, "uniform").pvalue > 0.01
+            probs.append(stats.chisquare([drawn[key] for key in expected], wanted).pvalue)
+    assert len(probs) > 50
+    assert stats.kstest(probs, "uniform").pvalue > 0.01
 
 
 def test_cards_that_several_seats_lack_are_placed_as_by_rejection():

@@ -14,16 +14,16 @@ from helpers import played
 class Wavering(Agent):
     """Mixes two guesses that depend on its own seat's part of the observation."""
 
-    def action_chances(self, observations, masks):
-        seen, chances = ratefix.OBSERVATION.split(observations), np.zeros(masks.shape)
+    def action_probs(self, observations, masks):
+        seen, probs = ratefix.OBSERVATION.split(observations), np.zeros(masks.shape)
         own = seen["won"][:, 0] + seen["guesses"][:, 1] + (seen["taken_by"] == 2).sum(axis=1)
         middle = 10 * seen["players"] + own % 4
-        chances[range(len(masks)), middle], chances[range(len(masks)), middle + 2] = 0.25, 0.75
-        return chances
+        probs[range(len(masks)), middle], probs[range(len(masks)), middle + 2] = 0.25, 0.75
+        return probs
 
     def act(self, observation):
-        chances = self.action_chances(*(observation[key][None] for key in observation))[0]
-        return self.rng.choice(len(chances), p=chances)
+        probs = self.action_probs(*(observation[key][None] for key in observation))[0]
+        return self.rng.choice(len(probs), p=probs)
 
 
 @pytest.mark.parametrize(("players", "tricks"), [(2, 0), (3, 5), (6, 6)])
@@ -36,7 +36,7 @@ def test_each_guesss_chance_is_that_of_going_through_every_case(players, tricks)
         ways += {(n + 1, t + card % 20 + 1): w for (n, t), w in ways.items() if n < players}
     totals = {total: count for (n, total), count in ways.items() if n == players}
     others = [
-        agent.action_chances(game.observe(seat)["observation"][None], masks)[0]
+        agent.action_probs(game.observe(seat)["observation"][None], masks)[0]
         for seat in range(1, players)
     ]
     expected, guesses = np.zeros(rules.actions), np.arange(rules.actions)
@@ -46,7 +46,7 @@ def test_each_guesss_chance_is_that_of_going_through_every_case(players, tricks)
             misses, own = np.abs(np.array(theirs) - total), np.abs(guesses - total)
             share = (own <= misses.min()) / (1 + (own[:, None] == misses).sum(axis=1))
             expected += chance * count / sum(totals.values()) * share
-    found = best_guesses(agent, rules, games=1).agent.trick_chances(seen[None], masks)
+    found = best_guesses(agent, rules, games=1).agent.trick_probs(seen[None], masks)
     assert found == pytest.approx(expected * masks, abs=1e-12)
 
 

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from elfer_env import END_TURN, ElferError, Game, Rules, load_agent
-from elfer_env.evaluation.exact import endgame_values
+from elfer_env.solver.endgame import endgame_values
 
 import reference
 from helpers import cards, decks, play, playing
@@ -80,6 +80,6 @@ def test_a_position_with_hidden_cards_is_refused(rules, reason):
 
 
 def test_an_endgame_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("elfer_env.core.rows.endgame._MEMO_SIZES", (16, 64))
+    monkeypatch.setattr("elfer_env.solver.endgame._MEMO_SIZES", (16, 64))
     with pytest.raises(ElferError, match="past the limit"):
         endgame_values(Game(Rules(2, hand_size=30), 0))

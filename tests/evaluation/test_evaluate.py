@@ -85,7 +85,7 @@ def test_intervals_over_seeds_cover_the_truth(seeds, statistic, spread):
     rng, covered = np.random.default_rng(0), []
     for _ in range(3000 if statistic is plain_mean else 500):
         luck = rng.normal(0, 0.05, 100) + rng.normal(0, 0.05, (seeds, 100))
-        result = over_seeds(0.6 + rng.normal(0, spread, (seeds, 1)) + luck, statistic, 300)
+        result = over_seeds(0.6 + rng.normal(0, spread, (seeds, 1)) + luck, statistic, 300, np.inf)
         covered.append(result.low <= 0.6 <= result.high)
     assert 0.94 <= np.mean(covered) <= 0.99
 

@@ -9,14 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elfer_env import Agent, ElferError, Game, RecurrentAgent, Rules, evaluate, load_agent
-from elfer_env.evaluation.exact import (
-    LADDER,
-    TooLargeError,
-    best_response,
-    estimated_positions,
-    exact_exploitability,
-    solve,
-)
+from elfer_env.evaluation.exact import LADDER, best_response, exact_exploitability, solve
+from elfer_env.solver.tree import TooLargeError, estimated_positions
 
 from helpers import decks
 
@@ -65,8 +59,8 @@ def after(game, action):
 def stated_by(agent):
     def chances_in(game):
         seen = game.observe(game.current_player)
-        chances = agent.action_chances(seen["observation"][None], seen["action_mask"][None])[0]
-        return {action: chances[action] for action in game.legal_actions()}
+        probs = agent.action_probs(seen["observation"][None], seen["action_mask"][None])[0]
+        return {action: probs[action] for action in game.legal_actions()}
 
     return chances_in
 
@@ -111,7 +105,7 @@ def test_an_equilibrium_gives_nothing_away_and_earns_the_games_value():
 def test_the_equilibrium_plays_at_the_table_what_was_solved():
     class AtTheTable(RecurrentAgent):
         wants_moves, inner = True, load_agent("equilibrium")
-        initial_memory, step_chances = inner.initial_memory, inner.step_chances
+        initial_memory, step_probs = inner.initial_memory, inner.step_probs
 
     rules = Rules(2, "free_start", colours=1, numbers=(1, 7), hand_size=2)
     assert exact_exploitability(AtTheTable(), rules=rules) < 1e-6
@@ -122,7 +116,7 @@ def test_the_agent_is_asked_in_batches_and_the_tree_is_kept(monkeypatch):
     class Counting(Agent):
         sizes = []
 
-        def action_chances(self, observations, masks):
+        def action_probs(self, observations, masks):
             self.sizes.append(len(masks))
             return masks
 
@@ -204,7 +198,7 @@ def test_illegal_moves_are_refused_or_on_request_substituted():
 @pytest.mark.parametrize("answer", [lambda masks: masks[:, :5], lambda masks: masks * np.nan])
 def test_probabilities_that_are_none_are_refused(answer):
     class Odd(Agent):
-        def action_chances(self, observations, masks):
+        def action_probs(self, observations, masks):
             return answer(masks)
 
     with pytest.raises(ElferError, match="Odd must state probabilities"):

@@ -46,8 +46,8 @@ def test_chance_deals_every_hand_with_an_eleven_equally_often():
             for outcome, share in state.chance_outcomes():
                 yield from deals(state.child(outcome), chance * share)
 
-    chances = dict(deals(pyspiel.load_game("elfer_raus(variant=mini)").new_initial_state(), 1))
-    assert list(chances.values()) == pytest.approx([1 / 420] * 420)  # 560, less a quarter
+    probs = dict(deals(pyspiel.load_game("elfer_raus(variant=mini)").new_initial_state(), 1))
+    assert list(probs.values()) == pytest.approx([1 / 420] * 420)  # 560, less a quarter
 
 
 def test_information_states_have_perfect_recall_and_no_more():
@@ -166,12 +166,12 @@ def test_resampled_states_are_as_likely_as_chance_makes_them(rules):
     sets, rng, p_values = defaultdict(dict), random.Random(0), []
     walk(load_game(rules).new_initial_state(), 1)
     for worlds in rng.sample([each for each in sets.values() if len(each) > 1], 12):
-        chances, (state, *_) = zip(*worlds.values(), strict=True)
+        probs, (state, *_) = zip(*worlds.values(), strict=True)
         drawn = Counter(
             (*state.resample_from_infostate(0, rng.random).history(),) for _ in range(100)
         )
         assert set(drawn) <= set(worlds)
-        expected = np.array(chances) * 100 / sum(chances)
+        expected = np.array(probs) * 100 / sum(probs)
         p_values.append(stats.chisquare([drawn[key] for key in worlds], expected).pvalue)
     assert stats.combine_pvalues(p_values).pvalue > 0.001
 

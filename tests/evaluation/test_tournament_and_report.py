@@ -36,7 +36,7 @@ def test_a_tournaments_tables_follow_from_its_games(elfer, players, tables):
     assert results["differences"][0]["agent"] == "blocker"
     assert results["differences"][0]["low"] > 0
     assert len(results["mixed"]) == 3 * (players > 2)
-    assert "Paired differences" in elfer("tournament", *AGENTS, "--games", 8, "--workers", 1)
+    assert "Differences in win rate" in elfer("tournament", *AGENTS, "--games", 8, "--workers", 1)
 
 
 @pytest.mark.slow
@@ -111,12 +111,12 @@ def test_a_report_is_the_protocol(elfer):
 
 
 def test_a_tournaments_differences_are_adjusted_for_their_number(tmp_path):
-    results = tournament(AGENTS, tmp_path, players=2, games=400, workers=1)
-    wins = np.array([float(game["win_0"]) for game in rows(tmp_path)]).reshape(3, 200, 2)
+    results = tournament(AGENTS, tmp_path, players=2, games=8000, workers=1)
+    wins = np.array([float(game["win_0"]) for game in rows(tmp_path)]).reshape(3, 4000, 2)
     first = (wins[..., 0] + 1 - wins[..., 1]) / 2  # 0-vs-1, 0-vs-2, 1-vs-2
     gap = ((2 - first[1] - first[2]) - (first[0] + first[1])) / 3  # blocker minus random
     (stated,) = (
         d for d in results["differences"] if (d["agent"], d["minus"]) == ("blocker", "random")
     )
-    expected = stats.t.interval(1 - 0.05 / 3, 199, gap.mean(), stats.sem(gap))
+    expected = stats.t.interval(1 - 0.05 / 3, 3999, gap.mean(), stats.sem(gap))
     assert (stated["low"], stated["high"]) == pytest.approx(expected)

@@ -111,9 +111,9 @@ def test_a_run_on_the_raw_observation_is_within_learn(tmp_path):
         ({"network": "half_rows"}, "reads features"),
         ({"encoding": "compact"}, "reads features"),
         ({"critic": "state"}, "full-state critic"),
-        ({"players": 3}, "another table"),
-        ({"players": [2, 3]}, "another table"),
-        ({"variant": ["classic", "free_start"]}, "another table"),
+        ({"players": 3}, "another game"),
+        ({"players": [2, 3]}, "another game"),
+        ({"variant": ["classic", "free_start"]}, "another game"),
         ({"league": {"pretrained-easy": 0.5}}, "trained against pretrained-easy"),
     ],
 )
@@ -174,7 +174,7 @@ def test_unfinished_runs_and_sweeps_are_refused(elfer):
     ("arguments", "error"),
     [
         (["--track", "lern", "random"], "did you mean 'learn'"),
-        (["--track", "adapt", "random", "--players", 5], "has no such table"),
+        (["--track", "adapt", "random", "--players", 5], "has no such game"),
         (["--track", "play", "counter"], "cannot play classic"),
         (["--track", "solve", STORED / "run-1"], "trained on none"),
         (["--track", "play", "random", "random=blocker"], "in the report twice"),
@@ -186,7 +186,7 @@ def test_mistakes_are_named_before_anything_is_written(arguments, error, elfer, 
     assert not (tmp_path / "out").exists()
 
 
-def test_solve_gives_each_table_to_the_runs_that_were_trained_on_it(tmp_path):
+def test_solve_gives_each_deck_to_the_runs_that_were_trained_on_it(tmp_path):
     cases = '[cases]\na = {colours = 1, numbers = "7-15", hand_size = 3}\n'
     cases += 'b = {variant = "ratefix", players = 3, league = {}}\n'
     (tmp_path / "sweep.toml").write_text(toml(RAW | {"seeds": [0, 1]}) + cases)
@@ -198,7 +198,7 @@ def test_solve_gives_each_table_to_the_runs_that_were_trained_on_it(tmp_path):
     assert 0 < row["tasks"]["small"]["mean"] <= likeliest + 1e-6
     # An untrained network's one favourite guess loses far more than its near-uniform sample.
     assert 0.2 < row["tasks"]["ratefix"]["mean"] < 0.3
-    with pytest.raises(ElferError, match="2 seeds for one table and 1 for another"):
+    with pytest.raises(ElferError, match="2 seeds for one game and 1 for another"):
         report({"mine": runs[:3]}, tmp_path / "uneven", track="solve")
 
 
@@ -231,7 +231,10 @@ def test_adapt_plays_matches_against_the_strangers(tmp_path):
     [
         ({"league": {"regular-hasty": 0.5, "blocker": 0.5}}, []),
         ({"league": {"Stranger-Helper": 1}}, ["was trained against Stranger-Helper"]),
-        ({"eval_against": "stranger-helper"}, ["was watched against a stranger while it trained"]),
+        (
+            {"eval_against": "stranger-helper"},
+            ["was evaluated against a stranger while it trained"],
+        ),
     ],
 )
 def test_adapt_marks_a_run_that_met_a_stranger(settings, expected, tmp_path):

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from elfer_env import ElferError, parse_card
-from elfer_env.evaluation.endgames import hard_endgames, rules_of_thumb, solved
-from elfer_env.evaluation.puzzles import held_out_games, write_puzzles
 from elfer_env.files import write_atomically, written_atomically
 from elfer_env.text import TextAgent, puzzle_reward, puzzles, score_puzzles
+from elfer_env.text.endgames import hard_endgames, rules_of_thumb, solved
+from elfer_env.text.puzzle_sets import held_out_games, write_puzzles
 
 from helpers import STORED
 

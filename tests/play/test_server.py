@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from elfer_env import Game, Record, Rules, action_name, load_agent
 from elfer_env.core.variants import VARIANTS
-from elfer_env.evaluation.exact import endgame_values
 from elfer_env.play.web import create_app
 from elfer_env.render.view import view_of
+from elfer_env.solver.endgame import endgame_values
 
 from helpers import played, thrown_away
 

@@ -101,7 +101,7 @@ def test_an_adviser_that_fails_is_named_and_the_record_still_shows(open_page):
         def act(self, observation):
             return observation["action_mask"].argmax()
 
-        def win_chances(self, observations, action_masks):
+        def win_probs(self, observations, action_masks):
             return [float("nan")]
 
     page = advised(open_page(Raises(), Cheats(), Boasts(), "counter", record=Record(GAME)))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from elfer_env.training.trajectories import Trajectories
+from elfer_env.training.algorithms.trajectories import Trajectories
 
 
 def decide(trajectories, game, seat, value):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from elfer_env.training import SelfPlay, load_config, train
-from elfer_env.training.trajectories import Trajectories
+from elfer_env.training.algorithms.trajectories import Trajectories
 
 from helpers import TINY, stop_at
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elfer_env import BatchEnv, ElferError, load_agent
-from elfer_env.agents.weights import Architecture
+from elfer_env.networks.weights import Architecture
 from elfer_env.training import HalfRowNetwork, SelfPlay, TorchAgent, save_weights, train
 
 from helpers import ROW_RULES, STORED, TINY
@@ -84,7 +84,7 @@ class InTorch(SelfPlay):
     ids=str,
 )
 def test_the_fused_trainer_takes_the_steps_that_torch_does(changes, tmp_path):
-    runs, one_update = [], TINY | {"steps": 1, "epochs": 2} | changes
+    runs, one_update = [], TINY | {"steps": 1024, "epochs": 2} | changes
     for name, trainer in {"fused": None, "torch": InTorch}.items():
         train(out=tmp_path / name, trainer=trainer, callbacks=[runs.append], **one_update)
     fused, plain = runs

@@ -7,8 +7,8 @@ import pytest
 
 from elfer_env import ElferError, Rules, load_agent
 from elfer_env.agents import pretrained
-from elfer_env.agents.weights import Weights
 from elfer_env.evaluation import report, tournament
+from elfer_env.networks.weights import Weights
 from elfer_env.training import exploit, sweep, train
 
 from helpers import STORED, TINY, stop_at, toml

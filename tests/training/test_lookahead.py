@@ -5,10 +5,11 @@ import pytest
 import torch
 
 from elfer_env import BatchEnv, ElferError, Rules, evaluate, load_agent
-from elfer_env.agents.kinds import reader, reader_fused
-from elfer_env.agents.weights import Weights
+from elfer_env.networks import reader
+from elfer_env.networks.compiled import reader as reader_fused
+from elfer_env.networks.torch_modules import TorchLayers, build_network
+from elfer_env.networks.weights import Weights
 from elfer_env.training import load_config, load_weights, train
-from elfer_env.training.networks import TorchLayers, build_network
 
 from helpers import ROOT, ROW_RULES, TINY, stop_at
 
@@ -69,18 +70,18 @@ def test_the_compiled_judge_and_beliefs_match_torch():
     weights = load_agent("pretrained-v1").weights_for(Rules(4))
     network = build_network(weights.architecture)
     load_weights(network, ROOT / "elfer_env/agents/shipped/pretrained-v1/general.safetensors")
-    batch, mind = BatchEnv(ROW_RULES, len(ROW_RULES), 0), weights.fused.mind()
+    batch, buffers = BatchEnv(ROW_RULES, len(ROW_RULES), 0), weights.fused.buffers()
     step = batch.reset()
     for _ in range(40):
         step = batch.step(load_agent("greedy", 0).act_batch(*step[:2]))
     states, styles = batch.state(), np.arange(batch.num_envs) % 4
     with torch.no_grad():
-        chances = reader.judge(TorchLayers(network), states, styles).sigmoid().numpy()
+        probs = reader.judge(TorchLayers(network), states, styles).sigmoid().numpy()
         reading = reader.read(TorchLayers(network), step.observation, True)
-    ours = [reader_fused.judge(mind, *pair) for pair in zip(states, styles, strict=True)]
-    assert ours == pytest.approx(chances, abs=1e-4)
+    ours = [reader_fused.judge(buffers, *pair) for pair in zip(states, styles, strict=True)]
+    assert ours == pytest.approx(probs, abs=1e-4)
     for game, seen in enumerate(step.observation):
-        reader_fused.believe(mind, seen, beliefs := np.zeros((80, 6), np.float32))
+        reader_fused.believe(buffers, seen, beliefs := np.zeros((80, 6), np.float32))
         last = np.flatnonzero(reading.seen.games == game)[-1]
         card = reading.seen.ends[last, 0]
         assert beliefs[card] == pytest.approx(reading.beliefs[last, :6].numpy(), abs=1e-3)

@@ -6,7 +6,7 @@ from torch import nn
 from elfer_env import ElferError, RecurrentAgent, RoundEnd, Rules
 from elfer_env.evaluation.exact import exact_exploitability
 from elfer_env.training import FictitiousSelfPlay, SelfPlay, train
-from elfer_env.training.nfsp import Reservoir
+from elfer_env.training.algorithms.nfsp import Reservoir
 
 from helpers import TINY, stop_at
 

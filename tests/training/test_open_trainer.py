@@ -15,7 +15,7 @@ from torch import nn
 
 from elfer_env import ElferError, Rules, evaluate, load_agent
 from elfer_env.training import DeepMonteCarlo, SelfPlay, exploit, train
-from elfer_env.training.trajectories import Trajectories, minibatches
+from elfer_env.training.algorithms.trajectories import Trajectories, minibatches
 
 from helpers import TINY, flags, toml
 

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from elfer_env import BatchEnv, ElferError, Rules, evaluate, load_agent
-from elfer_env.agents.weights import Architecture
+from elfer_env.networks.weights import Architecture
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import HalfRowNetwork, HalfRowPolicy, TorchAgent, save_weights, train
 

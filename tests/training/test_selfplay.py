@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from elfer_env import ElferError, Game, Rules, evaluate, load_agent
-from elfer_env.agents.kinds import KINDS
 from elfer_env.core import rules
+from elfer_env.networks.kinds import KINDS
 from elfer_env.training import HalfRowNetwork, Outputs, TorchAgent, config, ranks, train
-from elfer_env.training.selfplay import SelfPlay
+from elfer_env.training.algorithms.selfplay import SelfPlay
 
 from helpers import STORED, TINY
 

@@ -110,11 +110,13 @@ def test_the_policy_gets_only_observations_and_only_choices(tmp_path):
 
     class Watched(HalfRowNetwork):
         def forward(self, observations):
-            seen.append(OBSERVATION.split(observations.numpy().copy()))
+            if len(observations) > 1:  # a single one only tries the network's sizes out
+                seen.append(OBSERVATION.split(observations.numpy().copy()))
             assert observations.shape[1] == OBSERVATION.size
             return super().forward(observations)
 
     train(out=tmp_path, make_network=Watched, **TINY)
+    assert seen
     for parts in seen:
         assert ((parts["hand"] & parts["fits"]).sum(axis=1) + parts["has_laid"] > 1).all()
     with pytest.raises(ElferError, match="a network of your own"):

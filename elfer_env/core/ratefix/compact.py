@@ -7,11 +7,11 @@ rounded, then come one more, one less, two more, and so on. So every action is l
 import math
 
 from elfer_env.core.arrays import Array, Bytes, Floats
-from elfer_env.core.cards import CARDS, NUMBERS
-from elfer_env.core.jit import jit
-from elfer_env.core.layout import columns
+from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
+from elfer_env.core.common.layout import columns
+from elfer_env.core.common.state import NO_MOVE
+from elfer_env.core.compiled.jit import jit
 from elfer_env.core.ratefix.observation import GUESSES, PLAYERS, SEEN, TRICKS_LEFT, WON
-from elfer_env.core.state import MAX_PLAYERS, NO_MOVE
 
 WHOLE = columns(
     rounded_off=1, mean=1, spread=1, tricks_left=1, players=1, lead=MAX_PLAYERS - 1,

@@ -1,10 +1,10 @@
 """The rules of `ratefix`. The seats guess in order, sealed until the trick's last guess is in."""
 
 from elfer_env.core.arrays import Array, State
-from elfer_env.core.cards import CARDS, NUMBERS
-from elfer_env.core.chance import below
-from elfer_env.core.jit import inlined, jit
-from elfer_env.core.state import MAX_PLAYERS, NO_ACTION, NOBODY, card_at, seat_after
+from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
+from elfer_env.core.common.state import NO_ACTION, NOBODY, card_at, seat_after
+from elfer_env.core.compiled.jit import inlined, jit
+from elfer_env.core.rng import below
 
 #: A lot is a number below this, which any number of tied seats divides.
 LOTS = 60

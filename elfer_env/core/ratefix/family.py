@@ -1,21 +1,17 @@
 """`ratefix` as a family of one game."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from elfer_env.core.arrays import Array, State
-from elfer_env.core.cards import CARDS, NUMBERS
-from elfer_env.core.family import Family
+from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
+from elfer_env.core.common.family import Family
+from elfer_env.core.common.state import DEAL_FIELDS, NOBODY, TURN_FIELDS, as_dealt
 from elfer_env.core.history import Guess
 from elfer_env.core.ratefix import compact, engine, observation
-from elfer_env.core.state import DEAL_FIELDS, MAX_PLAYERS, NOBODY, TURN_FIELDS, as_dealt
 from elfer_env.errors import IllegalActionError, quoted
-
-if TYPE_CHECKING:
-    from elfer_env.core.game import Game
-    from elfer_env.core.rules import Rules
 
 _FIELDS: list[Any] = [
     *TURN_FIELDS,
@@ -41,9 +37,6 @@ class _Ratefix(Family):
 
     def actions(self, players: int) -> range:
         return range(players, NUMBERS * players + 1)
-
-    def compact_actions(self, rules: "Rules") -> int:
-        return self.most_compact_actions(rules.players)
 
     def most_compact_actions(self, players: int) -> int:
         return len(self.actions(players))
@@ -72,16 +65,12 @@ class _Ratefix(Family):
             raise IllegalActionError(f"a guess must be a whole number, not {quoted(text)}")
         return int(text)
 
-    def why_illegal(self, rules: "Rules", game: State, action: int) -> str:
-        return f"a guess must be from {rules.players} to {rules.actions - 1}, not {quoted(action)}"
-
-    def move(self, game: "Game", action: int) -> Guess:
-        player = game.current_player
-        is_last = player == game.rules.players - 1
-        tops = tuple(stack[0] for stack in game.hands) if is_last else ()
-        game.apply(action)
-        taker = int(game._state["taken_by"][0, tops[0]]) if is_last else None
-        return Guess(player, action, tops, taker)
+    def move(self, before: State, action: int, after: State) -> Guess:
+        player = int(before["player"])
+        if player < before["players"] - 1:
+            return Guess(player, action)
+        tops = tuple(stack[0] for stack in self.hands(before))
+        return Guess(player, action, tops, int(after["taken_by"][tops[0]]))
 
     def seen_by(self, moves: Sequence[Guess], seat: int, players: int) -> list[Guess]:
         shown = self.shown(len(moves), players)

@@ -1,10 +1,10 @@
 """What a seat sees of `ratefix`, and the full state. Seats are counted from the observer."""
 
 from elfer_env.core.arrays import Bytes, State
-from elfer_env.core.cards import CARDS, NUMBERS
-from elfer_env.core.jit import jit
-from elfer_env.core.layout import Field, Layout
-from elfer_env.core.state import MAX_PLAYERS, NOBODY, card_at, seat_after, write_seats
+from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
+from elfer_env.core.common.layout import Field, Layout
+from elfer_env.core.common.state import NOBODY, card_at, seat_after, write_seats
+from elfer_env.core.compiled.jit import jit
 
 OBSERVATION = Layout(
     Field("seen", (CARDS,), 1, "The cards of past tricks."),

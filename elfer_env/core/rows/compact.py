@@ -8,10 +8,11 @@ shortest first. Action 0 is END_TURN or DRAW, and action `k` lays the card of sl
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats
-from elfer_env.core.bits.cardset import is_empty, pop, read_plane, size
-from elfer_env.core.cards import CARDS, DRAW, END_TURN, NUMBERS
-from elfer_env.core.jit import inlined, jit
-from elfer_env.core.layout import columns
+from elfer_env.core.cards import CARDS, DRAW, END_TURN, MAX_PLAYERS, NUMBERS
+from elfer_env.core.common.layout import columns
+from elfer_env.core.common.state import BOUND, NO_MOVE
+from elfer_env.core.compiled.cardset import is_empty, pop, read_plane, size
+from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
 from elfer_env.core.rows.observation import (
     DECK,
@@ -23,7 +24,6 @@ from elfer_env.core.rows.observation import (
     PLAY_ON,
     TABLE,
 )
-from elfer_env.core.state import BOUND, MAX_PLAYERS, NO_MOVE
 
 #: More cards than this fit only while a colour can be started with several.
 SLOTS = 8
@@ -104,7 +104,7 @@ def _describe_slot(seen: Bytes, card: int, out: Floats, whole: Floats) -> None:
 
 
 @jit
-def _describe_table(seen: Bytes, whole: Floats) -> None:
+def _describe_position(seen: Bytes, whole: Floats) -> None:
     hand, fits = read_plane(seen, HAND), read_plane(seen, FITS)
     left_over = size(hand) - size(in_one_turn(hand, fits, read_plane(seen, TABLE)))
     for seat in range(MAX_PLAYERS):
@@ -135,7 +135,7 @@ def encode(observations: Bytes, out: Floats, moves: Array) -> None:
         for place in range(SLOTS):
             if slots[place] != NO_MOVE:
                 _describe_slot(seen, slots[place] + 0, whole[place * SLOT.size :], whole)
-        _describe_table(seen, whole)
+        _describe_position(seen, whole)
         must_draw = whole[WHOLE.choices] == 0 and seen[PILE_SIZE] > 0 and not seen[HAS_LAID]
         moves[game, 0] = DRAW if must_draw else END_TURN
         for column in range(WHOLE.size):

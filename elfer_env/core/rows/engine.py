@@ -1,7 +1,9 @@
 """The rules of the row games. Nothing here checks its input: `Game` and the envs do."""
 
 from elfer_env.core.arrays import Array, State
-from elfer_env.core.bits.cardset import (
+from elfer_env.core.cards import CARDS, DRAW, END_TURN, NUMBERS
+from elfer_env.core.common.state import NO_ACTION, NOBODY, card_at
+from elfer_env.core.compiled.cardset import (
     CardSet,
     add,
     count_up,
@@ -20,9 +22,7 @@ from elfer_env.core.bits.cardset import (
     store,
     write_plane,
 )
-from elfer_env.core.cards import CARDS, DRAW, END_TURN, NUMBERS
-from elfer_env.core.jit import inlined, jit
-from elfer_env.core.state import NO_ACTION, NOBODY, card_at
+from elfer_env.core.compiled.jit import inlined, jit
 
 
 @inlined

@@ -1,22 +1,18 @@
 """The row games as a family."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from elfer_env.core import cards
 from elfer_env.core.arrays import State
-from elfer_env.core.bits.cardset import from_slot, to_slot
-from elfer_env.core.cards import ACTIONS, CARDS, DRAW
-from elfer_env.core.family import Family
+from elfer_env.core.cards import ACTIONS, CARDS, DRAW, MAX_PLAYERS
+from elfer_env.core.common.family import Family
+from elfer_env.core.common.state import DEAL_FIELDS, SET, TURN_FIELDS, as_dealt
+from elfer_env.core.compiled.cardset import from_slot
 from elfer_env.core.history import Move
-from elfer_env.core.rows import compact, engine, observation, refusals
-from elfer_env.core.state import DEAL_FIELDS, MAX_PLAYERS, SET, TURN_FIELDS, as_dealt
-
-if TYPE_CHECKING:
-    from elfer_env.core.game import Game
-    from elfer_env.core.rules import Rules
+from elfer_env.core.rows import compact, engine, observation
 
 _SET_PER_SEAT = (np.int64, (MAX_PLAYERS, 2))
 
@@ -55,28 +51,9 @@ class _Rows(Family):
 
     action_name = staticmethod(cards.action_name)
     parse_action = staticmethod(cards.parse_action)
-    why_illegal = staticmethod(refusals.why_illegal)
-
-    def fixed_fields(self, rules: "Rules", place: int) -> dict[str, Any]:
-        return {
-            "variant": place,
-            "eleven_opens": rules.setup.eleven_opens,
-            "first_card_sets_number": rules.setup.first_card_sets_number,
-            "play_on_after_draw": rules.play_on_after_draw,
-            "draw_limit": rules.setup.draw_limit,
-            "starting_cards": to_slot(rules.cards_numbered(rules.setup.starting_numbers)),
-        }
 
     def actions(self, players: int) -> range:
         return range(ACTIONS)
-
-    def compact_actions(self, rules: "Rules") -> int:
-        """The variant's usual number, unless a deck of one's own offers more cards at once."""
-        setup, (low, high) = rules.setup, rules.numbers
-        hand = max(rules.hand_size, *setup.hand_sizes.values())
-        starters = min(len(setup.starting_numbers) * setup.colours, hand)
-        ends = sum((n > low) + (n < high) for n in map(cards.number_of, rules.laid_out))
-        return 1 + max(compact.SLOTS, starters, ends)
 
     def most_compact_actions(self, players: int) -> int:
         return 1 + max(cards.NUMBERS, CARDS // players)
@@ -94,13 +71,12 @@ class _Rows(Family):
     def remaining(self, hand_size: int, pile_size: int) -> str:
         return f"pile {pile_size}"
 
-    def move(self, game: "Game", action: int) -> Move:
-        player, pile = game.current_player, game.pile if action == DRAW else ()
-        game.apply(action)
+    def move(self, before: State, action: int, after: State) -> Move:
+        player = int(before["player"])
         if action != DRAW:
             return Move(player, action, action if action < CARDS else None)
-        *kept, last = pile[: len(pile) - len(game.pile)]
-        if last in game.table:
+        *kept, last = self.pile(before)[: before["pile_size"] - after["pile_size"]]
+        if last in self.table(after):
             return Move(player, action, last, tuple(kept))
         return Move(player, action, None, (*kept, last))
 

@@ -1,6 +1,7 @@
 """Half-rows: the stretch of a colour that grows on from a fitting card, up or down."""
 
-from elfer_env.core.bits.cardset import (
+from elfer_env.core.cards import NUMBERS
+from elfer_env.core.compiled.cardset import (
     CardSet,
     has,
     is_empty,
@@ -10,8 +11,7 @@ from elfer_env.core.bits.cardset import (
     run_from,
     same_colours,
 )
-from elfer_env.core.cards import NUMBERS
-from elfer_env.core.jit import inlined, jit
+from elfer_env.core.compiled.jit import inlined, jit
 
 UP, DOWN = 1, -1
 

@@ -4,12 +4,12 @@ Seats are counted from the observer: 0 is the observer, 1 plays next, and so on.
 """
 
 from elfer_env.core.arrays import Bytes, State
-from elfer_env.core.bits.cardset import is_empty, load, nothing, pop, size, write_plane
-from elfer_env.core.bits.intrinsics import copy_plane
-from elfer_env.core.cards import CARDS
-from elfer_env.core.jit import jit
-from elfer_env.core.layout import Field, Layout
-from elfer_env.core.state import MAX_PLAYERS, seat_after, write_seats
+from elfer_env.core.cards import CARDS, MAX_PLAYERS
+from elfer_env.core.common.layout import Field, Layout
+from elfer_env.core.common.state import seat_after, write_seats
+from elfer_env.core.compiled.cardset import is_empty, load, nothing, pop, size, write_plane
+from elfer_env.core.compiled.intrinsics import copy_plane
+from elfer_env.core.compiled.jit import jit
 
 OBSERVATION = Layout(
     Field("hand", (CARDS,), 1, "The observer's cards."),

@@ -11,17 +11,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from elfer_env.core import kernels
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.bits.cardset import is_empty, load, pop
 from elfer_env.core.cards import CARDS, DRAW
-from elfer_env.core.chance import below
+from elfer_env.core.common import kernels
+from elfer_env.core.common.state import NOBODY
+from elfer_env.core.compiled.cardset import is_empty, load, pop
+from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.game import Game
 from elfer_env.core.history import Move, SeatHistory
-from elfer_env.core.jit import inlined, jit
+from elfer_env.core.rng import below
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.resampling import Plan, Position, draw_world
-from elfer_env.core.state import NOBODY
 from elfer_env.errors import ElferError
 
 _TRIES, _CALLS = 10_000, 10_000

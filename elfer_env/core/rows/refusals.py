@@ -1,23 +1,19 @@
 """Words for why the engine refused an action."""
 
-from typing import TYPE_CHECKING
-
 from elfer_env.core.arrays import State
-from elfer_env.core.bits.cardset import from_slot
 from elfer_env.core.cards import ACTIONS, DRAW, END_TURN, action_name, card_name, colour_of
+from elfer_env.core.compiled.cardset import from_slot
+from elfer_env.core.rules import Rules
 from elfer_env.errors import quoted
 
-if TYPE_CHECKING:
-    from elfer_env.core.rules import Rules
 
-
-def why_illegal(rules: "Rules", game: State, action: int) -> str:
+def why_illegal(rules: Rules, game: State, action: int) -> str:
     if not 0 <= action < ACTIONS:
         return f"{quoted(action)} is no action: 0 to 79 lay a card, 80 is END_TURN and 81 is DRAW"
     return f"{action_name(action)} is illegal: {_reason(rules, game, action)}"
 
 
-def _reason(rules: "Rules", game: State, action: int) -> str:
+def _reason(rules: Rules, game: State, action: int) -> str:
     player = f"player {game['player']}"
     hand, fits = from_slot(game["hands"][game["player"]]), from_slot(game["fits"])
     table, held = from_slot(game["table"]), [card_name(card) for card in hand if card in fits]

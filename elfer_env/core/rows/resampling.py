@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Ints, State
-from elfer_env.core.bits.cardset import add, is_empty, load, read_plane, same_colours, store
 from elfer_env.core.cards import CARDS
-from elfer_env.core.chance import fraction, generator, shuffle
+from elfer_env.core.common.families import undealt
+from elfer_env.core.common.layout import as_bytes
+from elfer_env.core.common.state import NOBODY, seat_after
+from elfer_env.core.compiled.cardset import add, is_empty, load, read_plane, same_colours, store
+from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.game import Game
-from elfer_env.core.jit import inlined, jit
-from elfer_env.core.layout import as_bytes
+from elfer_env.core.rng import fraction, generator, shuffle
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.observation import (
@@ -33,8 +35,6 @@ from elfer_env.core.rows.observation import (
     WAITING,
 )
 from elfer_env.core.rows.seen_rules import rules_of
-from elfer_env.core.rules import undealt
-from elfer_env.core.state import NOBODY, seat_after
 from elfer_env.errors import ElferError, whole_number
 
 MAX_WORLDS = 1_000_000
@@ -58,7 +58,7 @@ class Plan(NamedTuple):
     #: A tally is `counts @ strides`: how many bound cards each holder has got.
     strides: Ints
     #: [tally]: the chance that a blind deal of that many bound cards gives it, and is allowed.
-    chances: Array
+    probs: Array
     #: The tallies of all bound cards, with their running total of chance.
     finals: Ints
     totals: Array
@@ -71,10 +71,10 @@ def _count(strides: Ints, tally: int, holder: int) -> int:
 
 @jit
 def _tally(
-    room: Ints, unseen: int, allowed: Array, strides: Ints, chances: Array, reached: Ints
+    room: Ints, unseen: int, allowed: Array, strides: Ints, probs: Array, reached: Ints
 ) -> tuple[int, int]:
-    """Fill `chances`, and list the tallies card by card. Returns where the last card's are."""
-    chances[0], reached[0], start, end = 1.0, 0, 0, 1
+    """Fill `probs`, and list the tallies card by card. Returns where the last card's are."""
+    probs[0], reached[0], start, end = 1.0, 0, 0, 1
     for card in range(len(allowed)):
         layer, start = reached[start:end], end
         for tally in layer:
@@ -82,9 +82,9 @@ def _tally(
                 places = room[holder] - _count(strides, tally, holder)
                 if allowed[card, holder] and places > 0:
                     after = tally + strides[holder]
-                    if chances[after] == 0:
+                    if probs[after] == 0:
                         reached[end], end = after, end + 1
-                    chances[after] += chances[tally] * places / (unseen - card)
+                    probs[after] += probs[tally] * places / (unseen - card)
     return start, end
 
 
@@ -92,10 +92,10 @@ def _plan(seat: int, room: Ints, unseen: Ints, allowed: Array) -> Plan:
     is_free = allowed.all(axis=1)
     free, bound, allowed = unseen[is_free], unseen[~is_free], allowed[~is_free]
     strides = np.cumprod([1, *(1 + np.minimum(room, allowed.sum(axis=0)))])
-    chances, reached = np.zeros(strides[-1]), np.empty(strides[-1], np.int64)
-    finals = reached[slice(*_tally(room, len(unseen), allowed, strides, chances, reached))]
-    totals = np.cumsum(chances[finals])
-    return Plan(seat, room, free, bound, allowed, strides, chances, finals, totals)
+    probs, reached = np.zeros(strides[-1]), np.empty(strides[-1], np.int64)
+    finals = reached[slice(*_tally(room, len(unseen), allowed, strides, probs, reached))]
+    totals = np.cumsum(probs[finals])
+    return Plan(seat, room, free, bound, allowed, strides, probs, finals, totals)
 
 
 @inlined
@@ -104,7 +104,7 @@ def _draw_holder(plan: Plan, rng: Array, tally: int, card: int) -> int:
     for holder in range(len(plan.room)):
         count = _count(plan.strides, tally, holder)
         if plan.allowed[card, holder] and count > 0:
-            weight = plan.chances[tally - plan.strides[holder]] * (plan.room[holder] - count + 1)
+            weight = plan.probs[tally - plan.strides[holder]] * (plan.room[holder] - count + 1)
             total += weight
             if fraction(rng) * total < weight:
                 chosen = holder
@@ -238,10 +238,22 @@ def resample(
     seed: int | None = None,
     seat: int = 0,
 ) -> list[Game]:
-    """Draw `count` games in each of which `game.observe(seat)` is `observation`.
+    """Draw whole games that agree with one seat's observation of a row game.
 
     Every arrangement of the unseen cards that agrees with it is equally likely. Nothing is read
     into which cards the others chose to lay.
+
+    Args:
+        observation: The array, or the dict that holds it.
+        count: How many games to draw.
+        seed: Fixes the draw.
+        seat: The seat that the observer has in those games.
+
+    Returns:
+        Games in each of which `game.observe(seat)` is `observation`.
+
+    Raises:
+        ElferError: If no game agrees with the observation.
     """
     seen = observation["observation"] if isinstance(observation, Mapping) else observation
     count = whole_number("count", count, 1, MAX_WORLDS)

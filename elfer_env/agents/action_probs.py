@@ -1,0 +1,95 @@
+"""How likely an agent is to choose each action: as it states it, or as it is seen to choose."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from elfer_env import compat
+from elfer_env.agents.base import Agent, RecurrentAgent, one_hot
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.history import Moves
+from elfer_env.core.illegal import as_actions
+from elfer_env.errors import ElferError
+
+#: How often an agent that chooses at random without stating how is asked in each position.
+SAMPLES = 200
+_ROUNDING = 1e-4
+
+
+class UnstatedError(ElferError):
+    """An agent does not say how it chooses, and that cannot be made up for."""
+
+
+def _checked(agent: Agent, probs: Any, masks: Bytes) -> Array:
+    probs = np.asarray(probs, np.float64)
+    if probs.shape != masks.shape or not (np.isfinite(probs).all() and probs.min() >= 0):
+        raise ElferError(
+            f"{agent.name} must state probabilities from 0 to 1, in the masks' shape {masks.shape}"
+        )
+    totals = probs.sum(axis=1, keepdims=True)
+    return np.asarray(probs / np.where(totals > 0, totals, 1))
+
+
+def _stating(agent: Agent, name: str, *acting: str) -> Callable[..., Any] | None:
+    """The agent's method `name`, unless it is inherited by a class that plays in its own way."""
+    names = [name, *(old for old, new in compat.OLD_METHODS.items() if new == name)]
+    owners = (vars(each) for each in (agent, *type(agent).__mro__))
+    own = next(own for own in owners if not own.keys().isdisjoint((*names, *acting)))
+    return next((getattr(agent, each) for each in names if each in own), None)
+
+
+def stated_probs(agent: Agent, observations: Bytes, masks: Bytes) -> Array | None:
+    """[game, action], or None from an agent that cannot say without its memory, or at all."""
+    state = _stating(agent, "action_probs", "act", "act_batch")
+    if isinstance(agent, RecurrentAgent) or state is None:
+        return None
+    with naming_failures_of(agent.name):
+        known = state(observations, masks)
+        return None if known is None else _checked(agent, known, masks)
+
+
+def sampled_probs(agent: Agent, observations: Bytes, masks: Bytes, samples: int) -> Array:
+    counts = np.zeros(masks.shape)
+    with naming_failures_of(agent.name):
+        for _ in range(samples):
+            counts += one_hot(as_actions(agent.act_batch(observations, masks), len(masks)), masks)
+    return counts / samples
+
+
+def probs_with_memory(
+    agent: RecurrentAgent,
+    observations: Bytes,
+    masks: Bytes,
+    memories: Sequence[Any],
+    moves: Sequence[Moves],
+) -> tuple[Array, Sequence[Any]]:
+    """Also the next memories. Those given stay as they are, since play branches from them."""
+    told = {"moves": moves} if agent.wants_moves else {}
+    with naming_failures_of(agent.name):
+        state = _stating(agent, "step_probs", "step", "step_batch")
+        if state and (known := state(observations, masks, memories, **told)):
+            return _checked(agent, known[0], masks), known[1]
+        (first, after), (second, _) = (
+            agent.step_batch(observations, masks, [*map(copy.deepcopy, memories)], **told)
+            for _ in range(2)
+        )
+        if not np.array_equal(first, second):
+            raise UnstatedError(
+                f"{agent.name} has a memory and chooses at random: define step_probs, so that it "
+                "states its probabilities"
+            )
+        return one_hot(as_actions(first, len(masks)), masks), after
+
+
+def legal_only(agent: Agent, probs: Array, masks: Bytes, substitutes: Ints | None = None) -> Array:
+    """What is not on a legal action goes to `substitutes` [game], or without them is refused."""
+    legal = probs * masks
+    stray = 1 - legal.sum(axis=1)
+    if substitutes is not None:
+        legal[np.arange(len(legal)), substitutes] += stray * (stray > 1e-12)
+    elif stray.max() > _ROUNDING:
+        raise ElferError(f"{agent.name} plays illegal moves, so it has no exploitability")
+    return np.asarray(legal / legal.sum(axis=1, keepdims=True))

@@ -1,0 +1,207 @@
+"""A model of Stable-Baselines3 or sb3-contrib as an agent, whatever its algorithm."""
+
+from elfer_env.errors import ElferError, require
+
+require("sb3_contrib")
+
+import inspect
+import io
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.save_util import load_from_zip_file
+from torch import Tensor, nn
+
+from elfer_env.agents.adapters.torch_agent import TorchAgent
+from elfer_env.core.arrays import Array
+from elfer_env.core.common.families import FAMILIES
+from elfer_env.core.common.family import Family
+from elfer_env.core.common.state import BOUND
+from elfer_env.core.variants import variants_of
+from elfer_env.errors import warn_once
+from elfer_env.networks.torch_policy import global_generators_kept
+from elfer_env.options import Encoding
+
+
+class _Network(nn.Module):
+    """A policy's logits, or its Q-values in their place."""
+
+    #: An episode of our envs is one round, so that is how long a memory lasted in training.
+    resets_each_round = True
+
+    def __init__(self, policy: Any, statistics: Any) -> None:
+        super().__init__()
+        self.policy, self.statistics = policy, statistics
+
+    @property
+    def gives_q_values(self) -> bool:
+        return hasattr(self.policy, "q_net") or hasattr(self.policy, "quantile_net")
+
+    def _content(self) -> Any:
+        return type(self.policy), [*self.policy.state_dict().items()], self.statistics
+
+    def forward(self, observations: Tensor, memory: Any = None) -> Any:
+        return self._scores(self._normalised(observations), memory)
+
+    def _normalised(self, observations: Tensor) -> Tensor:
+        if self.statistics is None:
+            return observations
+        mean, spread, clip = self.statistics
+        return torch.from_numpy(((observations.numpy() - mean) / spread).clip(-clip, clip)).float()
+
+    def _scores(self, observations: Tensor, memory: Any) -> Any:
+        policy = self.policy
+        if hasattr(policy, "q_net"):
+            return policy.q_net(observations)
+        if hasattr(policy, "quantile_net"):
+            return policy.quantile_net(observations).mean(dim=1)
+        if not hasattr(policy, "get_distribution"):  # ARS
+            return policy.action_net(
+                policy.extract_features(observations, policy.features_extractor)
+            )
+        if hasattr(policy, "lstm_actor"):
+            layers, _, size = policy.lstm_hidden_state_shape
+            memory = memory or (torch.zeros(layers, len(observations), size),) * 2
+            scores, memory = policy.get_distribution(
+                observations, memory, torch.zeros(len(observations))
+            )
+            return scores.distribution.logits, memory
+        logits = policy.get_distribution(observations).distribution.logits
+        return logits, policy.predict_values(observations)
+
+
+class _FrameStack(_Network):
+    """For a policy that takes its last few observations. They are the first part of its memory."""
+
+    def __init__(self, policy: Any, statistics: Any, frames: int) -> None:
+        super().__init__(policy, statistics)
+        self.frames = frames
+
+    def forward(self, observations: Tensor, memory: Any = None) -> Any:
+        shape, newest = self.policy.observation_space.shape, observations.float()[:, None]
+        before, *lstm = memory or [0 * newest.expand(-1, self.frames, -1)]
+        # Before a round's first frame, SB3's wrapper has zeros and Gymnasium's repeats that frame.
+        if len(shape) == 2:
+            before = torch.where(before.any(dim=2, keepdim=True), before, newest)
+        frames = torch.cat([before[:, 1:], newest], dim=1)
+        if self.statistics is not None and self.statistics[0].shape != shape:  # before stacking
+            inputs = (self._normalised(frames) * frames.any(dim=2, keepdim=True)).view(-1, *shape)
+        else:
+            inputs = self._normalised(frames.view(-1, *shape))
+        outputs = self._scores(inputs, tuple(lstm))
+        if hasattr(self.policy, "lstm_actor"):
+            return outputs[0], (frames, *outputs[1])
+        return outputs if isinstance(outputs, Tensor) else outputs[0], (frames,)
+
+
+class _Inputs(NamedTuple):
+    family: Family
+    encoding: Encoding
+    frames: int
+
+
+def _trained_on(space: Any, last: Any) -> _Inputs | None:
+    """A wrapper need not say what it did, but `last`, the model's last observations, shows it."""
+    if not isinstance(space, spaces.Box) or len(space.shape) > 2:
+        return None
+    encoding: Encoding = "compact" if (space.high == BOUND).all() else "v0"
+    options = []
+    for family in FAMILIES:
+        size = family.compact.WHOLE.size if encoding == "compact" else family.observation.size
+        if space.shape[-1] % size == 0 and (len(space.shape) == 1 or space.shape[1] == size):
+            options.append((_Inputs(family, encoding, space.high.size // size), size))
+    for inputs, size in options:
+        if last is None or _is_unchanged(last.reshape(len(last), -1)[:, -size:], inputs):
+            return inputs
+    return None
+
+
+def _is_unchanged(observations: Array, inputs: _Inputs) -> bool:
+    if inputs.encoding == "compact":
+        return bool(inputs.family.compact.is_as_encoded(observations))
+    try:
+        inputs.family.observation.checked(observations)
+    except ElferError:
+        return False
+    return True
+
+
+def _statistics(normalizer: Any) -> Any:
+    if normalizer is None or not normalizer.norm_obs:
+        return None
+    spread = np.sqrt(normalizer.obs_rms.var + normalizer.epsilon)
+    return normalizer.obs_rms.mean.copy(), spread, normalizer.clip_obs
+
+
+def from_zip(
+    data: bytes,
+    name: str,
+    normalizer: Any = None,
+    seed: int | None = None,
+    temperature: float = 0.0,
+) -> TorchAgent:
+    """`data` is unpickled. `normalizer` is the `VecNormalize` that the model was trained under."""
+    try:
+        with global_generators_kept():
+            saved, weights, _ = load_from_zip_file(io.BytesIO(data), device="cpu")
+            assert saved is not None
+            make, options = saved["policy_class"], saved.get("policy_kwargs") or {}
+            if "lr_schedule" in inspect.signature(make).parameters:
+                options = {**options, "lr_schedule": lambda _: 0.0}
+            policy = make(saved["observation_space"], saved["action_space"], **options)
+            policy.load_state_dict(weights["policy"])
+    except Exception as error:
+        raise ElferError(
+            f"{name}: is no Stable-Baselines3 model ({type(error).__name__}: {error})"
+        ) from error
+    last, plain = (cast(Any, saved.get(key)) for key in ("_last_obs", "_last_original_obs"))
+    was_normalised = plain is not None and not _trained_on(saved["observation_space"], last)
+    statistics = _statistics(normalizer)
+    if last is not None and was_normalised != (statistics is not None):
+        raise ElferError(
+            f"{name}: was trained under VecNormalize: name its saved statistics too, as in "
+            "trusted:model.zip+vecnormalize.pkl"
+            if was_normalised
+            else f"{name}: was not trained on normalised observations, so leave the statistics out"
+        )
+    if last is None and plain is not None and normalizer is None:
+        warn_once(
+            f"{name} was trained under VecNormalize: if that changed its observations, name its "
+            "statistics too"
+        )
+    found = _trained_on(saved["observation_space"], plain if was_normalised else last)
+    if found is None or not isinstance(saved["action_space"], spaces.Discrete):
+        raise ElferError(
+            f"{name}: was not trained on this env's Box of observations, or a wrapper had scaled, "
+            "normalised or reshaped them"
+        )
+    is_stacked = found.frames > 1 or len(saved["observation_space"].shape) == 2
+    network = (
+        _FrameStack(policy, statistics, found.frames)
+        if is_stacked
+        else _Network(policy, statistics)
+    )
+    if has_memory := is_stacked or hasattr(policy, "lstm_actor"):
+        warn_once(
+            "an agent is not shown forced moves, so train an LSTM or a frame stack with "
+            "skip_forced=True"
+        )
+    agent = TorchAgent(
+        network.eval(),
+        seed,
+        temperature,
+        encoding=found.encoding,
+        masked=isinstance(policy, MaskableActorCriticPolicy),
+        recurrent=has_memory,
+    )
+    agent.name, agent.variants = name, variants_of(found.family)
+    return agent
+
+
+def from_model(model: Any) -> TorchAgent:
+    """The model as it is now."""
+    model.save(data := io.BytesIO())
+    return from_zip(data.getvalue(), type(model).__name__, model.get_vec_normalize_env())

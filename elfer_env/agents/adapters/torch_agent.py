@@ -1,0 +1,209 @@
+"""Any torch module as an agent."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elfer_env.agents.base import RecurrentAgent, as_batch, one_hot
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.network import PolicyAgent, checked_logits
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.common.families import FAMILIES
+from elfer_env.core.common.layout import as_masks
+from elfer_env.core.game import Game
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import VARIANTS
+from elfer_env.errors import ElferError
+from elfer_env.networks.torch_policy import Policy, as_array, evaluating
+from elfer_env.networks.weights import Architecture
+from elfer_env.options import Encoding
+
+
+def _floats(tensor: Tensor) -> Floats:
+    return np.ascontiguousarray(as_array(tensor), np.float32)
+
+
+def _stacked(memories: Sequence[Tensor | None]) -> Tensor | None:
+    if (known := next((memory for memory in memories if memory is not None), None)) is None:
+        return None
+    zeros = torch.zeros_like(known)
+    return torch.stack([zeros if memory is None else memory for memory in memories])
+
+
+class TorchAgent(PolicyAgent):
+    """Plays a torch network in its evaluation mode, and leaves the network as it was.
+
+    Args:
+        network: Takes observations, and returns logits, or logits and values. A recurrent one takes
+            `forward(observations, memory)` and returns the new memory last. The agent is then a
+            `RecurrentAgent`.
+        seed: For sampling.
+        temperature: 0 takes the likeliest action, and 1 samples from the policy.
+        encoding: What the network takes and scores: `v0` or `compact`.
+        masked: False for a network that learnt without masks. Under `illegal="substitute"` it then
+            makes its own choice, as in training. Otherwise it takes its best legal action.
+        recurrent: Whether it has a memory. By default the network's own attribute `recurrent` says
+            so, or else a required second argument of `forward`.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
+
+    name = "torch"
+    variants = tuple(VARIANTS)
+    _ignores_mask = False
+
+    def __new__(
+        cls,
+        network: nn.Module | None = None,
+        *_: object,
+        recurrent: bool | None = None,
+        **__: object,
+    ) -> Self:
+        if (
+            cls is TorchAgent
+            and network is not None
+            and Policy(network, recurrent=recurrent).is_recurrent
+        ):
+            return super().__new__(_RecurrentTorchAgent)  # type: ignore[return-value]
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        network: nn.Module,
+        seed: int | None = None,
+        temperature: float = 0.0,
+        *,
+        encoding: Encoding = "v0",
+        masked: bool = True,
+        recurrent: bool | None = None,
+    ) -> None:
+        super().__init__(seed, temperature)
+        self.network, self._masked = network, masked
+        self._policy = Policy(network, encoding, recurrent)
+        if self._policy.is_recurrent and not (
+            isinstance(self, RecurrentAgent) or self._policy._may_be_unused
+        ):
+            raise self._without_memory()
+
+    def _without_memory(self) -> ElferError:
+        return ElferError(
+            f"{self.name} has a memory, which this would lose: call step(observation, memory) on a "
+            "TorchAgent itself, not act or a subclass"
+        )
+
+    def check_rules(self, rules: Rules) -> None:
+        """Try the network out under `rules`. Raises an `ElferError` if its sizes do not fit."""
+        super().check_rules(rules)
+        if type(self).forward is TorchAgent.forward:
+            seen, mask = as_batch(Game(rules, 0).observe(0))
+            self._policy.network = self.network
+            with (
+                naming_failures_of(f"{self.name}, tried out on {rules},"),
+                evaluating(self.network),
+            ):
+                checked_logits(self.name, _floats(self._policy(seen).logits), 0 * mask)
+
+    def _content(self) -> Any:
+        return self.temperature, self._policy.is_compact, self._masked, self.network
+
+    @functools.cached_property
+    def gives_q_values(self) -> bool:
+        return getattr(self.network, "gives_q_values", False)
+
+    def _has_written_features(self) -> bool:
+        shapes = (getattr(module, "architecture", None) for module in self.network.modules())
+        return self._policy.is_compact or any(
+            isinstance(shape, Architecture) and shape.has_written_features for shape in shapes
+        )
+
+    def _with_substitutes(self) -> Self:
+        if self._masked:
+            return self
+        twin = copy.copy(self)
+        twin._ignores_mask = True
+        return twin
+
+    def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
+        self._policy.network = self.network
+        with evaluating(self.network):
+            outputs = self._policy(observations)
+        if self._policy.is_recurrent:
+            raise self._without_memory()
+        return _floats(outputs.logits), _floats(outputs.values)
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        if self._ignores_mask or self._is_compact(observations):
+            actions, _ = self._act(observations, action_masks, None)
+            if self._policy.is_recurrent:
+                raise self._without_memory()
+            return actions
+        return super().act_batch(observations, action_masks)
+
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        if self._ignores_mask and self.temperature:  # the logits leave out the illegal choices
+            return None
+        return super().action_probs(observations, action_masks)
+
+    def _is_compact(self, observations: Any) -> bool:
+        """Whether a compact env has already encoded them, and wants its own actions back."""
+        shapes = [(family.compact.WHOLE.size,) for family in FAMILIES] * self._policy.is_compact
+        return np.shape(observations)[1:] in shapes
+
+    def _act(self, observations: Any, masks: Any, memory: Tensor | None) -> tuple[Ints, Tensor]:
+        if self._is_compact(observations):
+            observations, masks = np.asarray(observations, np.float32), as_masks(masks)
+        else:
+            observations, masks = self.checked(observations, masks)
+        self._policy.network = self.network
+        with evaluating(self.network):
+            outputs, compact = self._policy.in_own_actions(observations, memory)
+        logits = _floats(outputs.logits)
+        if self._policy.is_compact:  # the network may have more actions than this game
+            masks = masks if compact is None else compact.masks(masks)
+            count = masks.shape[1] if compact is None else min(logits.shape[1], masks.shape[1])
+            logits, masks = (np.ascontiguousarray(each[:, :count]) for each in (logits, masks))
+        actions = self._pick(logits, np.ones_like(masks) if self._ignores_mask else masks)
+        return actions if compact is None else compact.plain(actions), outputs.memory
+
+
+class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
+    name = "torch"
+
+    act_batch = TorchAgent.act_batch  # type: ignore[assignment]  # for a memory that goes unused
+
+    @functools.cached_property
+    def resets_each_round(self) -> bool:  # type: ignore[override]
+        """Unless it is set, as the network says. So it is right for old pickles too."""
+        return getattr(self.network, "resets_each_round", False)
+
+    def step_batch(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
+    ) -> tuple[Ints, Sequence[Any]]:
+        actions, after = self._act(observations, action_masks, _stacked(memories))
+        return actions, after.unbind()
+
+    def step_probs(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
+    ) -> tuple[Array, Sequence[Any]] | None:
+        if self.temperature == 0:
+            actions, after = self.step_batch(observations, action_masks, memories)
+            return one_hot(actions, action_masks), after
+        if self._ignores_mask:
+            return None
+        observations, masks = self.checked(observations, action_masks)
+        self._policy.network = self.network
+        with evaluating(self.network):
+            outputs = self._policy(observations, _stacked(memories))
+        return self._probs(_floats(outputs.logits), masks), outputs.memory.unbind()
+
+    def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        """Without its memory it has no opinion."""
+        return None
+
+    action_probs = win_probs = preferences

@@ -1,0 +1,307 @@
+"""From a name, a path or `module:Class` to an agent."""
+
+import copy
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
+
+from elfer_env.agents.base import Agent, reseed
+from elfer_env.agents.errors import FAILURES, naming_failures_of
+from elfer_env.agents.loading.code import CODE, imported, is_defined
+from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
+from elfer_env.agents.search.expert import ExpertAgent
+from elfer_env.agents.search.ismcts import ISMCTSAgent
+from elfer_env.agents.search.monte_carlo import ClairvoyantAgent, MonteCarloAgent
+from elfer_env.agents.solved import EquilibriumAgent
+from elfer_env.core.arrays import Bytes, Ints
+from elfer_env.core.rng import checked_seed
+from elfer_env.core.rules import Rules, rules_from
+from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
+from elfer_env.files import expanded
+
+SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
+SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent, ExpertAgent)}
+#: Begins what is stored in place of a name, for an agent that was given as an object.
+UNNAMED = "the object "
+#: By name, as a plug-in is, since language models are a layer above the agents.
+_CHAT = "elfer_env.text.chat:chat_agent"
+SOLVED = {EquilibriumAgent.name: EquilibriumAgent}
+
+
+@dataclass
+class Factory:
+    """Makes fresh agents. It holds what it needs, so it can travel to a worker."""
+
+    make: Callable[..., Agent]
+    #: Whether it is a user's `module:Class`, which might keep what it sees.
+    is_code: bool = False
+
+    def __call__(self, seed: int) -> Agent:
+        return self.make(seed=seed)
+
+    @functools.cached_property
+    def identity(self) -> str:
+        agent = self(0)
+        with naming_failures_of(agent.name):
+            return str(type(agent).identity(agent))
+
+
+class _Acts(Protocol):
+    def act(self, observation: Any, /) -> Any: ...
+
+
+class _ActsInBatches(Protocol):
+    def act_batch(self, observations: Any, action_masks: Any, /) -> Any: ...
+
+
+#: A name, a run folder, a weights file, `module:Class`, or an object with `act` or `act_batch`.
+AgentLike: TypeAlias = str | os.PathLike[str] | Factory | _Acts | _ActsInBatches
+
+
+class AgentOptions(TypedDict, total=False):
+    """The options of the shipped agents. An agent of your own may take others."""
+
+    #: For a network: 0 takes the likeliest action, and 1 samples. A chat server gets it as it is.
+    temperature: float
+    #: For the search agents; `beliefs` for `expert` alone.
+    budget: int
+    beliefs: bool
+    #: For `equilibrium`.
+    tolerance: float
+    #: For an SB3 zip: the `VecNormalize` that it was trained under, or its file.
+    vec_normalize: object
+    #: For `chat:MODEL`, which also takes the other arguments of a chat completion.
+    retries: int
+    parallel: int
+    max_retries: int
+    max_tokens: int
+    timeout: float
+
+
+def default_opponent(rules: Rules) -> str:
+    """The strongest scripted baseline for a game."""
+    return rules.family.baselines[-1]
+
+
+def opponents_at(
+    against: Any, rules: Rules | None, rule_fields: Mapping[str, Any], owner: Callable[..., Any]
+) -> tuple[Rules, list[Any], list[int]]:
+    """The rules, the opponents, and from seat 0 on who sits where: 0 is the agent, 1 the first.
+
+    `against` is one agent for all other seats or a list with one for each, which sets the players.
+    """
+    others = [*against] if isinstance(against, list | tuple) else [against]
+    if len(others) > 1 and rules is None and rule_fields.get("players") is None:
+        rule_fields = {**rule_fields} | {"players": len(others) + 1}
+    rules = rules_from(rules, rule_fields, owner)
+    if len(others) not in (1, rules.players - 1):
+        raise ElferError(f"name one opponent or {rules.players - 1}, not {len(others)}")
+    order = [0, *(1 + seat % len(others) for seat in range(rules.players - 1))]
+    return rules, [default_opponent(rules)] if against is None else others, order
+
+
+def is_built_in(name: str) -> bool:
+    """Whether `name` is one of the package's own agents, and so loads no file or module."""
+    from elfer_env.agents import populations, pretrained
+
+    others = map(plain_name, (*SCRIPTED, *SOLVED, *pretrained.NAMES, *populations.STYLES))
+    return plain_name(name.partition(":")[0]) in SEARCH or plain_name(name) in others
+
+
+def names_code(name: str) -> bool:
+    """Whether this name would import a user's module, unpickle a file or call a server."""
+    head, colon, _ = name.partition(":")
+    if plain_name(head) == "trusted" or (colon and plain_name(head) == "chat"):
+        return True
+    return bool(CODE.fullmatch(name.strip())) and plain_name(head) not in SEARCH
+
+
+def is_chat(name: str) -> bool:
+    """Whether `name` is `chat:MODEL`. A class in a user's own chat.py comes first."""
+    head, colon, _ = name.partition(":")
+    return bool(colon) and plain_name(head) == "chat" and not is_defined(name.strip())
+
+
+def load_agent(agent: AgentLike, seed: int | None = None, **options: Unpack[AgentOptions]) -> Agent:
+    """Make an agent that is ready to act.
+
+    Args:
+        agent: A name from `elfer agents` (`blocker`, `pretrained`, `ismcts:2000`), a run folder, a
+            weights file, `module:Class` or `chat:MODEL`. A file that can run code needs the prefix
+            `trusted:`; that is an SB3 zip, or a run with a network or agent of your own. An object
+            with `act` or `act_batch` is taken as it is, and so is an OpenSpiel policy. An SB3 model
+            is copied.
+        seed: For the agent's own random generator. An object keeps its own if none is given.
+        **options: For its constructor, such as `temperature=1` for a network.
+
+    Returns:
+        The agent.
+
+    Raises:
+        ElferError: If there is no such agent, or it does not take these options.
+    """
+    if is_named(agent):
+        make = agent_factory(agent).make
+        try:
+            inspect.signature(make).bind(seed=seed, **options)
+        except TypeError as error:
+            raise ElferError(f"{agent} {error}") from None
+        return make(seed=checked_seed(seed), **options)
+    if options:
+        raise ElferError(f"an agent that is already made takes no options: {', '.join(options)}")
+    adopted = _adopted(agent)
+    if seed is not None:
+        reseed(adopted, seed)
+    return adopted
+
+
+def is_named(agent: AgentLike) -> bool:
+    """Whether loading it makes a new agent, as against taking the caller's own object."""
+    return isinstance(agent, str | os.PathLike | Factory)
+
+
+def agent_factory(agent: AgentLike) -> Factory:
+    """What makes this agent. An object is copied each time."""
+    if isinstance(agent, Factory):
+        return agent
+    if isinstance(agent, os.PathLike):
+        return Factory(_from_path(Path(agent)))
+    if not isinstance(agent, str):
+        return Factory(partial(_reseeded_copy, _adopted(agent)))
+    text = agent.strip()
+    make = _from_name(text)
+    return Factory(
+        make, getattr(getattr(make, "func", None), "__name__", "") in ("_instance", "_from_pickle")
+    )
+
+
+def _from_name(text: str) -> Callable[..., Agent]:
+    head, colon, tail = text.partition(":")
+    name = plain_name(head)
+    if text.startswith(UNNAMED):
+        raise ElferError(
+            f"{text} has no name to be loaded by: pass it yourself, as in "
+            "recover_environment(opponents=...) or train(agents=...)"
+        )
+    if name in SCRIPTED | SOLVED and not colon:
+        return (SCRIPTED | SOLVED)[name]
+    if name in SEARCH:
+        return partial(SEARCH[name].named, tail if colon else None)
+    if is_chat(text):
+        return partial(imported(_CHAT), tail.strip())
+    if name == "trusted" and colon:
+        from elfer_env.agents.loading import trusted
+
+        path = tail.strip()
+        return _from_path(expanded(path), trusted.maker(path))
+    from elfer_env.agents import populations, pretrained  # late: the scripted need no pydantic
+
+    if name in map(plain_name, pretrained.NAMES) and not colon:
+        return partial(pretrained.PretrainedAgent, name)
+    if CODE.fullmatch(text):
+        return partial(_instance, imported(text), text)
+    # Not pathlib, which raises for odd names.
+    path = os.path.expanduser(text) if text.isprintable() else text  # noqa: PTH111
+    if os.path.exists(path):  # noqa: PTH110
+        return _from_path(Path(path))
+    if re.search(r"[/\\.]", text):
+        raise ElferError(f"there is no run folder or weights file {quoted(text)}")
+    if name.startswith(("regular_", "stranger_")):
+        return populations.member(text)
+    raise unknown("agent", text, [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.NEWEST])
+
+
+def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
+    """An agent that can play `rules` from observations."""
+    loaded = load_agent(agent, seed)
+    loaded.check_rules(rules)
+    if loaded.sees_hidden_cards:
+        raise ElferError(f"{loaded.name} sees every hand, so it plays in evaluations only")
+    return loaded
+
+
+def _from_path(path: Path, trusted: Callable[..., Agent] | None = None) -> Callable[..., Agent]:
+    from elfer_env.agents.network import NetworkAgent
+    from elfer_env.networks.weights import Weights
+    from elfer_env.runs import RunFolder
+
+    run = RunFolder(path)
+    if not trusted and (path.suffix.lower() == ".zip" or run.has(run.AGENT)):
+        raise ElferError(
+            f"{path}: is a pickle, which can run code. If you trust it, name it trusted:{path}"
+        )
+    make = trusted or partial(NetworkAgent, Weights.load(path), name=str(path))
+    if run.is_unfinished:
+        warn(f"{path} is unfinished, so this is the agent of its last checkpoint")
+    return make
+
+
+def _instance(make: Callable[..., Any], name: str, *, seed: int, **options: Any) -> Agent:
+    try:
+        takes_seed = "seed" in inspect.signature(make).parameters
+        made = make(**({"seed": seed} if takes_seed else {}), **options)
+    except FAILURES as error:
+        raise ElferError(f"cannot make {name}: {type(error).__name__}: {error}") from error
+    agent = _adopted(made)
+    agent.name = name
+    if not takes_seed:
+        reseed(agent, seed)
+    return agent
+
+
+def _reseeded_copy(agent: Agent, *, seed: int) -> Agent:
+    twin = copy.deepcopy(agent)
+    reseed(twin, seed)
+    return twin
+
+
+def _adopted(agent: Any) -> Agent:
+    if isinstance(agent, Agent):
+        return agent
+    has_act = hasattr(agent, "act") or hasattr(agent, "act_batch")
+    if any(each.__name__ == "BaseAlgorithm" for each in type(agent).__mro__):
+        from elfer_env.agents.adapters import sb3
+
+        return sb3.from_model(agent)
+    if not isinstance(agent, type) and hasattr(agent, "action_probabilities") and not has_act:
+        from elfer_env.agents.adapters.openspiel import OpenSpielAgent
+
+        return OpenSpielAgent(agent)
+    if isinstance(agent, type) or not has_act:
+        raise ElferError(
+            f"{quoted(agent)} is no agent: give a name, a path, an instance with an act method, "
+            "or TorchAgent(module)"
+        )
+    return _Adopted(agent)
+
+
+class _Adopted(Agent):
+    """A user's object that has `act` or `act_batch` without deriving from `Agent`."""
+
+    def __init__(self, agent: Any) -> None:
+        self.agent, self.name = agent, type(agent).__name__
+
+    def seed(self, seed: int | None) -> None:
+        if callable(getattr(self.agent, "seed", None)):
+            self.agent.seed(seed)
+
+    def identity(self) -> str:
+        states_it = callable(getattr(self.agent, "identity", None))
+        return str(self.agent.identity()) if states_it else fingerprint(self.agent)
+
+    def act(self, observation: Mapping[str, Any]) -> int:
+        action: int = getattr(self.agent, "act", super().act)(observation)
+        return action
+
+    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        actions: Ints = getattr(self.agent, "act_batch", super().act_batch)(
+            observations, action_masks
+        )
+        return actions

@@ -1,0 +1,166 @@
+"""What `trusted:PATH` loads: files that are pickles, or that name code to import."""
+
+import io
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from elfer_env import compat
+from elfer_env.agents.base import Agent, RecurrentAgent
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.code import imported
+from elfer_env.agents.loading.fingerprint import is_users
+from elfer_env.errors import ElferError, require
+from elfer_env.files import (
+    MAX_STORED_BYTES,
+    PathLike,
+    about,
+    check_stamp,
+    expanded,
+    read_bytes,
+    stamp,
+)
+from elfer_env.networks.weights import CUSTOM, Weights
+from elfer_env.runs import RunFolder
+
+AGENT_VERSION = NETWORK_VERSION = 1
+_PYTHON = "{}.{}".format(*sys.version_info)
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes the user's own modules that a value refers to, which other machines may lack."""
+
+    own: set[str]
+
+    def reducer_override(self, value: Any) -> Any:
+        name = getattr(value, "__module__", None) if callable(value) else None
+        name = value.__name__ if isinstance(value, ModuleType) else name
+        path = getattr(sys.modules.get(name or ""), "__file__", None) or ""
+        if name and path.endswith(".py") and is_users(name):
+            self.own.add(name)
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and len(reduced[1]) > 2:
+            # Without its tracking id, loading makes a new class. With it, loading would overwrite
+            # the methods of the user's live class, or those of another run's, with these.
+            make, (*arguments, _, extra), *rest = reduced
+            return make, (*arguments, None, extra), *rest
+        return reduced
+
+
+def with_own_code(value: Any) -> bytes:
+    packer = _Packer(data := io.BytesIO())
+    packer.own = set()
+    try:
+        packer.dump(value)
+    finally:
+        for name in packer.own:
+            cloudpickle.unregister_pickle_by_value(sys.modules[name])
+    return data.getvalue()
+
+
+def pack_agent(agent: Agent) -> bytes:
+    return with_own_code(stamp("agent", AGENT_VERSION) | {"agent": agent})
+
+
+def pack_network(make: Callable[[], Any]) -> bytes:
+    """The code is a pickle inside the pickle, so that another Python can tell before it loads."""
+    content = {"python": _PYTHON, "make": with_own_code(make)}
+    return pickle.dumps(stamp("network", NETWORK_VERSION) | content)
+
+
+def _network_maker(run: RunFolder, weights: Weights) -> Callable[[], Any] | None:
+    """The code that the run stored, or else the code that its weights name."""
+    name, path = weights.about.get("network"), run.path / run.NETWORK
+    if run.has(run.NETWORK):
+        stored = _unpickled(_read(path), path)
+        with about(path):
+            stored = check_stamp(stored, "network", NETWORK_VERSION)
+            if stored["python"] == _PYTHON:
+                return partial(_build, stored["make"], path)
+            if not name or name.startswith("__main__:"):
+                raise ElferError(f"holds code for Python {stored['python']}, and this is {_PYTHON}")
+    return partial(imported(str(name)), **weights.about.get("arguments", {})) if name else None
+
+
+def _build(code: bytes, path: PathLike) -> Any:
+    return _unpickled(code, path)()
+
+
+def _read(path: PathLike) -> bytes:
+    with about(path):
+        return read_bytes(expanded(path), MAX_STORED_BYTES)
+
+
+def _unpickled(data: bytes, path: PathLike) -> Any:
+    with naming_failures_of(f"{path}: unpickling it"):
+        return pickle.loads(data)
+
+
+def maker(text: str) -> Callable[..., Agent] | None:
+    """From `seed=` to the agent. None if the file holds plain weights, which need no trust."""
+    path = expanded(text)
+    if RunFolder(path).has(RunFolder.AGENT):
+        return partial(_from_pickle, _read(path / RunFolder.AGENT), text)
+    if os.path.isdir(path) or path.suffix == ".safetensors":  # noqa: PTH112
+        weights = Weights.load(path)
+        is_custom = weights.architecture.network == CUSTOM
+        make = _network_maker(RunFolder(path), weights) if is_custom else None
+        return make and partial(_from_weights, weights, make, text)
+    is_one_file = "+" not in text or os.path.exists(path)  # noqa: PTH110
+    model, _, statistics = (text, "", "") if is_one_file else text.rpartition("+")
+    return partial(_from_zip, _read(model), model, statistics and _read(statistics))
+
+
+def _from_pickle(data: bytes, name: str, *, seed: int) -> Agent:
+    with about(name):
+        agent: Agent = check_stamp(_unpickled(data, RunFolder.AGENT), "agent", AGENT_VERSION)[
+            "agent"
+        ]
+    for cls in type(agent).__mro__:  # unpickling gives a class its methods only after it is made
+        compat.alias_methods(cls)
+    agent.name = name
+    agent.seed(seed)
+    return agent
+
+
+def _from_weights(
+    weights: Weights, make: Callable[..., Any], name: str, *, seed: int, temperature: float = 0.0
+) -> Agent:
+    require("torch")
+    from elfer_env.agents.adapters.torch_agent import TorchAgent
+    from elfer_env.networks.torch_policy import global_generators_kept, set_arrays
+
+    with about(name), naming_failures_of("building its network"), global_generators_kept():
+        set_arrays(network := make(), weights.tensors)
+    agent = TorchAgent(network, seed, temperature, encoding=weights.about.get("encoding", "v0"))
+    agent.name, agent.variants = name, tuple(weights.about.get("variants", agent.variants))
+    agent.gives_q_values = bool(weights.about.get("q_values"))
+    if isinstance(agent, RecurrentAgent):
+        agent.resets_each_round = weights.about.get("rounds") == 1
+    return agent
+
+
+def _from_zip(
+    data: bytes,
+    name: str,
+    statistics: Any,
+    *,
+    seed: int,
+    temperature: float = 0.0,
+    vec_normalize: Any = None,
+) -> Agent:
+    from elfer_env.agents.adapters import sb3
+
+    given = statistics or vec_normalize
+    given = _read(given) if isinstance(given, str | os.PathLike) else given
+    normalizer = _unpickled(given, "its statistics") if isinstance(given, bytes) else given
+    if normalizer is not None and not hasattr(normalizer, "norm_obs"):
+        raise ElferError(f"{name}: its statistics must be a VecNormalize, or a file that one saved")
+    return sb3.from_zip(data, name, normalizer, seed, temperature)

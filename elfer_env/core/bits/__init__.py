@@ -1,1 +1,0 @@
-"""Bit tricks, which the engines see only as sets of cards."""

@@ -1,0 +1,78 @@
+"""A family of games: all in which the row games and `ratefix` differ, for the code above them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from elfer_env.core.arrays import Array, State
+from elfer_env.core.common.layout import Layout
+
+
+class Family(ABC):
+    name: str
+    #: Rises when deals, observations, rewards or baselines change; never for speed.
+    env_version = "v0"
+    dtype: np.dtype[Any]
+    #: The modules with the compiled functions that `rounds` names.
+    compiled: tuple[ModuleType, ...]
+    observation: Layout
+    state: Layout
+    #: The module of its compact encoding, with `WHOLE`, `encode` and `is_as_encoded`.
+    compact: ModuleType
+    #: The scripted agents, the strongest last.
+    baselines: tuple[str, ...]
+    #: What the penalty counts.
+    penalty: str
+    #: If not, all seats move at once, and see each other's moves when the last is in.
+    in_turns: bool
+    sees_own_hand: bool
+
+    def states(self, data: bytes) -> Array:
+        """States in memory of their own. Much faster than NumPy's copy, field by field."""
+        return np.frombuffer(bytearray(data), self.dtype)
+
+    def lots(self, game: State) -> Array | None:
+        """A view of the lots that were drawn with the deal, if any are."""
+        return None
+
+    @abstractmethod
+    def actions(self, players: int) -> range:
+        """Those that can ever be legal. The mask runs from 0 to the last."""
+
+    @abstractmethod
+    def most_compact_actions(self, players: int) -> int:
+        """How many compact actions any deck needs at most."""
+
+    @abstractmethod
+    def hands(self, game: State) -> tuple[tuple[int, ...], ...]: ...
+
+    @abstractmethod
+    def table(self, game: State) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def pile(self, game: State) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def remaining(self, hand_size: int, pile_size: int) -> str:
+        """What is still to come, in words."""
+
+    @abstractmethod
+    def action_name(self, action: int) -> str: ...
+
+    @abstractmethod
+    def parse_action(self, text: str) -> int: ...
+
+    @abstractmethod
+    def move(self, before: State, action: int, after: State) -> Any:
+        """The action between two states, as an entry of the history."""
+
+    @abstractmethod
+    def seen_by(self, moves: Sequence[Any], seat: int, players: int) -> list[Any]:
+        """Moves from the start of a turn or trick on, without what `seat` did not see."""
+
+    def shown(self, count: int, players: int) -> int:
+        """How many of a round's first `count` moves are no longer sealed."""
+        return count if self.in_turns else count - count % players

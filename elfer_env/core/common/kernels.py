@@ -1,0 +1,136 @@
+"""The compiled entry points: loops over an array of games. Callers have checked the input."""
+
+from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.common import rounds
+from elfer_env.core.common.state import NOBODY
+from elfer_env.core.compiled.jit import inlined, jit
+
+REFUSED, OVER = -2, -1
+
+
+@jit
+def deal_one(games: Array, key: int, number: int, first_player: int) -> None:
+    rounds.deal(games[0], key, number, first_player)
+
+
+@jit
+def start_one(games: Array) -> bool:
+    games[0].forfeited = NOBODY
+    return bool(rounds.start(games[0]))
+
+
+@jit
+def apply_one(games: Array, action: int) -> int:
+    """The next player, OVER, or REFUSED for an illegal action."""
+    game = games[0]
+    if not rounds.is_legal(game, action):
+        return REFUSED
+    rounds.apply(game, action)
+    return OVER if game.over else int(game.player)
+
+
+@jit
+def forced_one(games: Array) -> int:
+    return int(rounds.forced_action(games[0]))
+
+
+@jit
+def look_one(games: Array, seat: int, out: Bytes, mask: Bytes) -> None:
+    rounds.look(games[0], seat, out, mask)
+
+
+@jit
+def deal(games: Array, rows: Ints, key: int, numbers: Ints, first_players: Ints) -> None:
+    for i, row in enumerate(rows):
+        rounds.deal(games[row], key, numbers[i], first_players[i])
+
+
+@jit
+def first_illegal(games: Array, rows: Ints, actions: Ints) -> int:
+    """The index of the first illegal action, or -1."""
+    for i, row in enumerate(rows):
+        if not rounds.is_legal(games[row], actions[i]):
+            return i
+    return -1
+
+
+@jit
+def substitute(games: Array, rows: Ints, actions: Ints, replaced: Array) -> None:
+    for i, row in enumerate(rows):
+        replaced[i] = not rounds.is_legal(games[row], actions[i])
+        if replaced[i]:
+            actions[i] = rounds.substitute(games[row], actions[i])
+
+
+@inlined
+def _note(log: Array, row: int, action: int) -> None:
+    """A log [game, 1 + action] starts with its length. An empty one is not kept."""
+    if len(log):
+        log[row, 0] += 1
+        log[row, log[row, 0]] = action
+
+
+@jit
+def apply(games: Array, rows: Ints, actions: Ints, log: Array) -> None:
+    for i, row in enumerate(rows):
+        rounds.apply_or_forfeit(games[row], actions[i])
+        if games[row].forfeited == NOBODY:
+            _note(log, row, actions[i])
+
+
+@jit
+def play_forced(games: Array, rows: Ints, except_seats: Ints, log: Array) -> None:
+    """Play each game's forced moves, but not those of `except_seats[game]`, if it is given."""
+    for row in rows:
+        game = games[row]
+        while not game.over and not (len(except_seats) and game.player == except_seats[row]):
+            action = rounds.forced_action(game)
+            if action < 0:
+                break
+            rounds.apply(game, action)
+            _note(log, row, action)
+
+
+@jit
+def waiting_for(games: Array, rows: Ints, seated: Ints, agent: int, out: Ints) -> int:
+    """List the rows in which that agent is to move, with its seats, and count them."""
+    count = 0
+    for row in rows:
+        if not games[row].over and seated[row, games[row].player] == agent:
+            out[0, count], out[1, count], count = row, games[row].player, count + 1
+    return count
+
+
+@jit
+def players(games: Array, rows: Ints, out: Ints) -> None:
+    for i, row in enumerate(rows):
+        out[i] = OVER if games[row].over else games[row].player
+
+
+@jit
+def look(games: Array, rows: Ints, seats: Ints, out: Bytes, masks: Bytes) -> None:
+    for i, row in enumerate(rows):
+        rounds.look(games[row], seats[i], out[i], masks[i])
+
+
+@jit
+def reveal(games: Array, rows: Ints, out: Bytes) -> None:
+    """The full state, counted from the seat whose turn it is."""
+    for i, row in enumerate(rows):
+        game = games[row]
+        rounds.observe(game, game.player + 0, out[i])
+        rounds.reveal(game, game.player + 0, out[i])
+
+
+@jit
+def penalties(games: Array, rows: Ints, out: Ints) -> None:
+    for i, row in enumerate(rows):
+        for seat in range(games[row].players):
+            out[i, seat] = rounds.final_penalty(games[row], seat)
+
+
+@jit
+def rewards(games: Array, rows: Ints, for_points: bool, out: Array) -> None:
+    for i, row in enumerate(rows):
+        if games[row].over:
+            rounds.write_rewards(games[row], for_points, out[i])

@@ -1,0 +1,1 @@
+"""What Numba needs: decorators with a safe cache, threads, and sets of cards as bits."""

@@ -1,0 +1,143 @@
+"""An agent's strategy on a whole tree. It is asked in batches, and only where its play leads."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from elfer_env.agents.action_probs import (
+    SAMPLES,
+    legal_only,
+    probs_with_memory,
+    sampled_probs,
+    stated_probs,
+)
+from elfer_env.agents.base import Agent, RecurrentAgent
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.solved import TreeAgent
+from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.history import Moves
+from elfer_env.solver.strategies import reach_of
+from elfer_env.solver.tree import Tree
+
+_BATCH, _SMALL_BATCH = 4096, 256
+#: An agent that states nothing is asked at least twice everywhere, and this often in all.
+_LEAST_ASKED = 100_000
+
+
+class _ChoosesAtRandomError(Exception):
+    pass
+
+
+class _Line(NamedTuple):
+    """One way to get to an information set. The order of a draw's cards makes several."""
+
+    infoset: int
+    reach: float
+    memory: Any
+    moves: Moves
+
+
+@dataclass
+class ReachProbs:
+    tree: Tree
+    agent: Agent
+    substitutes: bool
+    progress: Callable[[float], None]
+    #: Whether its probabilities are estimates.
+    is_sampled = False
+
+    def reach_probs(self) -> Iterator[Array]:
+        """[sequence] for the rounds that seat 0 opens, then for seat 1's if they may differ."""
+        agent, tree = self.agent, self.tree
+        if isinstance(agent, TreeAgent):
+            yield from (reach_of(tree, agent.policy(tree, opener)) for opener in range(2))
+        elif isinstance(agent, RecurrentAgent):  # only its moves tell an agent its seat's number
+            yield from (self._with_memory(agent, opener) for opener in range(1 + agent.wants_moves))
+        else:
+            try:
+                yield self._without_memory()
+            except _ChoosesAtRandomError:
+                self.is_sampled = True
+                yield self._without_memory()
+
+    def _start(self) -> Array:
+        reach = np.zeros(len(self.tree.actions))
+        reach[:2] = 1
+        return reach
+
+    def _spread(self, infosets: Ints, probs: Array, masks: Bytes, spare: Ints) -> tuple[Ints, ...]:
+        """For each legal action: its row, its sequence and its chance."""
+        probs = legal_only(self.agent, probs, masks, spare if self.substitutes else None)
+        rows, actions = np.nonzero(masks)
+        places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        return rows, self.tree.infosets["first"][infosets][rows] + places, probs[rows, actions]
+
+    def _without_memory(self) -> Array:
+        reach, parents, depths = (
+            self._start(),
+            self.tree.infosets["parent"],
+            self.tree.infosets["depth"],
+        )
+        size, done = _SMALL_BATCH if self.agent.is_slow else _BATCH, 0
+        for depth in range(depths.max(initial=-1) + 1):
+            level = np.flatnonzero(depths == depth)
+            asked = level[reach[parents[level]] > 0]
+            for start in range(0, len(asked), size):
+                self.progress((done + len(level) * start / len(asked)) / len(depths))
+                infosets = asked[start : start + size]
+                seen, masks, spare = self.tree.observe(infosets)
+                rows, own, probs = self._spread(infosets, self._probs(seen, masks), masks, spare)
+                reach[own] = reach[parents[infosets]][rows] * probs
+            done += len(level)
+        return reach
+
+    def _probs(self, seen: Bytes, masks: Bytes) -> Array:
+        if (probs := stated_probs(self.agent, seen, masks)) is not None:
+            return probs
+        few = min(max(_LEAST_ASKED // len(self.tree.infosets), 2), SAMPLES)
+        probs = sampled_probs(self.agent, seen, masks, SAMPLES if self.is_sampled else few)
+        if not self.is_sampled and (probs % 1).any():
+            raise _ChoosesAtRandomError
+        return probs
+
+    def _with_memory(self, agent: RecurrentAgent, opener: int) -> Array:
+        """Depth first, a batch at a time, so that few memories are alive at once."""
+        reach, parents = self._start(), self.tree.infosets["parent"]
+        by_parent = np.argsort(parents, kind="stable")
+        starts = np.searchsorted(parents[by_parent], np.arange(len(reach) + 1))
+
+        def after(sequence: int, weight: float, memory: Any) -> Iterator[_Line]:
+            for infoset in by_parent[starts[sequence] : starts[sequence + 1]].tolist():
+                tellings = self._tellings(infoset, opener) if agent.wants_moves else [Moves()]
+                yield from (_Line(infoset, weight / len(tellings), memory, t) for t in tellings)
+
+        with naming_failures_of(agent.name):
+            lines = [line for seat in range(2) for line in after(seat, 1, agent.initial_memory())]
+        at_first = fewest = len(lines)
+        while lines:
+            fewest = min(fewest, len(lines))
+            self.progress((opener + 1 - fewest / at_first) / (1 + agent.wants_moves))
+            infosets, weights, memories, moves = zip(*lines[-_SMALL_BATCH:], strict=True)
+            del lines[-_SMALL_BATCH:]
+            seen, masks, spare = self.tree.observe(np.array(infosets))
+            probs, later = probs_with_memory(agent, seen, masks, list(memories), list(moves))
+            spread = self._spread(np.array(infosets), probs, masks, spare)
+            for row, sequence, chance in zip(*(each.tolist() for each in spread), strict=True):
+                if chance:
+                    reach[sequence] += weights[row] * chance
+                    lines += after(sequence, weights[row] * chance, later[row])
+        return reach
+
+    def _tellings(self, infoset: int, opener: int) -> list[Moves]:
+        """What the seat saw since its last choice, with its kept cards in every order."""
+        seat = int(self.tree.infosets[infoset]["seat"]) ^ opener
+        orders = [
+            [move._replace(kept=kept) for kept in itertools.permutations(move.kept)]
+            if move.player == seat and len(move.kept) > 1
+            else [move]
+            for move in self.tree.moves_to(infoset, opener)
+        ]
+        return [Moves.of(seat, moves) for moves in itertools.product(*orders)]

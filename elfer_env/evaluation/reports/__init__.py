@@ -1,0 +1,1 @@
+"""Reports for a paper: the first protocol, and the tracks of the second."""

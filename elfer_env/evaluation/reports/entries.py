@@ -1,0 +1,171 @@
+"""A report's rows: methods, each with an agent for each of its seeds."""
+
+import copy
+import functools
+import itertools
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from elfer_env.agents.base import Agent
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.registry import AgentLike, Factory, agent_factory, load_agent
+from elfer_env.errors import ElferError, listed, plain_name, warn
+from elfer_env.evaluation.parts import PLAN_FILE, read_plan
+from elfer_env.files import about, parse_toml, read_text
+from elfer_env.runs import RunFolder
+
+#: By a method's name, its agents or folders of runs: one for each seed.
+Methods: TypeAlias = Mapping[str, AgentLike | Sequence[AgentLike]]
+Entrants: TypeAlias = Sequence[AgentLike | Methods] | AgentLike | Methods
+HAS_COPIES = "has the same agent as several seeds, which count as one"
+
+
+@dataclass
+class Entry:
+    name: str
+    #: One for each seed.
+    makers: list[Factory]
+    #: Their records and their settings, if every one is a run.
+    runs: list[dict[str, Any]] = field(default_factory=list)
+    configs: list[dict[str, Any]] = field(default_factory=list)
+
+    def with_seeds(self, kept: Sequence[int]) -> "Entry":
+        """The entry with only the seeds at these places."""
+        runs = [self.runs[place] for place in kept if self.runs]
+        configs = [self.configs[place] for place in kept if self.runs]
+        return Entry(self.name, [self.makers[place] for place in kept], runs, configs)
+
+    @functools.cached_property
+    def agents(self) -> list[Agent]:
+        return [make(0) for make in self.makers]
+
+    def copies(self, results: Sequence[object]) -> set[int]:
+        """The places of the seeds that repeat an earlier one: the same agent, under whatever name.
+
+        Their `results` must agree too, since an identity cannot see into every library's objects.
+        """
+        return {
+            later
+            for earlier, later in itertools.combinations(range(len(self.makers)), 2)
+            if results[earlier] == results[later]
+            and _nameless(self.agents[earlier]) == _nameless(self.agents[later])
+        }
+
+
+def _nameless(agent: Agent) -> str:
+    (twin := copy.copy(agent)).name = ""
+    with naming_failures_of(agent.name):
+        return str(type(twin).identity(twin))
+
+
+def _config(run: RunFolder) -> dict[str, Any]:
+    with about(run.path / run.CONFIG):
+        return dict(parse_toml(read_text(run.path / run.CONFIG)))
+
+
+def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that all seeds of a method share."""
+    return {key: value for key, value in config.items() if key not in ("seed", "out")}
+
+
+def _recipe(run: RunFolder) -> tuple[str, str]:
+    """Its settings, and the agents and code that they name."""
+    if not run.has(run.RUN) or not (record := run.record())["finished"]:
+        raise ElferError(f"{run.path} is unfinished: resume it, or name its weights file")
+    return repr(sorted(recipe_of(_config(run)).items())), repr(record.get("identities", {}))
+
+
+def _check_sweeps(folder: Path) -> None:
+    """A sweep that was stopped would pass for one with fewer seeds."""
+    folder = folder.resolve()
+    for plan in (*folder.glob(f"*/{PLAN_FILE}"), folder / PLAN_FILE, folder.parent / PLAN_FILE):
+        if not (plan.parent / ".lock").exists() and not any(plan.parent.glob("*/seed-*")):
+            continue  # somebody else's file of that name
+        planned = [plan.parent / name for name, _ in read_plan(plan.parent).get("settings", ())]
+        if missing := [run for run in planned if run.is_relative_to(folder) and not run.exists()]:
+            raise ElferError(
+                f"{plan.parent} is an unfinished sweep, without {len(missing)} of its runs: resume "
+                "it, or name the finished runs one by one"
+            )
+
+
+def _is_trusted(agent: AgentLike) -> bool:
+    return isinstance(agent, str) and plain_name(agent.partition(":")[0]) == "trusted"
+
+
+def folder_of(agent: Any) -> str:
+    path = agent.partition(":")[2].strip() if _is_trusted(agent) else agent
+    return str(os.path.expanduser(path))  # noqa: PTH111
+
+
+def runs_in(agent: AgentLike) -> list[tuple[RunFolder, AgentLike]]:
+    """The runs that `agent` names, if it is a folder, each with the name that loads it."""
+    if not isinstance(agent, str | os.PathLike) or not os.path.isdir(folder_of(agent)):  # noqa: PTH112
+        return []
+    _check_sweeps(folder := Path(folder_of(agent)))
+    return [
+        (run, f"trusted:{run.path}" if _is_trusted(agent) else run.path)
+        for run in RunFolder.under(folder)
+    ]
+
+
+def _entry(name: str | None, members: Sequence[tuple[RunFolder | None, AgentLike]]) -> Entry:
+    given = [run.path.resolve() if run else agent for run, agent in members]
+    keys = [each if isinstance(each, str | Path) else id(each) for each in given]
+    if twice := [each for each, key in zip(given, keys, strict=True) if keys.count(key) > 1]:
+        raise ElferError(f"{twice[0]} is in the report twice")
+    makers = [agent_factory(agent) for _, agent in members]
+    # Seeded once more: a figure for a paper needs an agent whose seed can be set.
+    own_name = load_agent(makers[0](0), 0).name
+    runs = [run for run, _ in members if run] * all(run for run, _ in members)
+    return Entry(name or own_name, makers, [run.record() for run in runs], [*map(_config, runs)])
+
+
+def _name_of(runs: Sequence[RunFolder]) -> str:
+    if method := runs[0].record().get("method"):
+        return str(method)
+    names = [run.path.resolve().name for run in runs]
+    if all(name.startswith("seed-") for name in names):
+        names = [runs[0].path.resolve().parent.name]
+    stems = {re.sub(r"[-_ ]*(seed)?[-_ ]*\d+$", "", name) or name for name in names}
+    return names[0] if len(set(names)) == 1 else "+".join(sorted(stems))
+
+
+def _method(name: str, given: Any) -> Entry:
+    members: list[tuple[RunFolder | None, AgentLike]] = []
+    for agent in listed(given):
+        runs = runs_in(agent)
+        if len({_recipe(run)[0] for run, _ in runs}) > 1:
+            raise ElferError(f"{agent} holds several methods, so it cannot be {name} alone")
+        members += runs or [(None, agent)]
+    if not members:
+        raise ElferError(f"the method {name} has no agent")
+    return _entry(name, members)
+
+
+def find_entries(agents: Entrants) -> list[Entry]:
+    """Without a method's name, runs that differ in nothing but the seed make one entry."""
+    entries, recipes = [], dict[tuple[str, str], list[tuple[RunFolder, AgentLike]]]()
+    for agent in listed(agents):
+        if isinstance(agent, Mapping):
+            entries += [_method(str(name), given) for name, given in agent.items()]
+        elif runs := runs_in(agent):
+            for run, loads in runs:
+                recipes.setdefault(_recipe(run), []).append((run, loads))
+        else:
+            entries.append(_entry(None, [(None, agent)]))
+    if len({settings for settings, _ in recipes}) < len(recipes):
+        warn(
+            "runs with the same settings had different code or opponents, so they are listed apart"
+        )
+    for seeds in recipes.values():
+        name = _name_of([run for run, _ in seeds])
+        is_taken = name in (entry.name for entry in entries)
+        entries.append(_entry(str(seeds[0][0].path) if is_taken else name, seeds))
+    if len({entry.name for entry in entries}) < len(entries):
+        raise ElferError("an agent is in the report twice")
+    return entries

@@ -1,0 +1,190 @@
+"""`elfer-benchmark-1`: fixed games, opponents and deals, for agents or their training seeds."""
+
+import contextlib
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elfer_env.agents.loading.registry import Factory, load_agent
+from elfer_env.core.arrays import Array
+from elfer_env.core.cards import MAX_PLAYERS
+from elfer_env.core.rules import Rules, in_words, rules_from
+from elfer_env.core.variants import variant_name
+from elfer_env.errors import ElferError, warn
+from elfer_env.evaluation.curves import plot_curves, save_for_papers
+from elfer_env.evaluation.head_to_head import evaluate
+from elfer_env.evaluation.parts import Plan
+from elfer_env.evaluation.reports.entries import HAS_COPIES, Entrants, Entry, find_entries
+from elfer_env.evaluation.reports.planner import (
+    GAMES,
+    Benchmark,
+    Contender,
+    Measured,
+    Selection,
+    Task,
+)
+from elfer_env.evaluation.reports.tables import latex, markdown, plot_heat_map
+from elfer_env.evaluation.stats import (
+    MAX_ALL_PAIRS,
+    difference,
+    interquartile_mean,
+    over_seeds,
+    plain_mean,
+)
+from elfer_env.files import stamp, write_atomically, write_json
+from elfer_env.options import Illegal
+from elfer_env.version import __version__
+
+REPORT_VERSION = 1
+
+# Changing any of these makes a new protocol, beside this one.
+PROTOCOL = "elfer-benchmark-1"
+ENV_VERSION = "v0"
+SEED = 1111
+ROW_OPPONENTS = ("random", "greedy", "blocker", "pretrained-v0")
+OPPONENTS = {"mini": ROW_OPPONENTS[:3], "ratefix": ("random", "counter")}
+
+
+def _rule_sets(entries: list[Entry], selection: Selection) -> list[Rules]:
+    """Those asked for; else those that the runs trained on; else `classic` with 2 to 6 players."""
+    players, variant, deck = selection
+    if not (players or variant or deck) and all(entry.runs for entry in entries):
+        trained = {rules_from(None, run["rules"]) for entry in entries for run in entry.runs}
+        for rules in trained:
+            if rules != Rules(rules.players, rules.variant, own_deck=rules.own_deck):
+                raise ElferError(
+                    f"a run was trained on {rules}, and the protocol has no house rules: pass "
+                    "--players to measure it under the usual ones"
+                )
+        if len({(rules.variant, rules.players) for rules in trained}) < len(trained):
+            raise ElferError(
+                "the runs were trained on different decks: name one with --players, --colours, "
+                "--numbers and --hand-size"
+            )
+        return sorted(trained, key=lambda rules: (rules.variant, rules.players))
+    name = variant_name(variant or "classic")
+    if players:
+        return [Rules(count, name, **deck) for count in sorted(set(players))]
+    rule_sets = [Rules(2, name, **deck)]
+    with contextlib.suppress(ElferError):  # up to as many as the game and its deck can seat
+        for count in range(3, MAX_PLAYERS + 1):
+            rule_sets.append(Rules(count, name, **deck))
+    return rule_sets
+
+
+class FirstProtocol(Benchmark):
+    """Each agent against copies of four opponents."""
+
+    def contenders(self, agents: Entrants, selection: Selection) -> list[Contender]:
+        entries = find_entries(agents)
+        tasks = [
+            Task(f"{rules}, {against}", rules, against)
+            for rules in _rule_sets(entries, selection)
+            for against in OPPONENTS.get(rules.variant, ROW_OPPONENTS)
+        ]
+        for task in tasks:
+            for agent in (
+                *(a for entry in entries for a in entry.agents),
+                load_agent(task.against),
+            ):
+                agent.check_rules(task.rules)
+        return [Contender(entry.name, dict.fromkeys(tasks, entry)) for entry in entries]
+
+    def measure(self, maker: Factory, task: Task, games: int, illegal: Illegal) -> dict[str, Any]:
+        result = evaluate(maker, task.against, task.rules, games=games, seed=SEED, illegal=illegal)
+        scores = {
+            "wins": result.wins.mean(axis=1).round(6).tolist(),
+            "penalty": result.mean_penalty,
+        }
+        return scores | ({"illegal_rate": result.illegal_rate} if illegal == "substitute" else {})
+
+    def part_name(self, row: int, task: Task, seed: int) -> str:
+        return f"{row}-{task.rules.variant}-{task.rules.players}-{task.against}-{seed}"
+
+    def plan(self, rows: Sequence[Measured], parts: Sequence[str], illegal: Illegal) -> Plan:
+        return {
+            "command": "report",
+            "agents": [[agent.name for agent in row.contender.entries[0].agents] for row in rows],
+            "tables": [_heading(row, task) for row in rows for task in row.contender.players],
+            "env_version": ENV_VERSION,
+            **({"illegal": illegal} if illegal != "raise" else {}),
+        }
+
+    def write(self, rows: Sequence[Measured], folder: Path, illegal: Illegal) -> dict[str, Any]:
+        for row in (row for row in rows if row.copies):
+            warn(f"{row.contender.name} {HAS_COPIES}")
+        cells = [(row, task) for row in rows for task in row.results]
+        wins = [(_heading(r, t), [seed["wins"] for seed in r.distinct(t)]) for r, t in cells]
+        results = {
+            **stamp("report", REPORT_VERSION),
+            "protocol": PROTOCOL,
+            "protocol_games": GAMES,
+            "env_version": ENV_VERSION,
+            "package_version": __version__,
+            "cells": [_heading(*cell) | _scores(*cell) for cell in cells],
+            "comparisons": _comparisons(wins),
+        }
+        write_json(folder / "report.json", results)
+        write_atomically(folder / "report.md", markdown(results))
+        write_atomically(folder / "report.tex", latex(results))
+        save_for_papers(plot_heat_map(results), folder / "cross-play")
+        entries = [row.contender.entries[0] for row in rows]
+        if curves := {entry.name: entry.runs for entry in entries if entry.runs}:
+            save_for_papers(plot_curves(curves), folder / "curves")
+        return results
+
+
+def _heading(row: Measured, task: Task) -> dict[str, Any]:
+    """What a cell says of who played what."""
+    rules = task.rules
+    return {
+        "agent": row.contender.name,
+        "variant": rules.variant,
+        "players": rules.players,
+        **({"deck": in_words(rules)} if rules != Rules(rules.players, rules.variant) else {}),
+        "against": task.against,
+        "games": row.games,
+        "sees_hidden_cards": row.contender.sees_hidden_cards,
+    }
+
+
+def _scores(row: Measured, task: Task) -> dict[str, Any]:
+    seeds = row.distinct(task)
+    wins = np.array([seed["wins"] for seed in seeds])
+    illegal = [seed["illegal_rate"] for seed in seeds if "illegal_rate" in seed]
+    return {
+        "seeds": len(seeds),
+        "win_rates": [float(np.mean(seed["wins"]).round(6)) for seed in row.results[task]],
+        "mean": over_seeds(wins, plain_mean)._asdict(),
+        "iqm": over_seeds(wins, interquartile_mean)._asdict(),
+        "mean_penalty": float(np.mean([seed["penalty"] for seed in seeds])),
+        **({"illegal_rate": float(np.mean(illegal))} if illegal else {}),
+    }
+
+
+def _comparisons(cells: list[tuple[dict[str, Any], list[list[float]]]]) -> list[dict[str, Any]]:
+    """The methods against each other, for each game and opponent."""
+    columns: dict[tuple[Any, ...], dict[str, Array]] = {}
+    for cell, wins in cells:
+        place = tuple((k, cell[k]) for k in ("variant", "players", "deck", "against") if k in cell)
+        columns.setdefault(place, {})[cell["agent"]] = np.array(wins)
+    found = []
+    for place, methods in columns.items():
+        pairs = [*itertools.combinations(methods, 2)]
+        best = max(methods, key=lambda name: methods[name].mean())
+        for one, other in pairs:
+            if len(methods) <= MAX_ALL_PAIRS or best in (one, other):
+                gap, p_value = difference(methods[one], methods[other], len(pairs))
+                found.append(
+                    {
+                        **dict(place),
+                        "agent": one,
+                        "minus": other,
+                        **gap._asdict(),
+                        "p_value": p_value,
+                    }
+                )
+    return found

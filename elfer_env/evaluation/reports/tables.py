@@ -1,0 +1,175 @@
+"""A report's cells as Markdown, LaTeX and a heat map."""
+
+import re
+import textwrap
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elfer_env.agents.base import PEEKS
+from elfer_env.evaluation.curves import literal, new_figure
+from elfer_env.evaluation.stats import Estimate
+from elfer_env.render.view import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Cell = Mapping[str, Any]
+
+DIFFERENCES = "differences"
+_HOW_TO_READ = (
+    "Differences are in percentage points, measured on the same deals. A * marks one whose 95% "
+    "interval does not contain zero. The intervals are widened for the number of comparisons in "
+    "their column (Bonferroni). With one seed, a difference compares two agents, not two methods."
+)
+_LATEX = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"} | {
+    "<": "textless",
+    ">": "textgreater",
+    "|": "textbar",
+}
+
+
+def _by_table(report: Mapping[str, Any]) -> dict[str, dict[str, list[Cell]]]:
+    """Each table's rows by agent, best first."""
+    tables: dict[str, dict[str, list[Cell]]] = {}
+    for cell in report["cells"]:
+        label = printable(cell["agent"]) + PEEKS * cell["sees_hidden_cards"]
+        tables.setdefault(_title(cell), {}).setdefault(label, []).append(cell)
+    return {
+        title: dict(sorted(rows.items(), key=lambda row: -sum(c["mean"]["mean"] for c in row[1])))
+        for title, rows in tables.items()
+    }
+
+
+def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
+    """Each table as lines of text, the header first."""
+    tables = {}
+    for title, rows in _by_table(report).items():
+        lines = [["agent", "seeds", "games", *(c["against"] for c in next(iter(rows.values())))]]
+        for label, cells in rows.items():
+            seeds, games = cells[0].get("seeds", len(cells[0]["win_rates"])), cells[0]["games"]
+            size = [str(seeds), f"{games:,}" + "†" * (games != report["protocol_games"])]
+            means, iqms = ([Estimate(**c[key]) for c in cells] for key in ("mean", "iqm"))
+            shown = {"": means}
+            if any(f"{a.mean:.3f}" != f"{b.mean:.3f}" for a, b in zip(means, iqms, strict=True)):
+                shown = {", mean": means, ", IQM": iqms}
+            lines += [
+                [label + k, *size, *(each.percent() for each in row)] for k, row in shown.items()
+            ]
+            if "illegal_rate" in cells[0]:
+                rates = (f"{100 * cell['illegal_rate']:.1f}" for cell in cells)
+                lines.append([f"{label}, illegal", *size, *rates])
+        tables[title] = lines
+        if gaps := _differences(report, title, lines[0][3:]):
+            tables[f"{title}: {DIFFERENCES}"] = gaps
+    return tables
+
+
+def _title(cell: Cell) -> str:
+    deck = f", {cell['deck']}" if "deck" in cell else ""
+    return f"{cell['variant']}, {cell['players']} players{deck}"
+
+
+def _differences(report: Mapping[str, Any], title: str, opponents: list[str]) -> list[list[str]]:
+    rows: dict[str, dict[str, str]] = {}
+    for each in report.get("comparisons", ()):
+        if _title(each) == title:
+            shown = Estimate(each["mean"], each["low"], each["high"]).percent()
+            pair = printable(f"{each['agent']} minus {each['minus']}")
+            rows.setdefault(pair, {})[each["against"]] = shown + " *" * (each["p_value"] < 0.05)
+    lines = [[pair, *(cells.get(name, "") for name in opponents)] for pair, cells in rows.items()]
+    return lines and [["methods", *opponents], *lines]
+
+
+def caption(report: Mapping[str, Any], title: str = "") -> str:
+    """For the table of that title, or without one for them all."""
+    if title.endswith(DIFFERENCES):
+        return _HOW_TO_READ
+    text = (
+        "Win rate in percent, with the named opponent in every other seat, and its 95% confidence "
+        "interval. "
+        f"Protocol {report['protocol']}, env {report['env_version']}, "
+        f"elfer-env {report['package_version']}."
+    )
+    if any(cell["games"] != report["protocol_games"] for cell in report["cells"]):
+        text += f" † Not the protocol's {report['protocol_games']:,} games."
+    if any("deck" in cell for cell in report["cells"]):
+        text += " Not the protocol's deck."
+    if "illegal_rate" in report["cells"][0]:
+        text += " Not the protocol's rule for illegal moves: they were substituted."
+    return text + f" {_HOW_TO_READ}" * bool(report.get("comparisons") and not title)
+
+
+def markdown(report: Mapping[str, Any]) -> str:
+    return as_markdown(grids(report), caption(report))
+
+
+def latex(report: Mapping[str, Any]) -> str:
+    return as_latex(grids(report), lambda title: caption(report, title))
+
+
+def as_markdown(tables: Mapping[str, list[list[str]]], about: str) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", text)
+
+    def row(cells: list[str]) -> str:
+        return f"| {' | '.join(map(escaped, cells))} |"
+
+    blocks = [escaped(about)]
+    for title, (header, *lines) in tables.items():
+        rule = ["---", *["---:"] * (len(header) - 1)]
+        blocks += [f"### {title}", "\n".join(map(row, [header, rule, *lines]))]
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_latex(tables: Mapping[str, list[list[str]]], about: Callable[[str], str]) -> str:
+    def escaped(text: str) -> str:
+        text = re.sub(
+            r"[\\~^<>|&%$#_{}]",
+            lambda m: f"\\{_LATEX[m[0]]}{{}}" if m[0] in _LATEX else f"\\{m[0]}",
+            text,
+        )
+        return text.replace("±", r"$\pm$").replace("†", r"\dag{}").replace("[", "{[}")
+
+    def row(cells: list[str]) -> str:
+        return "{}" + " & ".join(map(escaped, cells)) + r" \\"
+
+    text = [r"% Needs \usepackage{booktabs}."]
+    for title, (header, *lines) in tables.items():
+        text += [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{escaped(f'{title}. {about(title)}')}}}",
+        ]
+        text += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", row(header)]
+        text += [
+            r"\midrule",
+            *map(row, lines),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+            "",
+        ]
+    return "\n".join(text)
+
+
+def plot_heat_map(report: Mapping[str, Any]) -> "Figure":
+    """A panel for each table. White is the even share."""
+    tables = _by_table(report)
+    labels = list(next(iter(tables.values())))
+    figure = new_figure(2.6 + 2.2 * len(tables), 1.7 + 0.36 * len(labels))
+    panels = figure.subplots(1, len(tables), sharey=True, squeeze=False)[0]
+    for axes, (title, rows) in zip(panels, tables.items(), strict=True):
+        first = rows[labels[0]]
+        rates = np.array([[cell["mean"]["mean"] for cell in rows[label]] for label in labels])
+        shades = np.interp(rates, [0, 1 / first[0]["players"], 1], [-1, 0, 1])
+        axes.imshow(shades, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+        for (y, x), rate in np.ndenumerate(rates):
+            ink = "white" if abs(shades[y, x]) > 0.55 else "black"
+            axes.text(x, y, f"{100 * rate:.1f}", ha="center", va="center", color=ink, size=9)
+        axes.set_xticks(range(len(first)), [c["against"] for c in first], rotation=30, ha="right")
+        axes.set_yticks(range(len(labels)), map(literal, labels))
+        axes.set_title(textwrap.fill(title, 26), size=10)
+    figure.supxlabel("win rate (%) with the opponent in every other seat", size=10)
+    return figure

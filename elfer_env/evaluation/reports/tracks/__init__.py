@@ -1,0 +1,9 @@
+"""The four tracks of `elfer-benchmark-2`. A change to any of them makes a new protocol."""
+
+from elfer_env.evaluation.reports.tracks.adapt import Adapt
+from elfer_env.evaluation.reports.tracks.base import Track
+from elfer_env.evaluation.reports.tracks.learn import Learn
+from elfer_env.evaluation.reports.tracks.play import Play
+from elfer_env.evaluation.reports.tracks.solve import Solve
+
+TRACKS: dict[str, Track] = {each.name: each for each in (Play(), Learn(), Solve(), Adapt())}

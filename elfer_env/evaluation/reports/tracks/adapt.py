@@ -1,0 +1,59 @@
+"""`adapt`: can it read opponents that it has never met?"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from elfer_env.agents.populations import population
+from elfer_env.core.arrays import Array
+from elfer_env.core.rules import Rules
+from elfer_env.errors import plain_name
+from elfer_env.evaluation.reports.entries import Entry
+from elfer_env.evaluation.reports.planner import Contender, Task
+from elfer_env.evaluation.reports.tracks.base import Track
+from elfer_env.options import Illegal
+
+_GAMES = {
+    rules.variant: [
+        Task(f"{rules.variant}, {name}", rules, name)
+        for name in population("strangers", rules.variant)
+    ]
+    for rules in (Rules(2), Rules(3, "ratefix"))
+}
+
+
+class Adapt(Track):
+    name = "adapt"
+    about = (
+        "The percentage of three-round matches won against opponents that were held out from "
+        "training, in classic with two players and in ratefix with three. The columns named worst "
+        "give the lowest win rate against any one of those opponents."
+    )
+    tasks = [task for tasks in _GAMES.values() for task in tasks]
+    columns = {"score": tasks, **{str(game): own for game, own in _GAMES.items()}}
+    budget = 1_000_000
+    sparring = (
+        *Track.sparring,
+        *(name for game in _GAMES for name in population("regulars", game)),
+    )
+    generalises = False
+    rounds = 3
+
+    def extra_keys(
+        self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal
+    ) -> dict[str, Any]:
+        worst = {}
+        for game, tasks in _GAMES.items():
+            if all(task in values for task in tasks):
+                rate, name = min((float(values[task].mean()), task.against) for task in tasks)
+                worst[game] = {"against": name, "win_rate": rate}
+        return {"worst": worst}
+
+    def extra_columns(self, row: Mapping[str, Any]) -> dict[str, str]:
+        rates = {game: f"{100 * each['win_rate']:.1f}" for game, each in row["worst"].items()}
+        return {f"worst: {game}": rates.get(game, "") for game in _GAMES}
+
+    def protocol_violations(self, entry: Entry) -> Iterator[str]:
+        yield from super().protocol_violations(entry)
+        for run in entry.runs:
+            if plain_name(run["eval_against"]).startswith("stranger_"):
+                yield "was evaluated against a stranger while it trained"

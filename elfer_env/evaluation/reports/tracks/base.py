@@ -1,0 +1,123 @@
+"""What the tracks share: tasks, how they are scored, and the checks on an entry's training."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from elfer_env import compat, errors
+from elfer_env.agents.loading.registry import SCRIPTED, Factory
+from elfer_env.core.arrays import Array
+from elfer_env.errors import plain_name
+from elfer_env.evaluation.head_to_head import evaluate
+from elfer_env.evaluation.reports.entries import Entry, recipe_of
+from elfer_env.evaluation.reports.planner import Contender, Task
+from elfer_env.evaluation.stats import Estimate, over_seeds, plain_mean
+from elfer_env.options import Illegal
+from elfer_env.runs import OVERSHOOT
+
+PROTOCOL = "elfer-benchmark-2"
+ENV_VERSION = "v0"
+SEED = 2222
+#: Rounds for each task, for an agent that `is_slow`.
+SEARCH_GAMES = 200
+#: The deals are split into this many fixed groups. A published row stores its mean on each, so
+#: that a new row can be compared with it on the same deals.
+BLOCKS = 20
+LEAST_SEEDS = 3
+
+
+class Track:
+    """One track: its tasks, how its columns average them, and its checks on an entry."""
+
+    name: str
+    #: What the figures are, for a caption.
+    about: str
+    tasks: Sequence[Task]
+    #: The tasks that each column averages. The first column is the score.
+    columns: Mapping[str, Sequence[Task]]
+    #: Decisions for each run, or None where an entry may be made by any means.
+    budget: int | None = None
+    #: Whom a run on a budget may play against, besides itself.
+    sparring: Sequence[str] = tuple(SCRIPTED)
+    #: Whether a run also plays the tasks that it was not trained on.
+    generalises = True
+    #: Whether an entry may have other runs for each game.
+    has_specialists = True
+    lower_is_better = False
+    #: What a figure is multiplied by to be shown, and its name then.
+    scale, unit = 100, "win rate (%)"
+    rounds = 1
+    #: For a task whose stored name is not the one to show.
+    labels: Mapping[str, str] = {}
+
+    def __init_subclass__(cls) -> None:
+        compat.alias_methods(cls)
+
+    def deals(self, tasks: Sequence[Task], games: int) -> float:
+        """How many are behind a figure that averages these tasks."""
+        return sum(-(-games // (self.rounds * t.rules.players * BLOCKS)) * BLOCKS for t in tasks)
+
+    def measure(self, maker: Factory, task: Task, games: int, illegal: Illegal) -> dict[str, Any]:
+        """One seed's `blocks` of a task, which are empty if it cannot be measured."""
+        players = task.rules.players
+        deals = int(self.deals([task], games))
+        options: dict[str, Any] = {"seed": SEED, "rounds": self.rounds, "illegal": illegal}
+        result = evaluate(maker, task.against, task.rules, games=deals * players, **options)
+        blocks = result.wins.reshape(-1, BLOCKS, players).mean(axis=(0, 2))
+        return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate}
+
+    def estimate(self, values: Array, deals: float) -> Estimate:
+        """From values [seed, block]."""
+        return over_seeds(values, plain_mean, deals=deals)
+
+    def shown(self, figure: Estimate) -> str:
+        mean, low, high = (f"{self.scale * each:.1f}" for each in figure)
+        return mean if low == high else figure.shown(self.scale, 1)
+
+    def extra_keys(
+        self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal
+    ) -> dict[str, Any]:
+        """More keys for the row in report.json. `values` has each task's results [seed, block]."""
+        return {}
+
+    def extra_columns(self, row: Mapping[str, Any]) -> dict[str, str]:
+        """Those keys as more columns of the leaderboard: by each column's title, its text."""
+        return {}
+
+    def protocol_violations(self, entry: Entry) -> Iterator[str]:
+        """How its training is known to depart from the protocol."""
+        if self.budget is None:
+            return
+        if not entry.runs:
+            yield "has no run folder, so its training is unknown"
+        elif len({run["seed"] for run in entry.runs}) < LEAST_SEEDS:
+            yield f"has fewer than {LEAST_SEEDS} seeds"
+        if len({repr(sorted(recipe_of(config).items())) for config in entry.configs}) > 1:
+            yield "has seeds with different settings"
+        used = (max(run.get("steps", 0), run["curve"][-1]["steps"]) for run in entry.runs)
+        if max(used, default=0) > self.budget * (1 + OVERSHOOT):
+            yield f"was trained for more than {self.budget:,} decisions"
+        allowed = {*map(plain_name, (*self.sparring, "snapshots"))}
+        for config in entry.configs:
+            if config.get("init"):
+                yield "began with trained weights"
+            opponents = (config.get(key, ()) for key in ("league", "opponents"))
+            for name in (each for names in opponents for each in listed(names)):
+                if plain_name(str(name)) not in allowed:
+                    yield f"was trained against {name}"
+
+
+compat.alias_methods(Track)
+
+
+def listed(value: Any) -> list[Any]:
+    """A config writes a list of one as the value alone, and a league as a dict."""
+    return [*value] if isinstance(value, dict) else errors.listed(value)
+
+
+def mean_of(tasks: Sequence[Task], values: Mapping[Task, Array]) -> Array | None:
+    """[seed, block], or None if a task is missing."""
+    if all(task in values for task in tasks):
+        return np.asarray(np.mean([values[task] for task in tasks], axis=0))
+    return None

@@ -1,0 +1,158 @@
+"""A track's report as tables and as a picture."""
+
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elfer_env.evaluation.curves import literal, new_figure, save_for_papers
+from elfer_env.evaluation.reports.tables import DIFFERENCES, as_latex, as_markdown
+from elfer_env.evaluation.reports.tracks.base import Track
+from elfer_env.evaluation.stats import Estimate
+from elfer_env.files import write_atomically, write_json
+from elfer_env.render.view import printable
+
+Report = Mapping[str, Any]
+Row = Mapping[str, Any]
+
+BY_TASK = "by task"
+COLOURS = {
+    "entry": "tab:red",
+    "baseline": "tab:blue",
+    "reference": "tab:green",
+    "context": "silver",
+    "floor": "dimgrey",
+}
+
+
+def _label(row: Row) -> str:
+    return printable(row["agent"]) + "†" * bool(row["departures"])
+
+
+def _shown(track: Track, figure: Mapping[str, float] | None) -> str:
+    return track.shown(Estimate(figure["mean"], figure["low"], figure["high"])) if figure else ""
+
+
+def grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
+    """Each table as lines of text, the header first."""
+    rows = report["rows"]
+    board = [["agent", "role", "seeds", *track.columns, *track.extra_columns(rows[0])]]
+    for row in rows:
+        figures = (_shown(track, row["columns"].get(name)) for name in track.columns)
+        extra = track.extra_columns(row).values()
+        board.append([_label(row), row["role"], str(row["seeds"]), *figures, *extra])
+    tables = {track.name: board}
+    if gaps := [_difference(track, each) for each in report["comparisons"]]:
+        tables[f"{track.name}: {DIFFERENCES}"] = [["comparison", "difference in score"], *gaps]
+    if not all(task.name in track.columns for task in track.tasks):
+        own = [row for row in rows if row["role"] in ("entry", "reference")]
+        tables[f"{track.name}: {BY_TASK}"] = [
+            ["task", *map(_label, own)],
+            *(
+                [
+                    track.labels.get(t.name, t.name),
+                    *(_shown(track, r["tasks"].get(t.name)) for r in own),
+                ]
+                for t in track.tasks
+            ),
+        ]
+    return tables
+
+
+def narrow_grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
+    """For a terminal: the score's parts in a table of their own, and no single tasks."""
+    tables, count = grids(track, report), len(track.columns)
+    board = tables.pop(track.name)
+    tables.pop(f"{track.name}: {BY_TASK}", None)
+    parts = [[line[0], *(cell.split(" ")[0] for cell in line[4 : 3 + count])] for line in board]
+    scores = [line[:4] + line[3 + count :] for line in board]
+    return {track.name: scores, f"{track.name}: the parts of the score": parts, **tables}
+
+
+def _difference(track: Track, gap: Mapping[str, Any]) -> list[str]:
+    other = "the baseline " * (gap["minus_role"] == "baseline") + gap["minus"]
+    figure = _shown(track, gap) + " *" * (gap["p_value"] < 0.05)
+    return [printable(f"{gap['agent']} minus {other}"), figure]
+
+
+def protocol_violations(report: Report) -> list[str]:
+    """A sentence for each row that departs from the protocol."""
+    return [
+        printable(f"† {row['agent']} {'; '.join(row['departures'])}.")
+        for row in report["rows"]
+        if row["departures"]
+    ]
+
+
+def caption(track: Track, report: Report, title: str = "") -> str:
+    """For the table of that title, or without one for them all."""
+    gaps = (
+        "A * marks a difference whose interval does not contain zero. These intervals are widened "
+        "for the number of comparisons (Bonferroni)."
+    )
+    if title.endswith(DIFFERENCES):
+        return gaps
+    stamp = (
+        f"All intervals are 95% confidence intervals. Protocol {report['protocol']}, "
+        f"env {report['env_version']}, "
+        f"elfer-env {report['package_version']}."
+    )
+    more = [gaps] * bool(report["comparisons"] and not title)
+    return " ".join([track.about, stamp, *more, *protocol_violations(report)])
+
+
+def draw_scores(axes: Any, track: Track, report: Report) -> None:
+    """A bar for each row that has a score."""
+    rows = [row for row in report["rows"] if "score" in row["columns"]]
+    figures = [[row["columns"]["score"][key] for row in rows] for key in Estimate._fields]
+    mean, low, high = track.scale * np.array(figures)
+    colours, places = [COLOURS[row["role"]] for row in rows], np.arange(len(rows))
+    axes.barh(places, mean, 0.7, xerr=[mean - low, high - mean], color=colours)
+    for place, value, end in zip(places, mean, high, strict=True):
+        axes.annotate(f" {value:.1f}", (end, place), va="center", size=8)
+    axes.set_yticks(places, [literal(textwrap.fill(_label(row), 32)) for row in rows], size=9)
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlim=(0, 1.17 * high.max(initial=1)))
+    axes.set_xlabel(track.unit)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def add_legend(figure: Any, roles: set[str]) -> None:
+    from matplotlib.patches import Patch
+
+    keys = [Patch(color=colour, label=role) for role, colour in COLOURS.items() if role in roles]
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+
+
+def _draw_curves(axes: Any, rows: list[Row]) -> None:
+    for row in rows:
+        steps, rates = (
+            np.array(row["curve"]["steps"]) / 1e6,
+            100 * np.array(row["curve"]["win_rates"]),
+        )
+        style = (
+            {"linewidth": 2.5, "marker": "o", "markevery": [-1]}
+            if row["role"] == "entry"
+            else {"linewidth": 1, "linestyle": "--"}
+        )
+        axes.plot(steps, rates.mean(axis=0), label=literal(textwrap.fill(_label(row), 32)), **style)
+        axes.fill_between(steps, rates.min(axis=0), rates.max(axis=0), alpha=0.15, linewidth=0)
+    axes.set(xlabel="decisions (millions)", ylabel="win rate (%); the band is the seeds' range")
+    axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes.grid(alpha=0.3)
+
+
+def save(track: Track, report: Report, folder: Path) -> None:
+    write_json(folder / "report.json", report)
+    tables = grids(track, report)
+    write_atomically(folder / "report.md", as_markdown(tables, caption(track, report)))
+    write_atomically(folder / "report.tex", as_latex(tables, lambda t: caption(track, report, t)))
+    figure = new_figure(6.5, 1.6 + 0.3 * len(report["rows"]))
+    draw_scores(axes := figure.subplots(), track, report)
+    axes.set_title(f"{report['protocol']}: {track.name}")
+    add_legend(figure, {row["role"] for row in report["rows"] if "score" in row["columns"]})
+    save_for_papers(figure, folder / "leaderboard")
+    if rows := [row for row in report["rows"] if "curve" in row]:
+        _draw_curves((figure := new_figure(7.5, 4)).subplots(), rows)
+        save_for_papers(figure, folder / "curves")

@@ -1,0 +1,170 @@
+"""Plays a track's tasks, and sets the new rows among the published ones."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elfer_env.agents.loading.registry import Factory
+from elfer_env.core.arrays import Array
+from elfer_env.evaluation.parts import Plan
+from elfer_env.evaluation.reports.entries import HAS_COPIES, Entrants
+from elfer_env.evaluation.reports.planner import (
+    GAMES,
+    Benchmark,
+    Contender,
+    Measured,
+    Selection,
+    Task,
+    run,
+)
+from elfer_env.evaluation.reports.tracks import boards
+from elfer_env.evaluation.reports.tracks.base import (
+    ENV_VERSION,
+    PROTOCOL,
+    SEARCH_GAMES,
+    Track,
+    mean_of,
+)
+from elfer_env.evaluation.reports.tracks.contenders import contenders, tasks_at
+from elfer_env.evaluation.stats import MAX_ALL_PAIRS, difference
+from elfer_env.files import read_stamped, stamp
+from elfer_env.options import Illegal
+from elfer_env.version import __version__
+
+TRACK_VERSION = 1
+LEADERBOARDS = Path(__file__).parent / "leaderboards"
+
+Row = dict[str, Any]
+
+
+def published(track: Track) -> list[Row]:
+    """The leaderboard. Each row's `role` is `floor`, `baseline`, `reference` or `context`."""
+    return list(read_stamped(LEADERBOARDS / f"{track.name}.json", "track", TRACK_VERSION)["rows"])
+
+
+class TrackBenchmark(Benchmark):
+    """A track, as the planner plays it."""
+
+    search_games = SEARCH_GAMES
+
+    def __init__(self, track: Track) -> None:
+        self.track = track
+
+    def contenders(self, agents: Entrants, selection: Selection) -> list[Contender]:
+        return contenders(self.track, tasks_at(self.track, *selection), agents)
+
+    def measure(self, maker: Factory, task: Task, games: int, illegal: Illegal) -> dict[str, Any]:
+        return self.track.measure(maker, task, games, illegal)
+
+    def part_name(self, row: int, task: Task, seed: int) -> str:
+        return f"{row}-{self.track.tasks.index(task)}-{seed}"
+
+    def plan(self, rows: Sequence[Measured], parts: Sequence[str], illegal: Illegal) -> Plan:
+        return {
+            "command": "report",
+            "track": f"{PROTOCOL} {self.track.name}",
+            "agents": [[a.name for e in row.contender.entries for a in e.agents] for row in rows],
+            "tasks": parts,
+            "games": [row.games for row in rows],
+            "illegal": illegal,
+        }
+
+    def write(self, rows: Sequence[Measured], folder: Path, illegal: Illegal) -> dict[str, Any]:
+        new = [_row(self.track, row, illegal) for row in rows]
+        boards.save(
+            self.track, results := with_rows(self.track, new, published(self.track)), folder
+        )
+        return results
+
+
+def score(track: Track, rows: Sequence[Contender], folder: Path, **options: Any) -> Any:
+    """Report rows that were put together by hand. The options are those of `planner.run`."""
+    return run(TrackBenchmark(track), rows, folder, **options)
+
+
+def _row(track: Track, row: Measured, illegal: Illegal) -> Row:
+    contender, games = row.contender, row.games
+    values = {
+        task: np.array([seed["blocks"] for seed in row.distinct(task)])
+        for task, seeds in row.results.items()
+        if all(seed["blocks"] for seed in seeds)
+    }
+    means = {name: mean_of(tasks, values) for name, tasks in track.columns.items()}
+    rates = [
+        s["illegal_rate"] for seeds in row.results.values() for s in seeds if "illegal_rate" in s
+    ]
+    return {
+        "agent": contender.name,
+        "role": "entry",
+        "seeds": len(contender.entries[0].makers) - len(row.copies),
+        "games": games,
+        "departures": [*dict.fromkeys(_protocol_violations(track, row, len(values), illegal))],
+        "columns": {
+            name: _figure(track, each, track.deals(track.columns[name], games))
+            for name, each in means.items()
+            if each is not None
+        },
+        "tasks": {
+            task.name: _figure(track, each, track.deals([task], games))
+            for task, each in values.items()
+        },
+        "blocks": None if means["score"] is None else means["score"].round(6).tolist(),
+        **({"illegal_rate": float(np.mean(rates))} if rates and illegal != "raise" else {}),
+        **track.extra_keys(contender, values, illegal),
+    }
+
+
+def _figure(track: Track, values: Array, deals: float) -> dict[str, float]:
+    return {key: round(each, 6) for key, each in track.estimate(values, deals)._asdict().items()}
+
+
+def _protocol_violations(
+    track: Track, row: Measured, tasks: int, illegal: Illegal
+) -> Iterator[str]:
+    if row.contender.sees_hidden_cards:
+        yield "sees every hand"
+    for entry in row.contender.entries:
+        yield from track.protocol_violations(entry)
+    if row.copies:
+        yield HAS_COPIES
+    if tasks < len(track.tasks):
+        yield f"has {tasks} of the {len(track.tasks)} tasks"
+    if row.games != (usual := SEARCH_GAMES if row.contender.is_slow else GAMES):
+        yield f"played {row.games:,} games a task, not {usual:,}"
+    if illegal != "raise":
+        yield "had its illegal moves substituted"
+
+
+def with_rows(track: Track, new: Sequence[Row], board: Sequence[Row] = ()) -> dict[str, Any]:
+    """A report of the rows, best first. Each new method is compared with the best on the board."""
+
+    def rank(row: Row) -> float:
+        mean = row["columns"].get("score", {}).get("mean")
+        return np.inf if mean is None else mean if track.lower_is_better else -mean
+
+    ours, theirs = (
+        sorted((r for r in rows if r["blocks"] and r["role"] in ("entry", "baseline")), key=rank)
+        for rows in (new, board)
+    )
+    pairs = [*itertools.combinations(ours, 2), *itertools.product(ours, theirs[:1])]
+    comparisons = []
+    for one, other in pairs:
+        if len(ours) <= MAX_ALL_PAIRS or one is ours[0]:
+            deals = track.deals(track.columns["score"], min(one["games"], other["games"]))
+            gap, p_value = difference(
+                np.array(one["blocks"]), np.array(other["blocks"]), len(pairs), deals
+            )
+            pair = {"agent": one["agent"], "minus": other["agent"], "minus_role": other["role"]}
+            comparisons.append({**pair, **gap._asdict(), "p_value": p_value})
+    return {
+        **stamp("track", TRACK_VERSION),
+        "protocol": PROTOCOL,
+        "track": track.name,
+        "env_version": ENV_VERSION,
+        "package_version": __version__,
+        "rows": sorted([*new, *board], key=rank),
+        "comparisons": comparisons,
+    }

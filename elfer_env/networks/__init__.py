@@ -1,0 +1,1 @@
+"""The architectures, with a module for each, and the weights files that hold them."""

@@ -1,0 +1,34 @@
+"""The plain MLP on the compact encoding."""
+
+from typing import Any
+
+import numpy as np
+
+from elfer_env.core.arrays import Bytes
+from elfer_env.core.encoding import compact_actions, compacted
+from elfer_env.networks import mlp
+from elfer_env.networks.base import UNREACHABLE, Layers, Shape
+
+VARIANTS, OUTPUTS = mlp.VARIANTS, mlp.OUTPUTS
+
+#: Enough for every row game.
+_ROW_ACTIONS = 21
+
+
+def _actions(shape: Shape) -> int:
+    return max(compact_actions(shape.rules), _ROW_ACTIONS)
+
+
+def layers(shape: Shape) -> dict[str, tuple[int, int]]:
+    return mlp.towers(shape.rules.family.compact.WHOLE.size, shape.width, _actions(shape))
+
+
+def forward(net: Layers, observations: Bytes, shape: Shape) -> tuple[Any, Any]:
+    count, actions = len(observations), _actions(shape)
+    compact = compacted(shape.rules.family, observations, actions)
+    logits, values = mlp.through_towers(net, net.array(compact.observations))
+    padded = net.join([logits, net.array(np.full((count, 1), UNREACHABLE, np.float32))], 1)
+    places = compact.places(shape.rules.actions, actions) + np.arange(count)[:, None] * (
+        actions + 1
+    )
+    return net.take(padded.reshape(-1), places.ravel()).reshape(places.shape), values

@@ -1,0 +1,1 @@
+"""The half-row and reader networks once more, each as one compiled forward pass."""

@@ -1,0 +1,137 @@
+"""Linear layers for compiled code, packed into one array.
+
+A layer has a row of outputs for each input, then one of biases, each padded to whole vectors. What
+goes in or comes out needs `room` for that.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from elfer_env.core.arrays import Array, Floats, Ints
+from elfer_env.core.compiled.jit import inlined, jit
+from elfer_env.core.compiled.vectors import (
+    SPAN,
+    add_8,
+    add_32,
+    add_64,
+    nonzero_bits,
+    sum_8,
+    sum_32,
+    sum_64,
+)
+
+_START, _INPUTS, _OUTPUTS, _STRIDE = range(4)
+_CACHE_LINE = 64
+
+
+class Dense(NamedTuple):
+    weights: Floats
+    #: [layer]: where it starts, its inputs, its outputs, and those padded.
+    layers: Ints
+
+    @classmethod
+    def zeros(cls, shapes: Iterable[Sequence[int]]) -> "Dense":
+        """For layers of these outputs and inputs."""
+        layers, size = [], 0
+        for outputs, inputs in shapes:
+            stride = 8 if outputs <= 8 else outputs + -outputs % 32
+            layers.append((size, inputs, outputs, stride))
+            size += (inputs + 1) * stride + -(inputs + 1) * stride % 16
+        spare = np.zeros(size + _CACHE_LINE, np.float32)
+        skipped = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+        return cls(spare[skipped : skipped + size], np.array(layers, np.int64))
+
+    def views(self, layer: int) -> tuple[Array, Array]:
+        """A layer's weight and bias, shaped as torch has them."""
+        start, inputs, outputs, stride = self.layers[layer].tolist()
+        rows = self.weights[start : start + (inputs + 1) * stride].reshape(-1, stride)
+        return rows[:-1, :outputs].T, rows[-1, :outputs]
+
+    def tensors(self, names: Sequence[str]) -> dict[str, Array]:
+        return {
+            f"{name}.{part}": view
+            for layer, name in enumerate(names)
+            for part, view in zip(("weight", "bias"), self.views(layer), strict=True)
+        }
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, Array], names: Sequence[str]) -> "Dense":
+        dense = cls.zeros(tensors[f"{name}.weight"].shape for name in names)
+        for name, view in dense.tensors(names).items():
+            view[:] = tensors[name]
+        return dense
+
+    @property
+    def room(self) -> int:
+        return int(self.layers[:, (_INPUTS, _STRIDE)].max() + SPAN) // SPAN * SPAN
+
+
+@inlined
+def outputs_of(net: Dense, layer: int) -> int:
+    return int(net.layers[layer, _OUTPUTS])
+
+
+@inlined
+def _nonzero(inputs: Floats, first: int, count: int) -> int:
+    bits: int = nonzero_bits(inputs, first)
+    return bits if count - first >= SPAN else bits & (1 << count - first) - 1
+
+
+@jit
+def linear(net: Dense, layer: int, inputs: Floats, out: Floats) -> None:
+    weights, layers = net
+    start, count, stride = layers[layer, _START], layers[layer, _INPUTS], layers[layer, _STRIDE]
+    for at in range(np.uint64(stride)):
+        out[at] = weights[np.uint64(start + count * stride) + at]
+    for first in range(0, count, SPAN):
+        bits, rows = _nonzero(inputs, first, count), start + first * stride
+        for at in range(0, stride - 63, 64):
+            sum_64(weights, rows + at, stride, inputs, first, bits, out, at)
+        if stride & 32:
+            sum_32(weights, rows + stride - 32, stride, inputs, first, bits, out, stride - 32)
+        elif stride == 8:
+            sum_8(weights, rows, stride, inputs, first, bits, out, 0)
+
+
+@jit
+def add_gradient(gradient: Dense, layer: int, inputs: Floats, slopes: Floats) -> None:
+    """Of a layer's weights, given `slopes`: the loss's gradient at its outputs, padded with 0."""
+    weights, layers = gradient
+    start, count, stride = layers[layer, _START], layers[layer, _INPUTS], layers[layer, _STRIDE]
+    for at in range(np.uint64(stride)):
+        weights[np.uint64(start + count * stride) + at] += slopes[at]
+    for first in range(0, count, SPAN):
+        bits, rows = _nonzero(inputs, first, count), start + first * stride
+        for at in range(0, stride - 63, 64):
+            add_64(weights, rows + at, stride, inputs, first, bits, slopes, at)
+        if stride & 32:
+            add_32(weights, rows + stride - 32, stride, inputs, first, bits, slopes, stride - 32)
+        elif stride == 8:
+            add_8(weights, rows, stride, inputs, first, bits, slopes, 0)
+
+
+@jit
+def relu(values: Floats, count: int) -> None:
+    """NaN stays, so that it is reported."""
+    for at in range(np.uint64(count)):
+        values[at] = np.float32(0) if values[at] < 0 else values[at]
+
+
+@jit
+def add_into(totals: Floats, values: Floats, count: int, scale: float) -> None:
+    for at in range(np.uint64(count)):
+        totals[at] += np.float32(scale) * values[at]
+
+
+@inlined
+def clear(values: Floats, count: int) -> None:
+    for at in range(np.uint64(count)):
+        values[at] = 0
+
+
+@jit
+def through_relu(slopes: Floats, outputs: Floats, count: int) -> None:
+    for at in range(np.uint64(count)):
+        slopes[at] = slopes[at] if outputs[at] > 0 else np.float32(0)

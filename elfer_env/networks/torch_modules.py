@@ -1,0 +1,116 @@
+"""The package's own networks as torch modules."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elfer_env.core.arrays import Array, Ints
+from elfer_env.errors import ElferError
+from elfer_env.networks.torch_policy import as_array
+from elfer_env.networks.weights import CUSTOM, Architecture
+
+
+class Network(nn.ModuleDict):
+    """A network of any kind in `networks.kinds`."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        sizes = architecture.layers().items()
+        layers = {name: nn.Linear(inputs, units) for name, (units, inputs) in sizes}
+        super().__init__(layers)
+        self.architecture = architecture
+        for name, layer in layers.items():
+            nn.init.orthogonal_(layer.weight, 0.01 if name in architecture.kind.OUTPUTS else 1.0)
+            nn.init.zeros_(layer.bias)
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """From `v0` `observations` to unmasked logits [game, action] and values [game]."""
+        if isinstance(observations, torch.fx.Proxy) or _is_traced():
+            self.__prepare_scriptable__()
+        seen = self.architecture.rules.family.observation.checked(as_array(observations))
+        return self.architecture.kind.forward(TorchLayers(self), seen, self.architecture)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise ElferError(
+            f"{type(self).__name__} works out its features outside torch, so a trace or an export "
+            "would give one input's answer for ever. Use save_weights: its file plays without torch"
+        )
+
+
+def _is_traced() -> bool:
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():  # type: ignore[attr-defined,no-untyped-call]
+        return True
+    tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")  # slow to import
+    return not torch.compiler.is_compiling() and bool(tracer and tracer.get_proxy_mode())
+
+
+class HalfRowNetwork(Network):
+    """The default network. It embeds each half-row, pools them, and scores each playable one.
+
+    A half-row is the cards that are still to be laid on one side of a colour's row.
+
+    Args:
+        architecture: Its width, and whether it sees the round's history; by default 32 and True.
+    """
+
+    def __init__(self, architecture: Architecture | None = None) -> None:
+        super().__init__(architecture or Architecture())
+
+
+class TorchLayers:
+    """A network's layers as a kind's forward pass takes them."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._network, self._like = network, next(network.parameters())
+
+    def array(self, values: Array) -> Tensor:
+        return torch.from_numpy(values).to(self._like)
+
+    def linear(self, layer: str, inputs: Tensor) -> Any:
+        return self._network.get_submodule(layer)(inputs)
+
+    def relu(self, inputs: Tensor) -> Tensor:
+        return inputs.relu_()
+
+    def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return torch.cat([*parts], axis)
+
+    def take(self, rows: Tensor, indices: Ints) -> Tensor:
+        return rows.index_select(0, self._indices(indices))
+
+    def sum_by(self, groups: Ints, rows: Tensor, count: int, ascending: bool = False) -> Any:
+        if ascending:
+            starts = self._indices(np.searchsorted(groups, np.arange(count)))
+            return _SumRuns.apply(rows, self._indices(groups), starts)  # type: ignore[no-untyped-call]
+        sums = rows.new_zeros(count, rows.shape[1])
+        return sums.squeeze(1).index_add(0, self._indices(groups), rows.squeeze(1)).view_as(sums)
+
+    def _indices(self, indices: Ints) -> Tensor:
+        return torch.from_numpy(indices).to(self._like.device)
+
+
+class _SumRuns(torch.autograd.Function):
+    """Sums each game's run of rows: several times faster on a CPU than `index_add`."""
+
+    @staticmethod
+    def forward(context, rows: Tensor, games: Tensor, starts: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
+        context.games = games
+        every_row = torch.arange(len(rows), device=rows.device)
+        return nn.functional.embedding_bag(every_row, rows.detach(), starts, mode="sum")
+
+    @staticmethod
+    def backward(context, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[no-untyped-def]
+        return gradient.contiguous().index_select(0, context.games), None, None
+
+
+def build_network(architecture: Architecture) -> nn.Module:
+    return Network(architecture)
+
+
+def architecture_of(network: nn.Module) -> Architecture:
+    # A subclass may compute something else.
+    is_ours = isinstance(network, Network) and type(network) in (Network, HalfRowNetwork)
+    return network.architecture if is_ours else Architecture(network=CUSTOM)  # type: ignore[return-value]

@@ -1,0 +1,209 @@
+"""Any torch module behind one interface, for playing and for training.
+
+A module takes observations [game, size] and returns logits [game, action], or a tuple of those,
+values [game] and any further outputs. A recurrent one says so with `recurrent = True`. It takes
+`forward(observations, memory)` and returns its new memory last: a tensor or a tuple of tensors.
+At first the memory is None or zeros.
+"""
+
+import contextlib
+import inspect
+import itertools
+import random
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elfer_env.core.arrays import Array, Bytes
+from elfer_env.core.common.families import family_of
+from elfer_env.core.encoding import Compact, check_actions, compacted, encoding_name
+from elfer_env.errors import ElferError, warn_once
+from elfer_env.networks.base import UNREACHABLE
+from elfer_env.networks.tensors import check_shapes
+from elfer_env.options import Encoding
+
+
+def as_array(tensor: Tensor) -> Array:
+    is_odd = tensor.is_floating_point() and tensor.itemsize < 4  # NumPy has no bfloat16
+    return (tensor.float() if is_odd else tensor).numpy(force=True)
+
+
+@contextlib.contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """No dropout and no batch statistics inside. Each module then gets its own mode back."""
+    modes = {module: module.training for module in network.modules()}
+    if any(modes.values()):
+        network.eval()
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        for module, was_training in modes.items():  # parents first, since they set their children
+            if module.training != was_training:
+                module.train(was_training)
+
+
+class Outputs(NamedTuple):
+    """What a network made of a batch."""
+
+    #: [game, action]: unmasked.
+    logits: Tensor
+    #: [game]: NaN if the network has none.
+    values: Tensor
+    #: Whatever it returns after the values.
+    extras: tuple[Any, ...]
+    #: [game, size]: all of its memory side by side; of size 0 unless it is recurrent.
+    memory: Tensor
+
+
+def _is_recurrent(network: nn.Module) -> bool | None:
+    """As the network states, or as its `forward` requires. None if only a trial can tell."""
+    if isinstance(stated := getattr(network, "recurrent", None), bool):
+        return stated
+    for second in [*inspect.signature(network.forward).parameters.values()][1:2]:
+        if second.default is second.empty and second.kind == second.POSITIONAL_OR_KEYWORD:
+            return True
+        if second.default is None:
+            if re.search("mem|state|hid|carry|^hx?$", second.name):  # as earlier releases guessed
+                return None
+            warn_once(
+                f"the argument {second.name} of {type(network).__name__}.forward gets no memory. "
+                "If it is one, give the class recurrent = True, and otherwise recurrent = False"
+            )
+    return False
+
+
+class Policy:
+    """A network that is given `v0` observations and scores `v0` actions, whatever its encoding."""
+
+    def __init__(
+        self, network: nn.Module, encoding: Encoding = "v0", recurrent: bool | None = None
+    ) -> None:
+        self.network, self.is_compact = network, encoding_name(encoding) == "compact"
+        recurrent = _is_recurrent(network) if recurrent is None else recurrent
+        self.is_recurrent, self._may_be_unused = recurrent is not False, recurrent is None
+        # What the first call finds out: its outputs, the type of its input, its memory's form.
+        self._actions, self._needs_floats, self._is_tuple = 0, False, False
+        self._parts: list[tuple[int, torch.Size]] = []
+
+    def __call__(self, observations: Bytes, memory: Tensor | None = None) -> Outputs:
+        outputs, compact = self.in_own_actions(observations, memory)
+        if compact is None:
+            return outputs
+        family, logits = family_of(observations), outputs.logits
+        assert family is not None
+        actions = family.actions(int(observations[0, family.observation.offset("players")])).stop
+        places = torch.from_numpy(compact.places(actions, logits.shape[1])).to(logits.device)
+        return outputs._replace(
+            logits=nn.functional.pad(logits, (0, 1), value=UNREACHABLE).gather(1, places)
+        )
+
+    def in_own_actions(
+        self, observations: Array, memory: Tensor | None
+    ) -> tuple[Outputs, Compact | None]:
+        """Also what those actions stand for, if `v0` observations had to be made compact."""
+        family, compact = family_of(observations), None
+        if self.is_compact and family:
+            compact = compacted(family, observations, self._actions or 128)
+        inputs = torch.from_numpy(observations if compact is None else compact.observations)
+        if not self._actions:
+            self._try_out(inputs)
+        if compact is not None and family:
+            check_actions(type(self.network).__name__, self._actions, family, observations)
+        logits, *rest = self._forward(inputs, None if memory is None else self._unpacked(memory))
+        packed = self._packed(rest.pop()) if self.is_recurrent else logits.new_empty(len(inputs), 0)
+        values, *extras = rest or [None]
+        values = logits.new_full((len(inputs),), torch.nan) if values is None else values
+        return Outputs(logits, values.reshape(len(inputs)), tuple(extras), packed), compact
+
+    def _forward(self, inputs: Tensor, memory: Any) -> list[Any]:
+        like = next(
+            itertools.chain(self.network.parameters(), self.network.buffers()), torch.zeros(())
+        )
+        inputs = (
+            inputs.to(like) if self._needs_floats or self.is_compact else inputs.to(like.device)
+        )
+        outputs = self.network(inputs, memory) if self.is_recurrent else self.network(inputs)
+        return [*outputs] if isinstance(outputs, tuple | list) else [outputs]
+
+    def _try_out(self, inputs: Tensor) -> None:
+        with evaluating(self.network):
+            try:
+                one = self._forward(inputs[:1], None)
+            except (RuntimeError, ValueError):  # torch's stock layers refuse whole numbers
+                self._needs_floats = True
+                one = self._forward(inputs[:1], None)
+            # An optional argument may go unused: then nothing comes back for it, or only values.
+            last = one[-1]
+            if (
+                len(one) <= 2
+                and self._may_be_unused
+                and (
+                    last is None
+                    or len(one) == 1
+                    or (isinstance(last, Tensor) and last.numel() == 1)
+                )
+            ):
+                self.is_recurrent = False
+            if not isinstance(one[0], Tensor) or one[0].ndim != 2 or len(one) <= self.is_recurrent:
+                raise ElferError(
+                    f"{type(self.network).__name__} must return logits [game, action] first"
+                    + ", and its memory last" * self.is_recurrent
+                )
+            if self.is_recurrent:  # the games' axis is the one that grows with the batch
+                self._is_tuple = not isinstance(one[-1], Tensor)
+                two = self._forward(inputs[[0, 0]], None)
+                self._parts = [*map(_form, self._listed(one[-1]), self._listed(two[-1]))]
+        self._actions = one[0].shape[1]
+
+    def _listed(self, memory: Any) -> Any:
+        return memory if self._is_tuple else [memory]
+
+    def _packed(self, memory: Any) -> Tensor:
+        pairs = zip(self._listed(memory), self._parts, strict=True)
+        moved = (part.movedim(axis, 0) for part, (axis, _) in pairs)
+        return torch.cat([part.reshape(len(part), -1) for part in moved], 1)
+
+    def _unpacked(self, memory: Tensor) -> Any:
+        if not self.is_recurrent:
+            return None
+        pieces = memory.split([shape.numel() for _, shape in self._parts], 1)
+        parts = tuple(
+            piece.reshape(-1, *shape).movedim(0, axis).contiguous()
+            for piece, (axis, shape) in zip(pieces, self._parts, strict=True)
+        )
+        return parts if self._is_tuple else parts[0]
+
+
+def _form(one: Tensor, two: Tensor) -> tuple[int, torch.Size]:
+    """The games' axis in a part of a memory, and the shape for one game."""
+    for axis, (small, large) in enumerate(zip(one.shape, two.shape, strict=True)):
+        if small != large:
+            return axis, one.select(axis, 0).shape
+    raise ElferError(f"a memory needs a place for each game, and has the shape {list(one.shape)}")
+
+
+@contextlib.contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """SB3 and torch seed the global generators, which are the caller's."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    devices = range(torch.cuda.device_count() * torch.cuda.is_initialized())
+    try:
+        with torch.random.fork_rng(devices):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002
+
+
+def arrays_of(module: nn.Module) -> dict[str, Array]:
+    return {name: as_array(tensor).copy() for name, tensor in module.state_dict().items()}
+
+
+def set_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
+    check_shapes(arrays, {name: tuple(t.shape) for name, t in module.state_dict().items()})
+    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})

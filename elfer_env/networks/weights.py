@@ -1,0 +1,194 @@
+"""The weights file, and the layers that run it without torch."""
+
+import contextlib
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.compiled.jit import jit
+from elfer_env.core.rows.observation import OBSERVATION
+from elfer_env.core.rules import Rules
+from elfer_env.core.variants import variants_of
+from elfer_env.errors import ElferError, choice
+from elfer_env.files import (
+    MAX_STORED_BYTES,
+    PathLike,
+    about,
+    parse_toml,
+    plain_keys,
+    read_bytes,
+    read_text,
+    write_atomically,
+)
+from elfer_env.networks import tensors
+from elfer_env.networks.base import Kind
+from elfer_env.networks.compiled import half_rows as half_rows_fused
+from elfer_env.networks.compiled import reader as reader_fused
+from elfer_env.networks.compiled.dense import Dense
+from elfer_env.networks.kinds import KINDS
+from elfer_env.runs import RunFolder
+from elfer_env.settings import Count, Settings
+from elfer_env.version import ENV_VERSION
+
+WEIGHTS_VERSION = 1
+#: In place of a kind: a network of the user's own, which only their code can build.
+CUSTOM = "custom"
+#: The kinds that also run as one compiled pass.
+_FUSED = {"half_rows": half_rows_fused, "reader": reader_fused}
+Fused = half_rows_fused.Fused | reader_fused.Fused
+
+
+@functools.cache
+def _like(ratefix_players: int | None) -> Rules:
+    return Rules(ratefix_players, "ratefix") if ratefix_players else Rules()
+
+
+class Architecture(Settings):
+    """What it takes to rebuild a network. It names no code."""
+
+    network: Annotated[
+        str, BeforeValidator(lambda name: choice("network", name, [*KINDS, CUSTOM]))
+    ] = "half_rows"
+    width: Count = Field(32, ge=1, le=4096)
+    history: bool = True
+    #: Set for `ratefix` alone, whose number of actions depends on it.
+    ratefix_players: Count | None = Field(None, ge=2, le=6)
+
+    @property
+    def rules(self) -> Rules:
+        """Rules with this network's observation and actions."""
+        return _like(self.ratefix_players)
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.network]
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        """Those that it can play."""
+        return tuple(name for name in variants_of(self.rules.family) if name in self.kind.VARIANTS)
+
+    @property
+    def has_written_features(self) -> bool:
+        return self.network not in ("mlp", CUSTOM)
+
+    def layers(self) -> dict[str, tuple[int, int]]:
+        """The outputs and inputs of each linear layer."""
+        return self.kind.layers(self)
+
+    def check(self, arrays: Mapping[str, Array]) -> None:
+        layers = self.layers().items()
+        sizes: dict[str, tuple[int, ...]] = {f"{k}.weight": size for k, size in layers}
+        tensors.check_shapes(arrays, sizes | {f"{k}.bias": size[:1] for k, size in layers})
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A trained network."""
+
+    architecture: Architecture
+    tensors: dict[str, Array]
+    #: How it was trained: `steps`, `seconds`, `seed`, `reward`, `rounds`, `q_values`.
+    about: dict[str, Any]
+    #: Of the observations that it was trained on.
+    env_version: str = ENV_VERSION
+
+    def to_bytes(self) -> bytes:
+        header = {"architecture": self.architecture.model_dump(), "about": self.about}
+        return tensors.pack("weights", WEIGHTS_VERSION, self.env_version, header, self.tensors)
+
+    def save(self, path: PathLike) -> None:
+        write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a weights file, or the one in a run folder."""
+        path = Path(path, RunFolder.WEIGHTS) if Path(path).is_dir() else path
+        with about(path):
+            data = read_bytes(path, MAX_STORED_BYTES)
+            env_version, header, arrays = tensors.unpack("weights", WEIGHTS_VERSION, data)
+            shape = Architecture.parse(header.get("architecture", ()))
+            if shape.network != CUSTOM:
+                if not shape.variants:
+                    raise ElferError(
+                        f"a {shape.network} network cannot be for {shape.rules.family.name}"
+                    )
+                shape.check(arrays)
+                arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
+            noted = plain_keys("about", header.get("about", {}))
+        if "q_values" not in noted and Path(path).name == RunFolder.WEIGHTS:
+            noted |= _from_config(Path(path).with_name(RunFolder.CONFIG))
+        return cls(shape, arrays, noted, env_version)
+
+    def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
+        """Unmasked logits [game, action] and values [game]."""
+        shape = self.architecture
+        if shape.network in _FUSED:
+            return self.fused(OBSERVATION.checked(observations))
+        seen = shape.rules.family.observation.checked(observations)
+        return shape.kind.forward(_Layers(self.tensors), seen, shape)
+
+    @property
+    def fused(self) -> Fused:
+        """The network, compiled. `tensors` become views of it, so changes to them count."""
+        fused: Fused | None = vars(self).get("_fused")
+        home = fused and fused.net.weights.base
+        if (
+            fused is None
+            or home is None
+            or any(each.base is not home for each in self.tensors.values())
+        ):
+            self.architecture.check(self.tensors)  # compiled code has no bounds checks
+            kind = _FUSED[self.architecture.network]
+            fused = kind.Fused(Dense.of(self.tensors, kind.LAYERS), self.architecture.history)
+            self.tensors.update(fused.net.tensors(kind.LAYERS))
+            vars(self)["_fused"] = fused
+        return fused
+
+
+def _from_config(path: Path) -> dict[str, Any]:
+    """What weights from before release 0.3 do not say of themselves, if their run says it."""
+    with contextlib.suppress(ElferError):
+        config = parse_toml(read_text(path))
+        return {"q_values": config.get("algo") == "dmc", "rounds": config.get("rounds", 1)}
+    return {}
+
+
+@jit
+def _add_by(groups: Ints, rows: Floats, sums: Floats) -> None:
+    for row, group in enumerate(groups):
+        for column in range(rows.shape[1]):
+            sums[group, column] += rows[row, column]
+
+
+@dataclass
+class _Layers:
+    tensors: dict[str, Array]
+
+    def array(self, values: Array) -> Array:
+        return values
+
+    def linear(self, layer: str, inputs: Array) -> Array:
+        outputs: Array = inputs.dot(self.tensors[f"{layer}.weight"].T)
+        outputs += self.tensors[f"{layer}.bias"]
+        return outputs
+
+    def relu(self, inputs: Array) -> Array:
+        return np.maximum(inputs, 0, out=inputs)
+
+    def join(self, parts: Sequence[Array], axis: int) -> Array:
+        return np.concatenate(parts, axis)
+
+    def take(self, rows: Array, indices: Ints) -> Array:
+        return rows.take(indices, 0)
+
+    def sum_by(self, groups: Ints, rows: Array, count: int, ascending: bool = False) -> Array:
+        sums = np.zeros((count, rows.shape[1]), np.float32)
+        _add_by(groups, rows, sums)
+        return sums

@@ -1,0 +1,104 @@
+"""A language model as an agent."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from elfer_env.agents.base import RecurrentAgent
+from elfer_env.core.arrays import Bytes, Ints
+from elfer_env.core.common.state import NO_ACTION
+from elfer_env.core.history import Moves
+from elfer_env.errors import ElferError, quoted, warn, whole_number
+from elfer_env.text.dialogue import RETRIES, CutOff, Dialogue
+from elfer_env.text.prompts import PROMPT_VERSION, Messages
+from elfer_env.text.requests import in_threads, pause
+
+_COUNTING = threading.Lock()
+
+
+class TextAgent(RecurrentAgent):
+    """A language model as an agent. Each decision is a new conversation.
+
+    Args:
+        reply: From messages, each a dict of `role` and `content`, to the model's text. It returns
+            `CutOff(text)` for a reply that ran out of tokens.
+        seed: It is not used, since the model does its own sampling.
+        retries: How often the model is asked again after a reply without a legal move. After that
+            the move counts as illegal.
+        parallel: How many calls of `reply` run at once, each on a thread.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
+
+    name = "text"
+    wants_moves = is_slow = True
+    #: How many of its replies so far were cut off.
+    cut_off = 0
+    _has_warned = False
+
+    def __init__(
+        self,
+        reply: Callable[[Messages], str],
+        seed: int | None = None,
+        *,
+        retries: int = RETRIES,
+        parallel: int = 1,
+    ) -> None:
+        super().__init__(seed)
+        if not callable(reply):
+            raise ElferError(f"reply must be a function from messages to text, not {quoted(reply)}")
+        self.reply, self.retries = reply, whole_number("retries", retries, 0, 100)
+        self.parallel = whole_number("parallel", parallel, 1, 1024)
+
+    def _content(self) -> Any:
+        return PROMPT_VERSION, self.retries, self.reply
+
+    def act(self, observation: Mapping[str, Any]) -> int:
+        """Ask the model about one `observation`, which may come straight from an env."""
+        dialogue = Dialogue(observation, self.retries)
+        while not dialogue.is_over:
+            pause()
+            dialogue.hear(text := self.reply([dict(each) for each in dialogue.messages]))
+            if isinstance(text, CutOff):
+                self._count_cut_off()
+        if dialogue.objection and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{self.name} named no legal move in {1 + self.retries} replies, the last ending "
+                f'in {quoted(text[-60:])}. That is an illegal move, which illegal="substitute" '
+                "replaces and counts. This is logged only once."
+            )
+        return NO_ACTION if dialogue.action is None else dialogue.action
+
+    def _replies_cut_off(self) -> int:
+        return self.cut_off
+
+    def _count_cut_off(self) -> None:
+        with _COUNTING:
+            self.cut_off += 1
+            if self.cut_off == 1:
+                warn(
+                    f"a reply of {self.name} was cut off at its limit of tokens, so it counts as "
+                    "naming no move. Raise max_tokens (--max-tokens). This is logged only once."
+                )
+
+    def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
+        return self.act(observation), memory
+
+    def step_batch(
+        self,
+        observations: Bytes,
+        action_masks: Bytes,
+        memories: Sequence[Any],
+        moves: Sequence[Moves] = (),
+    ) -> tuple[Ints, Sequence[Any]]:
+        if self.parallel == 1 or len(observations) < 2:
+            return super().step_batch(observations, action_masks, memories, moves)
+        decisions = [
+            {"observation": seen, "action_mask": mask, "moves": past}
+            for seen, mask, past in zip(observations, action_masks, moves, strict=True)
+        ]
+        return np.array(in_threads(self.act, decisions, self.parallel), np.int64), memories

@@ -1,0 +1,69 @@
+"""The conversation about one decision: the prompt, and an objection to each reply that fails."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from elfer_env.text.parser import named_move
+from elfer_env.text.prompts import looked_at, prompt, question
+
+RETRIES = 2
+#: Of a failed reply, the model is shown this many last characters again.
+_ECHO = 2000
+
+
+class CutOff(str):
+    """A reply that ended at the limit of tokens. It has no answer yet, whatever moves it names."""
+
+
+def parse_reply(reply: str, observation: Mapping[str, Any]) -> int | None:
+    """Find the move that a language model's reply settles on.
+
+    Args:
+        reply: The model's text. Any reasoning in it is left out.
+        observation: The dict that the prompt was made from.
+
+    Returns:
+        The action, legal or not, or None if the reply names none.
+
+    Raises:
+        ElferError: If the reply is not text.
+    """
+    family = looked_at(observation)[0]
+    name = None if isinstance(reply, CutOff) else named_move(reply, not family.in_turns)
+    return None if name is None else family.parse_action(name)
+
+
+def objection(action: int | None, observation: Mapping[str, Any]) -> str | None:
+    """What a model is told of its move, unless that is legal. It repeats none of its text."""
+    family, _, legal = looked_at(observation)
+    if action is None:
+        return "Your reply names no move."
+    return None if action in legal else f"{family.action_name(action)} is not a legal move."
+
+
+class Dialogue:
+    """Takes replies until one names a legal move, or the retries are used up."""
+
+    def __init__(self, observation: Mapping[str, Any], retries: int = RETRIES) -> None:
+        self._observation, self._retries_left = observation, retries
+        #: The conversation so far. Until it is over, the last message asks for a move.
+        self.messages = prompt(observation)
+        #: The move that the last reply named, legal or not, and what was wrong with that reply.
+        self.action: int | None = None
+        self.objection: str | None = None
+        self.is_over = False
+
+    def hear(self, reply: str) -> None:
+        self.action = parse_reply(reply, self._observation)
+        self.objection = objection(self.action, self._observation)
+        if isinstance(reply, CutOff):
+            self.objection = "Your reply was cut off. Answer more briefly."
+        self.is_over = self.objection is None or self._retries_left == 0
+        if not self.is_over:
+            self._retries_left -= 1
+            # JSON takes no lone surrogate, and servers refuse an empty message.
+            echo = reply[-_ECHO:].encode(errors="replace").decode()
+            self.messages += [
+                {"role": "assistant", "content": echo if echo.strip() else "(no reply)"},
+                {"role": "user", "content": f"{self.objection}\n{question(self._observation)}"},
+            ]

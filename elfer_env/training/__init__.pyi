@@ -1,0 +1,17 @@
+from .algorithms.dmc import DeepMonteCarlo as DeepMonteCarlo
+from .algorithms.mmd import MagneticMirrorDescent as MagneticMirrorDescent
+from .algorithms.nfsp import FictitiousSelfPlay as FictitiousSelfPlay
+from .algorithms.selfplay import SelfPlay as SelfPlay
+from .best_response import exploit as exploit
+from .config import TrainConfig as TrainConfig
+from .config import load_config as load_config
+from .keywords import TrainSettings as TrainSettings
+from .launch import train as train
+from .networks import HalfRowNetwork as HalfRowNetwork
+from .networks import Outputs as Outputs
+from .networks import TorchAgent as TorchAgent
+from .networks import load_weights as load_weights
+from .networks import save_weights as save_weights
+from .run import Run as Run
+from .sb3_policy import HalfRowPolicy as HalfRowPolicy
+from .sweeps import sweep as sweep

@@ -1,0 +1,1 @@
+"""The learning algorithms, by the names of their papers."""

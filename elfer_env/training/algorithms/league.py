@@ -1,0 +1,62 @@
+"""Who the learner plays against: itself, its past, and fixed agents."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from torch import nn
+
+from elfer_env.agents.adapters.torch_agent import TorchAgent
+from elfer_env.agents.lineup import OPEN, Lineup
+from elfer_env.agents.loading.registry import Factory
+from elfer_env.agents.network import NetworkAgent, PolicyAgent
+from elfer_env.core.arrays import Array
+from elfer_env.core.rng import derive
+from elfer_env.networks.torch_policy import arrays_of, set_arrays
+from elfer_env.training.config import SNAPSHOTS, SelfPlayConfig
+
+
+class League:
+    """Gives each game slot one opponent, which has every seat but seat 0.
+
+    No seat has an edge: the cards or the lot pick the starter, and guesses are sealed.
+    """
+
+    def __init__(
+        self, config: SelfPlayConfig, agents: Mapping[str, Factory], past: PolicyAgent, seed: int
+    ) -> None:
+        self.config = config
+        self.snapshots: list[dict[str, Array]] = []
+        self._rng = np.random.default_rng(derive(seed, "league"))
+        self._past = past
+        self._past.seed(derive(seed, SNAPSHOTS))
+        members = [
+            self._past
+            if name.lower() == SNAPSHOTS
+            else agents[name](derive(seed, "member", number))
+            for number, name in enumerate(config.league, 1)
+        ]
+        edges = np.round(np.cumsum([*config.league.values()]) * config.num_envs)
+        #: [game]: a member's number, from 1, or 0 for pure self-play.
+        self.opponents = (np.searchsorted(edges, np.arange(config.num_envs), "right") + 1) % (
+            len(members) + 1
+        )
+        seated = np.full(
+            (config.num_envs, max(rules.players for rules in config.rule_sets())), OPEN
+        )
+        seated[:, 1:] = np.where(self.opponents, self.opponents - 1, OPEN)[:, None]
+        self.lineup = Lineup(members, seated)
+
+    def before_update(self, network: nn.Module, update: int) -> None:
+        """Take a snapshot if one is due, and seat one from the pool."""
+        if self._past not in self.lineup.agents:
+            return
+        if update % self.config.snapshot_every == 0 or not self.snapshots:
+            if len(self.snapshots) >= self.config.snapshots:  # at random, so that old ones linger
+                del self.snapshots[self._rng.integers(len(self.snapshots))]
+            self.snapshots.append(arrays_of(network))
+        chosen = self.snapshots[self._rng.integers(len(self.snapshots))]
+        if isinstance(self._past, TorchAgent):
+            set_arrays(self._past.network, chosen)
+        elif isinstance(self._past, NetworkAgent):
+            self._past.weights.architecture.check(chosen)
+            self._past.weights.tensors.update({k: v.astype(np.float32) for k, v in chosen.items()})

@@ -1,0 +1,333 @@
+"""Masked PPO with self-play and a league. It is made to be subclassed."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elfer_env.agents.lineup import OPEN
+from elfer_env.agents.matches import Matches
+from elfer_env.agents.network import checked_logits, sample
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.rng import deal_key, derive, generator
+from elfer_env.errors import ElferError
+from elfer_env.networks.base import UNREACHABLE
+from elfer_env.networks.torch_policy import Outputs, Policy, as_array
+from elfer_env.training import ranks
+from elfer_env.training.algorithms.critic import build_critic, critic_features
+from elfer_env.training.algorithms.league import League
+from elfer_env.training.algorithms.trajectories import Trajectories, minibatches
+from elfer_env.training.checkpoint import Learner
+from elfer_env.training.config import SelfPlayConfig
+from elfer_env.training.run import Run
+
+#: Columns of decisions, by name.
+Batch = dict[str, Tensor]
+
+
+def masked_log_probs(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.masked_fill(mask == 0, UNREACHABLE).log_softmax(1)
+
+
+class SelfPlay:
+    """Masked PPO in self-play: collect a batch of decisions, update on it, and repeat.
+
+    To change the method, derive a class and pass it to `train` as `trainer`. The methods from
+    `make_critic` on are the hooks. They work in `v0`'s observations and actions, whatever the
+    network's encoding. They may ask `self.games` for `state(rows)`, `penalties(rows)` or
+    `observe(rows, seats)`.
+
+    Args:
+        config: The run's settings, an instance of `Config`.
+        run: Keeps the budget, the learning curve and the files.
+        make_network: Builds the network.
+    """
+
+    #: A subclass of it gives a trainer other defaults, or settings of its own.
+    Config: Any = SelfPlayConfig
+    #: Learn from a decision only once its round is over, so that no return is estimated.
+    whole_rounds = False
+    #: At which the league's snapshots play.
+    snapshot_temperature = 1.0
+    #: Whether the network's outputs are Q-values, and so no policy to sample from.
+    learns_q_values = False
+    #: Whether it uses a critic. If not, the setting `critic` has no effect.
+    has_critic = True
+
+    def __init__(self, config: Any, run: Run, make_network: Callable[[], nn.Module]) -> None:
+        self.config, self.run, self.network = config, run, make_network()
+        self.critic, self.heads = self.make_critic(), nn.ModuleDict(self.make_heads())
+        self.modules = nn.ModuleDict(
+            {"network": self.network, "critic": self.critic or nn.Identity(), "heads": self.heads}
+        )
+        self.parameters = [
+            each for each in self.modules.to(run.device).parameters() if each.requires_grad
+        ]
+        self.optimizer = self.make_optimizer()
+        self._first_rates = [group["lr"] for group in self.optimizer.param_groups]
+        run.facts["state_critic"] = self.critic is not None and config.critic == "state"
+        run.restore(learner := Learner(self.modules, self.optimizer))
+
+        # Each rank has deals of its own, and so has each resumption.
+        seed = derive(config.seed, "selfplay", ranks.rank(), run.progress.updates)
+        self.rng, self._action_rng, self._key = (
+            np.random.default_rng(seed),
+            generator(seed, "actions"),
+            deal_key(seed),
+        )
+        self._policy, past = Policy(self.network, run.encoding), run.snapshot()
+        past.temperature = self.snapshot_temperature
+        self._league = League(config, run.agents, past, seed)
+        self._league.snapshots, self._lineup = learner.snapshots, self._league.lineup
+        self.games = games = GameArray(
+            config.rule_sets(), config.num_envs, self._lineup.keeps_history
+        )
+        self._trajectories = Trajectories(
+            config.num_envs, games.seats, config.batch_size, self.whole_rounds
+        )
+        # [game, seat, size]. The first decision shows the size, which is 0 without recurrence.
+        self._memories: Array | None = None
+        self._matches = Matches(games, self._lineup, config.rounds or 1)
+        games.check_for_choices()
+        self._deal(games.rows)
+
+    def train(self) -> None:
+        """Collect and update until the budget is spent."""
+        batch = None if self.run.is_done else self.collect()  # compiles before the clock starts
+        self.run.begin()
+        while not self.run.is_done:
+            batch = batch or self.collect()
+            self.run.after_update(len(batch["action"]), self.update(batch))
+            batch = None
+
+    def collect(self) -> dict[str, Array]:
+        """Play until `batch_size` of the learner's decisions have a known consequence."""
+        self.modules.eval()
+        self._league.before_update(self.network, self.run.progress.updates)
+        games, rows = self.games, self.games.rows
+        while self._trajectories.closed < self.run.affordable(self.config.batch_size):
+            own, seats = games.waiting_for(rows, self._lineup.seated, OPEN)
+            self._lineup.move(games, rows)
+            if len(own):
+                self._decide(own, seats)
+            games.play_forced(rows)  # a move without a choice never reaches a network
+            ended = rows[games.players(rows) < 0]
+            self._trajectories.end(ended, self.final_rewards(ended))
+            self._matches.score(ended)
+            self._deal(ended)
+        most = self.run.affordable(self._trajectories.closed)
+        return self._trajectories.take(self.config.gamma, self.config.gae_lambda, most)
+
+    def _deal(self, rows: Ints) -> None:
+        self._matches.deal(rows, self._key)
+        if self._memories is not None:
+            self._memories[rows[self._matches.finished[rows] == 0]] = 0
+        self.games.play_forced(rows)
+        while len(rows := rows[self.games.players(rows) < 0]):  # again where nobody had a choice
+            self.games.deal(rows, self._key)
+            self.games.play_forced(rows)
+
+    @torch.inference_mode()
+    def _decide(self, rows: Ints, seats: Ints) -> None:
+        """Make the learner's move in these games, and remember it."""
+        observation, mask = self.games.observe(rows, seats)
+        outputs, columns = self._assess(rows, seats, observation)
+        logits = checked_logits("the network", np.ascontiguousarray(as_array(outputs.logits)), mask)
+        action, log_prob = self.choose(logits, mask)
+        columns |= {
+            "observation": observation,
+            "mask": mask,
+            "action": action,
+            "log_prob": log_prob,
+        }
+        columns |= self.remember(rows, outputs)
+        self.games.apply(rows, action)
+        reward = np.asarray(self.step_rewards(rows, seats, action), np.float32)
+        self._trajectories.add(rows, seats, reward=reward, **columns)
+
+    def _assess(
+        self, rows: Ints, seats: Ints, observation: Bytes
+    ) -> tuple[Outputs, dict[str, Array]]:
+        """The network's outputs, and the columns that it and the critic give."""
+        if self._memories is None:
+            first = self._policy(observation[:1])
+            if first.values.isnan().any():
+                raise ElferError("to be trained, a network must return values after its logits")
+            self._memories = np.zeros(
+                (*self._lineup.seated.shape, first.memory.shape[1]), np.float32
+            )
+        memory = self._memories[rows, seats]
+        outputs = self._policy(observation, self.tensor(memory))
+        self._memories[rows, seats] = as_array(outputs.memory)
+        columns = {"memory": memory, "value": as_array(outputs.values)}
+        if self.critic:
+            columns["state"] = self.critic_inputs(rows)
+            correction = as_array(self.critic(self.tensor(columns["state"]))).ravel()
+            columns["value"] = columns["value"] + correction
+        return outputs, columns
+
+    def update(self, batch: dict[str, Array]) -> dict[str, float]:
+        """Take the gradient steps on one `batch`. Returns the means of the metrics of `loss`."""
+        self.modules.train()
+        for group, rate in zip(self.optimizer.param_groups, self._first_rates, strict=True):
+            group["lr"] = rate * (1 - self.run.spent)
+        advantage = batch["advantage"]
+        batch["advantage"] = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+        # A fixed number of steps, so that ranks with batches of different sizes stay in step.
+        parts = max(self.run.affordable(self.config.batch_size) // self.config.minibatch_size, 1)
+        unroll = (self.config.unroll or 8) if self._policy.is_recurrent else 1
+        reports = defaultdict(list)
+        for _ in range(self.config.epochs):
+            for steps in minibatches(batch["following"], parts, unroll, self.rng):
+                report = self._backward(batch, steps)
+                ranks.average_gradients(self.parameters)
+                nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm)
+                self.optimizer.step()
+                for name, value in report.items():
+                    reports[name].append(torch.as_tensor(value).item())
+        return {name: float(np.mean(values)) for name, values in reports.items()}
+
+    def _backward(self, batch: dict[str, Array], steps: list[Ints]) -> dict[str, Any]:
+        """Give the parameters a minibatch's gradients. Returns what `loss` reports."""
+        loss, report = self.loss(*self._replay(batch, steps))
+        self.optimizer.zero_grad()
+        loss.backward()
+        return report
+
+    def _replay(self, batch: dict[str, Array], steps: list[Ints]) -> tuple[Batch, Outputs]:
+        """A minibatch, and the network's outputs. Each stretch starts from its old memory."""
+        picked = {name: column[np.concatenate(steps)] for name, column in batch.items()}
+        memory, outputs = self.tensor(picked["memory"]), []
+        for seen in np.split(picked["observation"], np.cumsum([*map(len, steps)])[:-1]):
+            outputs.append(self._policy(seen, memory[: len(seen)]))
+            memory = outputs[-1].memory
+        tensors = {name: self.tensor(column) for name, column in picked.items()}
+        if len(outputs) == 1:
+            return tensors, outputs[0]
+        logits, values, extras, memories = zip(*outputs, strict=True)
+        joined = tuple(map(torch.cat, zip(*extras, strict=True)))
+        return tensors, Outputs(torch.cat(logits), torch.cat(values), joined, torch.cat(memories))
+
+    def tensor(self, array: Array) -> Tensor:
+        """A NumPy `array` as a tensor on the run's device."""
+        return torch.from_numpy(array).to(self.run.device)
+
+    # The hooks
+
+    def make_critic(self) -> nn.Module | None:
+        """Hook: build the critic, which may see hidden cards because only training uses it.
+
+        Returns:
+            A module from `critic_inputs` to a correction [game] of the network's own value, or
+            None.
+        """
+        return build_critic() if self.has_critic and self.config.critic == "state" else None
+
+    def critic_inputs(self, rows: Ints) -> Array:
+        """Hook: what the critic sees.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+
+        Returns:
+            Features [game, size]. By default they describe every hand and the pile.
+        """
+        return critic_features(self.games.state(rows), self._league.opponents[rows])
+
+    def make_heads(self) -> dict[str, nn.Module]:
+        """Hook: build more modules to train and to checkpoint. The run's agent does not have them.
+
+        Returns:
+            The modules by name. They become `self.heads[name]`.
+        """
+        return {}
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        """Hook: build the optimiser.
+
+        Returns:
+            One for `self.parameters`. Each of its learning rates falls linearly to zero.
+        """
+        return torch.optim.Adam(self.parameters, self.config.learning_rate, eps=1e-5, fused=True)
+
+    def choose(self, logits: Floats, mask: Bytes) -> tuple[Ints, Floats]:
+        """Hook: choose the learner's moves while it collects.
+
+        Args:
+            logits: [game, action]: the network's, unmasked.
+            mask: [game, action]: 1 for each legal action.
+
+        Returns:
+            A legal action [game], and its log-probability [game].
+        """
+        return sample(self._action_rng, logits, mask, 1.0)
+
+    def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
+        """Hook: keep more of each decision for `loss`. It is called before the move is made.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+            outputs: What the network made of them.
+
+        Returns:
+            Arrays [game, ...] by name. They become tensors in the `batch` of `loss`.
+        """
+        return {}
+
+    def step_rewards(self, rows: Ints, seats: Ints, actions: Ints) -> Floats:
+        """Hook: shape the reward. It is called just after the learner's move.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+            seats: [game]: who moved.
+            actions: [game]: the moves.
+
+        Returns:
+            A reward [game] for each move; by default zero.
+        """
+        return np.zeros(len(rows), np.float32)
+
+    def final_rewards(self, rows: Ints) -> Floats:
+        """Hook: pay the rounds that have ended.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+
+        Returns:
+            Rewards [game, seat]; by default those of the setting `reward`.
+        """
+        return self.games.rewards(rows, self.config.reward)
+
+    def loss(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, dict[str, Tensor]]:
+        """Hook: what to minimise.
+
+        Args:
+            batch: A minibatch of decisions, by column: `observation`, `mask`, `action`, `log_prob`,
+                `advantage`, `target` (the lambda-return), and whatever `remember` gave.
+            outputs: What the network now makes of them.
+
+        Returns:
+            The loss, and metrics by name for `metrics.csv` and TensorBoard.
+        """
+        log_probs, values = masked_log_probs(outputs.logits, batch["mask"]), outputs.values
+        log_ratio = log_probs.gather(1, batch["action"][:, None])[:, 0] - batch["log_prob"]
+        ratio, advantage, clip = log_ratio.exp(), batch["advantage"], self.config.clip
+        policy_loss = -torch.min(
+            ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage
+        ).mean()
+        entropy = -(log_probs.softmax(1) * log_probs).sum() / len(values)
+        value_loss = nn.functional.mse_loss(values, batch["target"])
+        if self.critic:
+            corrected = values.detach() + self.critic(batch["state"]).view_as(values)
+            value_loss = value_loss + nn.functional.mse_loss(corrected, batch["target"])
+        loss = policy_loss - self.run.entropy() * entropy + self.config.value_weight * value_loss
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return loss, metrics | {"kl": (ratio - 1 - log_ratio).mean()}
+
+
+#: `FusedSelfPlay` would not see a monkeypatch of these, so it stands in only while there is none.
+UNPATCHED = {name: each for name, each in vars(SelfPlay).items() if callable(each)}
