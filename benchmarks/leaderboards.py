@@ -122,8 +122,8 @@ def verdict(track, report):
     return (
         f"Of the {len(gaps)} pairs of baselines, {sum(each['p_value'] < 0.05 for each in gaps)} "
         f"differ significantly. The best baseline is {room:.1f} points "
-        f"{'above' if track.lower_is_better else 'below'} the reference; its interval is "
-        f"± {margin:.1f}."
+        f"{'above' if track.lower_is_better else 'below'} the reference. That baseline's "
+        f"own interval is ± {margin:.1f}."
     )
 
 

@@ -1,5 +1,6 @@
 """The figures on the agents' cards: python benchmarks/strength.py PART [--write]"""
 
+import runpy
 import tempfile
 import time
 
@@ -10,7 +11,7 @@ from scipy import stats
 from elfer_env import BatchEnv, Rules, evaluate, load_agent
 from elfer_env.evaluation.exact import best_guesses
 
-from pages import machine, publish, table
+from pages import ROOT, machine, publish, table
 
 app = typer.Typer()
 
@@ -167,6 +168,32 @@ def expert_thinking(write: bool = False):
     ]
     text = f"{table(('ms a decision, by players', *PLAYERS), rows)}\n\nMeasured on: {machine()}."
     publish("agents/expert.md", "thinking", text, write)
+
+
+@app.command()
+def rollouts(games: int = 4000, worlds: int = 128, decisions: int = 256, write: bool = False):
+    """The example agent against the compiled one, with the times taken in turn."""
+    example = runpy.run_path(str(ROOT / "agents/rollout_agent.py"))["RolloutAgent"]
+    rows = []
+    for players in (2, 4):
+        agents = load_agent(f"montecarlo:{worlds}", 0), example(0, worlds)
+        batch = BatchEnv(Rules(players), decisions, SEED, skip_forced=True)
+        step, blocker = batch.reset(), load_agent("blocker")
+        for _ in range(200):  # by then the games are at all stages of a round
+            step = batch.step(blocker.act_batch(step.observation, step.action_mask))
+        times = np.zeros((6, 2))
+        for trial, index in np.ndindex(times.shape):
+            began = time.process_time()
+            agents[index].act_batch(step.observation, step.action_mask)
+            times[trial, index] = 1000 * (time.process_time() - began) / decisions
+        ours, theirs = np.median(times[1:], axis=0)
+        wins = (evaluate(each, players=players, games=games, seed=SEED) for each in agents)
+        figures = (f"{each:.2f}" for each in (ours, theirs, theirs / ours))
+        rows.append([players, *figures, *(each.estimate.percent() for each in wins)])
+    header = ["players", "`montecarlo`, ms a decision", "the example", "ratio"]
+    header += ["`montecarlo` wins (%)", "the example wins"]
+    text = f"{table(header, rows)}\n\nMeasured on: {machine()}."
+    publish("docs/research.md", "rollouts", text, write)
 
 
 if __name__ == "__main__":

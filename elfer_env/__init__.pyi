@@ -1,6 +1,8 @@
 from .agents import Agent as Agent
+from .agents import Mixture as Mixture
 from .agents import RecurrentAgent as RecurrentAgent
 from .agents import load_agent as load_agent
+from .agents.search.rollout import rollout as rollout
 from .core.cards import DRAW as DRAW
 from .core.cards import END_TURN as END_TURN
 from .core.cards import action_name as action_name
@@ -12,9 +14,11 @@ from .core.history import Guess as Guess
 from .core.history import Move as Move
 from .core.history import RoundEnd as RoundEnd
 from .core.match import Match as Match
+from .core.positions import Positions as Positions
 from .core.rows.observation import OBSERVATION as OBSERVATION
 from .core.rows.observation import STATE as STATE
 from .core.rows.resampling import resample as resample
+from .core.rows.resampling import resample_batch as resample_batch
 from .core.rules import Rules as Rules
 from .envs.aec import env as env
 from .envs.batch import BatchEnv as BatchEnv

@@ -39,14 +39,14 @@ _HEIRS = {
     "agents.sb3": "agents.adapters.sb3",
     "agents.search": (
         "agents.search agents.search.base agents.search.monte_carlo agents.search.ismcts "
-        "agents.search.rollout"
+        "agents.search.compiled"
     ),
     "agents.tensors": "networks.tensors",
     "agents.text": "text.agent text.dialogue",
     "agents.torch_agent": "agents.adapters.torch_agent",
     "agents.torch_policy": "networks.torch_policy",
     "agents.trusted": "agents.loading.trusted",
-    "agents.turns": "agents.search.rollout",
+    "agents.turns": "agents.search.compiled",
     "agents.weights": "networks.weights",
     "agents.worlds": "agents.search.worlds",
     "core": "core",

@@ -8,6 +8,7 @@ import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -18,14 +19,18 @@ from elfer_env.agents.base import Agent
 from elfer_env.agents.errors import ServerError
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.loading.registry import UNNAMED, AgentLike, load_for, opponents_at
+from elfer_env.agents.network import PolicyAgent
 from elfer_env.agents.pretrained import generations
-from elfer_env.core.arrays import Array, Ints
+from elfer_env.agents.search.rollout import rollout
+from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.positions import MAX_GAMES
 from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
+from elfer_env.envs.batch import BatchEnv
 from elfer_env.envs.session import action_space
 from elfer_env.errors import ElferError, choice, quoted, require, warn, whole_number
 from elfer_env.evaluation.results import DatasetSummary
@@ -38,10 +43,13 @@ from elfer_env.version import __version__
 __all__ = ["write_dataset"]
 
 DATASET_VERSION = 1
+REFERENCE_GAMES = 4096
 MAX_EPISODES = 100_000_000
 _BATCH, _SLOW_BATCH = 256, 64
 #: A deck is taken to have no other game after this many deals without a new one.
 _PATIENCE = 20 * _BATCH
+
+_REFERENCES = ("random", "pretrained-v1")
 
 Episode = dict[str, Any]
 
@@ -69,6 +77,41 @@ def _lineup(agents: Sequence[Agent], seed: int, numbers: Ints, illegal: Illegal)
     return lineup
 
 
+def _probs(lineup: Lineup, games: GameArray, rows: Ints, seats: Ints) -> dict[str, Array]:
+    """Those of agent 0: how it chooses, and for a greedy network its policy too."""
+    agent, (seen, masks) = lineup.agents[0], games.observe(rows, seats)
+    probs = lineup.probs(0, games, rows, seats)
+    if probs is None or (probs * (masks == 0)).any():  # a substitute may be played instead
+        return {}
+    is_greedy = isinstance(agent, PolicyAgent) and agent.temperature == 0
+    policy = agent.preferences(seen, masks) if is_greedy else None
+    return {"action_probs": probs} | ({} if policy is None else {"policy": policy})
+
+
+def _decisions(
+    encoder: Encoder, seen: Bytes, masks: Bytes, actions: Ints, probs: dict[str, Array]
+) -> dict[str, Array]:
+    """Columns [game, ...] in the data set's encoding."""
+    observations, legal, compact = encoder.shown(seen, masks)
+    if compact is not None:
+        actions = compact.places(masks.shape[1], encoder.actions)[np.arange(len(seen)), actions]
+        moves = compact.moves.clip(0, masks.shape[1] - 1)
+        probs = {name: np.take_along_axis(each, moves, 1) * legal for name, each in probs.items()}
+    columns = {"observation": observations, "action": actions, "action_mask": legal}
+    return columns | {name: each.astype(np.float32) for name, each in probs.items()}
+
+
+def _reference_scores(
+    opponents: Sequence[Agent], rules: Rules, reward: Reward, illegal: Illegal, games: int
+) -> dict[str, float]:
+    """The mean returns that Minari normalises to 0 and to 1. All data sets use the same deals."""
+    (batch := BatchEnv(rules, games, derive(0, "reference scores"))).reset()
+    play = partial(rollout, batch.positions(), seed=0, reward=reward, illegal=illegal)
+    low, high = (float(play([each, *opponents])[:, 0].mean()) for each in _REFERENCES)
+    scores = {"ref_min_score": low, "ref_max_score": high, "num_episodes_average_score": games}
+    return scores if high > low else {}
+
+
 def _episodes(
     lineup: Lineup, rules: Rules, encoder: Encoder, reward: str, seed: int, numbers: Ints
 ) -> Iterator[Episode]:
@@ -81,29 +124,28 @@ def _episodes(
         for index in range(len(lineup.agents)):
             own, at = games.waiting_for(rows, lineup.seated, index)
             if len(own):
+                probs = _probs(lineup, games, own, at) if index == 0 else {}
                 actions = lineup.choices(index, games, own, at)
                 if index == 0:
-                    seen, masks, compact = encoder.shown(*games.observe(own, at))
-                    shown = actions
-                    if compact is not None:
-                        places = compact.places(rules.actions, encoder.actions)
-                        shown = places[np.arange(len(own)), actions]
-                    for row, *step in zip(own.tolist(), seen, masks, shown, strict=True):
-                        steps[row].append(step)
+                    columns = _decisions(encoder, *games.observe(own, at), actions, probs)
+                    for row, *step in zip(own.tolist(), *columns.values(), strict=True):
+                        steps[row].append(dict(zip(columns, step, strict=True)))
                 games.apply(own, actions)
                 games.play_forced(own)
-    last, no_moves, _ = encoder.shown(*games.observe(rows, seats))
+    last = encoder.shown(*games.observe(rows, seats))[0]
     rewards = games.rewards(rows, reward)[rows, seats]
     for row in sorted(steps):
-        observations, legal, chosen = zip(*steps[row], strict=True)
+        known = (name for name in steps[row][0] if all(name in step for step in steps[row]))
+        infos = {name: np.array([step[name] for step in steps[row]]) for name in known}
+        observations, chosen = infos.pop("observation"), infos.pop("action")
         ends: Array = np.arange(len(chosen)) == len(chosen) - 1
         yield {
             "observations": np.array([*observations, last[row]]),
-            "actions": np.array(chosen),
+            "actions": chosen,
             "rewards": ends * rewards[row],
             "terminations": ends,
             "truncations": np.zeros_like(ends),
-            "infos": {"action_mask": np.array([*legal, no_moves[row]])},
+            "infos": {name: np.pad(each, [(0, 1), (0, 0)]) for name, each in infos.items()},
             "options": {
                 "game_number": int(numbers[row]),
                 "seat": int(seats[row]),
@@ -147,6 +189,7 @@ def write_dataset(
     reward: Reward = "win",
     seed: int = 0,
     illegal: Illegal = "raise",
+    reference_games: int | None = None,
     progress: Callable[[float], None] = lambda done: None,
     **rule_fields: Unpack[RuleFields],
 ) -> DatasetSummary:
@@ -167,6 +210,8 @@ def write_dataset(
         seed: Fixes the deals and the agents' random choices.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.
+        reference_games: How many games `random` and `pretrained-v1` each play against the same
+            opponents, for Minari's reference scores. By default 4,096, or 0 if an opponent is slow.
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
 
@@ -192,6 +237,9 @@ def write_dataset(
     options = {"encoding": encoder.name, "reward": reward, "skip_forced": True, **vars(rules)}
     options["opponents"] = [_stored_name(given[index], agents[index]) for index in order[1:]]
     options |= {"illegal": illegal} if illegal_policy(illegal) == "substitute" else {}
+    if reference_games is None:
+        reference_games = 0 if any(each.is_slow for each in agents[1:]) else REFERENCE_GAMES
+    reference_games = whole_number("reference_games", reference_games, 0, MAX_GAMES)
     spec = dataclasses.replace(gymnasium.spec("elfer/ElferRaus-v0"), kwargs=options)
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(staged(path))
@@ -223,6 +271,10 @@ def write_dataset(
             warn(f"only {count:,} different games turned up in {rules}, so the data set has those")
         about = {"agent": agents[0].name, "against": names, "seed": seed, "illegal": illegal}
         about |= {"env_version": rules.env_version, "package_version": __version__}
+        if reference_games and not failure:
+            opponents = [agents[index] for index in order[1:]]
+            scores = _reference_scores(opponents, rules, reward, illegal, reference_games)
+            storage.update_metadata(scores)
         storage.update_metadata(
             {
                 "dataset_id": name,

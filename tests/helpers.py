@@ -10,7 +10,7 @@ from elfer_env import Game, Rules, parse_card
 ROOT = Path(__file__).parent.parent
 STORED = ROOT / "tests" / "stored"
 
-ROW_TABLES = [
+ROW_SETUPS = [
     *(
         Rules(players, variant)
         for variant in ("classic", "number_change", "free_start", "junior")
@@ -19,12 +19,12 @@ ROW_TABLES = [
     Rules(variant="mini"),
 ]
 HOUSE_RULES = [
-    *(Rules(each.players, each.variant, play_on_after_draw=True) for each in ROW_TABLES),
+    *(Rules(each.players, each.variant, play_on_after_draw=True) for each in ROW_SETUPS),
     *(Rules(2, variant, drop_blue=False) for variant in ("classic", "number_change", "free_start")),
 ]
-ROW_RULES = ROW_TABLES + HOUSE_RULES
+ROW_RULES = ROW_SETUPS + HOUSE_RULES
 RATEFIX = [Rules(players, "ratefix") for players in range(2, 7)]
-TABLES = ROW_TABLES + RATEFIX
+SETUPS = ROW_SETUPS + RATEFIX
 ALL_RULES = ROW_RULES + RATEFIX
 
 #: Settings under which a training run takes about a second.

@@ -3,6 +3,7 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from elfer_env import evaluate, training
@@ -125,3 +126,24 @@ def test_a_flag_that_has_no_effect_is_named(elfer):
 def test_the_cores_are_those_of_the_containers_quota(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # one of the limits that it reads beside cgroups
     assert cores() == 1
+
+
+def test_eval_writes_each_deals_result_into_a_new_file(elfer):
+    command = "eval", "blocker", "--against", "random", "--players", 3, "--games", 30
+    result = elfer.json(*command, "--deals", "out/deals.csv")
+    deals = np.genfromtxt("out/deals.csv", delimiter=",", names=True)
+    assert deals["deal"].tolist() == [*range(10)]
+    assert deals["win"].mean() == pytest.approx(result["win_rate"])
+    wins = evaluate("blocker", "random", players=3, games=30).wins
+    assert np.array_equal(deals["win_from_seat_2"], wins[:, 2])
+    assert "exists already" in elfer.fails(*command, "--deals", "out/deals.csv")
+
+
+def test_eval_says_when_its_default_game_is_not_the_runs(elfer):
+    assert "was trained on" in elfer.run("eval", STORED / "run-1", "--games", 4)[2][0]
+    assert elfer.run("eval", STORED / "run-1", "--games", 4, "--players", 4)[2] == []
+
+
+def test_train_points_to_the_flags_for_a_trainer_of_ones_own(elfer):
+    assert "--set KEY=VALUE" in elfer.fails("train", "--z-weight", 1)
+    assert "as trainer" in elfer.fails("train", "--algo", "mine:Trainer")

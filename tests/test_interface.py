@@ -49,7 +49,9 @@ def arguments(function):
 def own_members(cls):
     for base in cls.__mro__:
         for name, member in vars(base).items() if base.__module__.startswith("elfer_env") else ():
-            is_code = inspect.isroutine(member) or isinstance(member, property)
+            is_code = inspect.isfunction(member) or isinstance(
+                member, classmethod | staticmethod | property
+            )
             if is_code and not name.startswith(("_", "model_")):
                 yield name, getattr(member, "__func__", member)
 

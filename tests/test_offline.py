@@ -6,7 +6,7 @@ import minari
 import numpy as np
 import pytest
 
-from elfer_env import ElferError, Game, Rules, compact, load_agent
+from elfer_env import ElferError, Game, Mixture, Rules, compact, evaluate, load_agent
 from elfer_env.offline import write_dataset
 
 from helpers import STORED, stop_at
@@ -153,3 +153,45 @@ def test_a_second_writer_of_one_name_is_refused_and_others_work_beside_it(home):
 
     write_dataset("random", episodes=2, name="a-v0", progress=meanwhile)
     assert [minari.load_dataset(name).total_episodes for name in ("a-v0", "b-v0")] == [2, 1]
+
+
+def stored(tmp_path, agent, *against, **options):
+    written = write_dataset(agent, *against, episodes=6, out=tmp_path, name="a-v0", **options)
+    return minari.MinariDataset(f"{written['path']}/data")
+
+
+@pytest.mark.parametrize("encoding", ["v0", "compact"])
+@pytest.mark.parametrize(
+    ("agent", "variant", "keys"),
+    [
+        ("random", "ratefix", {"action_probs"}),
+        ("greedy", "free_start", {"action_probs"}),
+        ("pretrained-easy", "classic", {"action_probs", "policy"}),
+        ("equilibrium", "mini", {"action_probs"}),
+        (Mixture(["blocker", "random"]), "classic", {"action_probs"}),
+        ("montecarlo:1", "classic", set()),
+    ],
+)
+def test_an_episode_has_the_teachers_probabilities(agent, variant, keys, encoding, tmp_path):
+    options = {"players": 2, "variant": variant, "encoding": encoding, "reference_games": 0}
+    for episode in stored(tmp_path, agent, **options):
+        assert set(episode.infos) == keys | {"action_mask"}
+        masks, steps = episode.infos["action_mask"], np.arange(len(episode.actions))
+        for probs in (episode.infos[key] for key in keys):
+            assert probs.sum(axis=1) == pytest.approx([1] * len(steps) + [0], abs=1e-5)
+            assert not probs[masks == 0].any()
+            assert probs[steps, episode.actions].all()
+        if agent == "random":
+            assert np.allclose(probs[:-1], masks[:-1] / masks[:-1].sum(axis=1, keepdims=True))
+        if "policy" in keys:
+            assert np.array_equal(episode.infos["policy"][:-1].argmax(axis=1), episode.actions)
+            assert episode.infos["policy"].max(axis=1)[:-1].min() < 0.99
+
+
+def test_minari_normalises_random_to_0_and_the_best_network_to_1(tmp_path):
+    dataset = stored(tmp_path, "blocker", "greedy", players=3)
+    rates = [evaluate(a, "greedy", players=3).win_rate for a in ("random", "pretrained-v1")]
+    scores = minari.get_normalized_score(dataset, (3 * np.array(rates) - 1) / 2)
+    assert scores == pytest.approx([0, 1], abs=0.06)
+    slow = stored(tmp_path / "slow", "blocker", "montecarlo:1", players=2)
+    assert "ref_min_score" not in slow.storage.metadata

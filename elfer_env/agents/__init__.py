@@ -2,5 +2,6 @@
 
 from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.loading.registry import load_agent
+from elfer_env.agents.mixture import Mixture
 
-__all__ = ["Agent", "RecurrentAgent", "load_agent"]
+__all__ = ["Agent", "Mixture", "RecurrentAgent", "load_agent"]

@@ -59,6 +59,20 @@ def sampled_probs(agent: Agent, observations: Bytes, masks: Bytes, samples: int)
     return counts / samples
 
 
+def stated_step_probs(
+    agent: RecurrentAgent,
+    observations: Bytes,
+    masks: Bytes,
+    memories: Sequence[Any],
+    moves: Sequence[Moves],
+) -> tuple[Array, Sequence[Any]] | None:
+    told = {"moves": moves} if agent.wants_moves else {}
+    state = _stating(agent, "step_probs", "step", "step_batch")
+    with naming_failures_of(agent.name):
+        known = state and state(observations, masks, memories, **told)
+        return (_checked(agent, known[0], masks), known[1]) if known else None
+
+
 def probs_with_memory(
     agent: RecurrentAgent,
     observations: Bytes,
@@ -67,11 +81,10 @@ def probs_with_memory(
     moves: Sequence[Moves],
 ) -> tuple[Array, Sequence[Any]]:
     """Also the next memories. Those given stay as they are, since play branches from them."""
+    if known := stated_step_probs(agent, observations, masks, memories, moves):
+        return known
     told = {"moves": moves} if agent.wants_moves else {}
     with naming_failures_of(agent.name):
-        state = _stating(agent, "step_probs", "step", "step_batch")
-        if state and (known := state(observations, masks, memories, **told)):
-            return _checked(agent, known[0], masks), known[1]
         (first, after), (second, _) = (
             agent.step_batch(observations, masks, [*map(copy.deepcopy, memories)], **told)
             for _ in range(2)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from elfer_env import compat
+from elfer_env.agents.action_probs import stated_probs, stated_step_probs
 from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
 from elfer_env.agents.errors import FAILURES, AgentError, IllegalMoveError, ServerError, failure
 from elfer_env.agents.generators import UNSEEDED, Generators
-from elfer_env.core.arrays import Bytes, Ints, Observation
+from elfer_env.core.arrays import Array, Bytes, Ints, Observation
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import as_action, as_actions, illegal_policy
@@ -121,6 +122,18 @@ class Lineup:
             row = next((each[0][0] for each in alone if _raises(ask, *each)), rows[0])
             raise self._error_in(games, index, row, AgentError, failure(error)) from error
 
+    def probs(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Array | None:
+        """[rows, action]: how it would choose in these rows, if it states that."""
+        agent, (seen, masks) = self.agents[index], games.observe(rows, seats)
+        if not isinstance(agent, RecurrentAgent):
+            return stated_probs(agent, seen, masks)
+        places = list(zip(rows.tolist(), seats.tolist(), strict=True))
+        watching = places if agent.wants_moves else ()
+        moves = [self._seat_log(row, seat).untold(games.game(row)) for row, seat in watching]
+        memories = [self.memory(*place) for place in places]
+        known = stated_step_probs(agent, seen, masks, memories, moves)
+        return known and known[0]
+
     def choices(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Ints:
         """The same, with illegal ones substituted or refused."""
         actions = self.proposals(index, games, rows, seats)
@@ -187,10 +200,7 @@ class Lineup:
         if not isinstance(agent, RecurrentAgent):
             return as_actions(generators.lent(agent.act_batch, seen, masks), len(rows))
         places = list(zip(rows.tolist(), seats.tolist(), strict=True))
-        for row, seat in places:
-            if seat not in self._memories[row]:
-                self._memories[row][seat] = generators.lent(agent.initial_memory)
-        memories, told = [self._memories[row][seat] for row, seat in places], {}
+        memories, told = [self.memory(*place) for place in places], {}
         if agent.wants_moves:
             told["moves"] = [self._seat_log(row, seat).tell(game_at(row)) for row, seat in places]
         actions, after = generators.lent(agent.step_batch, seen, masks, memories, **told)
@@ -199,6 +209,15 @@ class Lineup:
         for (row, seat), memory in zip(places, after, strict=True):
             self._memories[row][seat] = memory
         return as_actions(actions, len(rows))
+
+    def memory(self, row: int, seat: int) -> Any:
+        """That of the recurrent agent at this seat."""
+        if seat not in self._memories[row]:
+            index = self.seated.item(row, seat)
+            agent: Any = self.agents[index]
+            generators = self._generators.get(index, UNSEEDED)
+            self._memories[row][seat] = generators.lent(agent.initial_memory)
+        return self._memories[row][seat]
 
     def _seat_log(self, row: int, seat: int) -> SeatLog:
         return self._seat_logs[row].setdefault(seat, SeatLog(seat))

@@ -200,8 +200,7 @@ class NetworkAgent(StoredAgent):
             elif RunFolder(name).has(RunFolder.NETWORK):
                 advice = f"if you trust it, name it trusted:{name}"
             raise ElferError(
-                f"{name} holds a network of your own, and a file never makes us import code "
-                f"unasked: {advice}"
+                f"{name} holds a network of your own, and loading it would run its code: {advice}"
             )
         self.weights, self.name, self.variants = weights, name, weights.architecture.variants
 

@@ -6,6 +6,7 @@ require("pyspiel")
 
 from typing import Any
 
+import numpy as np
 from open_spiel.python import policy as policies
 
 from elfer_env.agents.action_probs import (
@@ -16,8 +17,9 @@ from elfer_env.agents.action_probs import (
     stated_probs,
 )
 from elfer_env.agents.adapters.openspiel import OpenSpielAgent
-from elfer_env.agents.base import RecurrentAgent, as_batch
+from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
 from elfer_env.agents.loading.registry import AgentLike, load_for
+from elfer_env.agents.mixture import Mixture, weighted_members
 from elfer_env.core.arrays import Array
 from elfer_env.core.game import Game
 from elfer_env.core.seat_log import SeatLog
@@ -38,14 +40,31 @@ class _AgentPolicy(policies.Policy):  # type: ignore[misc]
         legal = state.legal_actions(state.current_player() if player_id is None else player_id)
         if len(legal) < 2:
             return dict.fromkeys(legal, 1.0)
-        game, agent = state.round, self.agent
-        seen, masks = as_batch(game.observe(game.current_player))
-        if isinstance(agent, RecurrentAgent):
-            probs = _after_replay(agent, game)
-        elif (probs := stated_probs(agent, seen, masks)) is None:  # type: ignore[assignment]
-            repeated = seen.repeat(SAMPLES, 0), masks.repeat(SAMPLES, 0)
-            probs = sampled_probs(agent, *repeated, 1).mean(axis=0, keepdims=True)
-        return dict(zip(legal, legal_only(agent, probs, masks)[0, legal].tolist(), strict=True))
+        return dict(zip(legal, _probs(self.agent, state.round)[legal].tolist(), strict=True))
+
+
+def _probs(agent: Agent, game: Game) -> Array:
+    """[action], for the seat to move."""
+    if isinstance(agent, Mixture):
+        return _mixed_probs(agent, game)
+    seen, masks = as_batch(game.observe(game.current_player))
+    if isinstance(agent, RecurrentAgent):
+        probs = _after_replay(agent, game)
+    elif (probs := stated_probs(agent, seen, masks)) is None:  # type: ignore[assignment]
+        repeated = seen.repeat(SAMPLES, 0), masks.repeat(SAMPLES, 0)
+        probs = sampled_probs(agent, *repeated, 1).mean(axis=0, keepdims=True)
+    return np.asarray(legal_only(agent, probs, masks)[0])
+
+
+def _mixed_probs(agent: Mixture, game: Game) -> Array:
+    """Each member counts by how likely it was to make the seat's earlier moves."""
+    priors, members = zip(*weighted_members(agent), strict=True)
+    weights = np.array(priors)
+    for position, action in zip(game.positions(), game.actions, strict=False):
+        if position.current_player == game.current_player and position.forced_action is None:
+            weights *= [_probs(member, position)[action] for member in members]
+    probs = [_probs(member, game) for member in members]
+    return np.asarray(np.average(probs, axis=0, weights=weights if weights.any() else priors))
 
 
 def _after_replay(agent: RecurrentAgent, game: Game) -> Array:

@@ -44,7 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             sys.exit(1)
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except typer.TyperException as error:
-        fail(error.format_message())
+        is_own = getattr(error, "option_name", None) and "train" in (arguments or sys.argv[1:])[:1]
+        fail(
+            error.format_message()
+            + ". A trainer's own settings go in --set KEY=VALUE" * bool(is_own)
+        )
     if status == 130:
         note("Interrupted. A command that has --resume can go on from what was finished.")
     sys.exit(status)

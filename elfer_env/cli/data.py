@@ -82,6 +82,9 @@ def dataset(
     reward: Annotated[Any, flag.word("win or points.")] = "win",
     seed: flag.Seed = 0,
     illegal: flag.Illegal = "raise",
+    reference_games: Annotated[
+        int | None, flag.count("For Minari's reference scores; 4,096 unless an opponent is slow.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="Its id in Minari: elfer/mine-v0.")] = None,
     out: Annotated[
         Path | None, typer.Option(help="The folder of data sets; by default Minari's own.")
@@ -106,6 +109,7 @@ def dataset(
             reward=reward,
             seed=seed,
             illegal=illegal,
+            reference_games=reference_games,
             progress=update,
         )
     if json:

@@ -1,5 +1,6 @@
 """The commands that measure agents: eval, tournament, report, agents."""
 
+import contextlib
 import inspect
 import os
 import re
@@ -16,12 +17,13 @@ from elfer_env.agents.loading.registry import SCRIPTED, SEARCH, SOLVED, load_age
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.reports import tables
 from elfer_env.evaluation.reports.planner import GAMES
 from elfer_env.evaluation.results import Interval, TournamentResult
 from elfer_env.evaluation.stats import Estimate
-from elfer_env.files import new_folder
+from elfer_env.files import expanded, new_folder
+from elfer_env.runs import RunFolder
 
 
 def _marked(name: str, peeking: Sequence[str]) -> str:
@@ -53,6 +55,14 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
         )
 
 
+def _warn_of_other_rules(agent: str, rules: Rules) -> None:
+    trained = rules
+    with contextlib.suppress(ValueError, OSError):  # most agents are no run folder
+        trained = Rules(**RunFolder(expanded(agent.removeprefix("trusted:"))).record()["rules"])
+    if trained != rules:
+        warn(f"{agent} was trained on {trained}, and plays {rules} here. See --players")
+
+
 @flag.with_groups
 def evaluate(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
@@ -66,11 +76,18 @@ def evaluate(
     record: Annotated[
         Path | None, typer.Option(help="A new folder for every round's record.")
     ] = None,
+    deals: Annotated[
+        Path | None, typer.Option(help="A new CSV file for each deal's result.")
+    ] = None,
     json: flag.Json = False,
     chat: flag.Chat,
 ) -> None:
     """Play an agent from every seat of each deal against its opponents."""
+    if deals and expanded(deals).exists():
+        raise ElferError(f"{deals} exists already: name a new file for the deals")
     rules = game.rules(against)
+    if not game.given:
+        _warn_of_other_rules(agent, rules)
     player, others = chat.applied(agent, against or None)
     with working("playing") as update:
         try:
@@ -93,6 +110,8 @@ def evaluate(
                 ) from None
             raise error.saved((record or new_folder("eval")) / "failure.json") from None
     show_json(result.to_dict()) if json else show_evaluations([result])
+    if deals:
+        result.save_deals(deals)
 
 
 @flag.with_groups

@@ -39,7 +39,10 @@ def switch(name: str, about: str) -> Any:
     return typer.Option(name, help=about)
 
 
-AGENT_HELP = "A name from `elfer agents`, a run folder, weights, module:Class or chat:MODEL."
+AGENT_HELP = (
+    "A name from `elfer agents`, a run folder, weights, module:Class or chat:MODEL. "
+    "An SB3 zip, or a run with your own code, is named trusted:PATH."
+)
 
 Against = Annotated[
     list[str] | None,

@@ -80,7 +80,11 @@ class _CompileNote(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("elfer_env"):
             self.said = True
-            often = "once" if cache_folder() else "each time until NUMBA_CACHE_DIR names a folder"
+            often = (
+                "once for each part"
+                if cache_folder()
+                else "each time until NUMBA_CACHE_DIR names a folder"
+            )
             note(f"Compiling the engine. This happens {often}, and takes some seconds.")
 
     def on_end(self, ended: Any) -> None:

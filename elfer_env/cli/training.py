@@ -98,7 +98,8 @@ def train(
     show_evaluations(results)
     if run.get("compiled"):
         say(STAND_IN)
-    say(f"{run['steps']:,} decisions in {run['seconds']:.0f} s. Curve: {folder / RunFolder.CURVE}")
+    spent = "{steps:,} decisions in {seconds:.0f} s; updates: {updates:,}".format(**run)
+    say(f"{spent}. Curve: {folder / RunFolder.CURVE}")
 
 
 @flag.with_groups

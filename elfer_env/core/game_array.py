@@ -1,7 +1,7 @@
 """Many games in one array, of which any rows can be dealt, shown and played."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,10 +12,17 @@ from elfer_env.core.common.state import NOBODY
 from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy
+from elfer_env.core.positions import MAX_GAMES, Positions, check_mix, checked_positions
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, IllegalActionError, whole_number
 
-MAX_GAMES = 2_000_000
+
+def _plays_like(one: Rules, other: Rules) -> bool:
+    """A resampled game has to guess how many cards were dealt, which has no effect on play."""
+    if not (one.is_row_game and other.is_row_game):
+        return one == other
+    names = ("players", "variant", "deck", "play_on_after_draw")
+    return all(getattr(one, name) == getattr(other, name) for name in names)
 
 
 class GameArray:
@@ -24,30 +31,63 @@ class GameArray:
     Only with `keeps_history` does it note what `game` needs.
     """
 
+    #: [game]: which of `rules` it has, if not that.
+    _kinds: Ints | None = None
+
     def __init__(self, rules: Sequence[Rules], count: int, keeps_history: bool = False) -> None:
         count = whole_number("num_envs", count, 1, MAX_GAMES)
         if not rules or not all(isinstance(each, Rules) for each in rules):
             raise ElferError("rules must be a Rules, such as Rules(players=4), or a list of them")
-        if len({(each.family, each.actions) for each in rules}) > 1:
-            raise ElferError("a batch can mix row games, but not ratefix with other rules")
-        self.rules, self.keeps_history = tuple(rules), keeps_history
-        self.seats = max(each.players for each in rules)
-        self.observation_size, self.actions = rules[0].family.observation.size, rules[0].actions
+        check_mix(rules)
         cycle = b"".join(map(undealt, rules))
-        self.states = rules[0].family.states(cycle * -(-count // len(rules)))[:count]
-        self.rows = np.arange(count)
-        longest = max(each.most_moves for each in rules)
-        self._log = np.empty((count * keeps_history, 1 + longest), np.int16)
-        self._dealt = np.empty((count * keeps_history, self.states.itemsize), np.uint8)
+        states = rules[0].family.states(cycle * -(-count // len(rules)))[:count]
+        self._hold(rules, states, keeps_history)
         self.rewind()
 
+    def _hold(self, rules: Sequence[Rules], states: Array, keeps_history: bool) -> None:
+        self.rules, self.states, self.keeps_history = tuple(rules), states, keeps_history
+        self.seats = max(each.players for each in rules)
+        self.observation_size, self.actions = rules[0].family.observation.size, rules[0].actions
+        self.rows = np.arange(count := len(states))
+        longest = max(each.most_moves for each in rules)
+        self._log = np.empty((count * keeps_history, 1 + longest), np.int16)
+        self._dealt = np.empty((count * keeps_history, states.itemsize), np.uint8)
+
     @classmethod
-    def of(cls, games: Sequence[Game]) -> Self:
-        """Copies of positions under the same rules, whose histories begin there."""
-        array = cls([games[0].rules], len(games), keeps_history=True)
-        array.states[:] = np.concatenate([game._state for game in games])
-        array._log[:, 0], array._dealt[:] = 0, array._as_bytes()
+    def of(cls, games: Positions | Sequence[Game], keeps_history: bool = True) -> Self:
+        """Copies of these positions, whose histories begin there."""
+        positions = games if isinstance(games, Positions) else Positions.from_games(games)
+        array, rules = cls.__new__(cls), positions._rule_sets
+        array._hold(rules, positions._data.flatten().view(rules[0].family.dtype), keeps_history)
+        array._kinds = positions._kinds
+        if keeps_history:
+            array._log[:, 0], array._dealt[:] = 0, positions._data
         return array
+
+    def kinds(self, rows: Any) -> Any:
+        """Which of `rules` these rows have."""
+        return rows % len(self.rules) if self._kinds is None else self._kinds[rows]
+
+    def positions(self) -> Positions:
+        return Positions._of(self.rules, self.kinds(self.rows), self._as_bytes().copy())
+
+    def load(self, positions: Positions) -> None:
+        """One for each row, under that row's rules. Only `keeps_history=False` will do."""
+        if len(checked_positions(positions)) != (count := len(self.rows)):
+            raise ElferError(f"expected {count:,} positions, one a game, not {len(positions):,}")
+        given, own = positions._rule_sets, self.kinds(self.rows)
+        fits = np.array([[_plays_like(each, rules) for rules in self.rules] for each in given])
+        for row in np.flatnonzero(~fits[positions._kinds, own])[:1]:
+            raise ElferError(
+                f"position {row} is of {given[positions._kinds[row]]}, and its place in the batch "
+                f"is for {self.rules[own[row]]}"
+            )
+        kept = {name: self.states[name].copy() for name in ("hand_size", "number")}
+        self._as_bytes()[:] = positions._data
+        # Both decide a row's later deals. Only a batch's own numbers keep those of its rows apart.
+        self.states["hand_size"] = kept["hand_size"]
+        if not np.array_equal(self.states["number"] % count, self.rows):
+            self.states["number"] = kept["number"]
 
     def check_for_choices(self) -> None:
         """For callers that deal until somebody has one, which on a tiny deck would be for ever."""
@@ -85,17 +125,17 @@ class GameArray:
         """A copy of one game, with its history."""
         actions = self._log[row, 1 : 1 + self._log[row, 0]].astype(np.uint8).tobytes()
         now, dealt = self._as_bytes()[row].tobytes(), self._dealt[row].tobytes()
-        return Game._at(self.rules[row % len(self.rules)], now, dealt, actions)
+        return Game._at(self.rules[self.kinds(row)], now, dealt, actions)
 
     def _as_bytes(self) -> Array:
-        return self.states.view(np.uint8).reshape(len(self.rows), -1)
+        return self.states.view(np.uint8).reshape(-1, self.states.itemsize)
 
     def refusal(self, rows: Ints, actions: Ints) -> tuple[int, str] | None:
         """The row of the first illegal action, and the reason."""
         index = kernels.first_illegal(self.states, rows, actions)
         if index < 0:
             return None
-        row, rules = int(rows[index]), self.rules[rows[index] % len(self.rules)]
+        row, rules = int(rows[index]), self.rules[self.kinds(rows[index])]
         return row, why_illegal(rules, self.states[row], int(actions[index]))
 
     def substitute(self, rows: Ints, actions: Ints) -> Array:

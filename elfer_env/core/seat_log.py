@@ -24,8 +24,12 @@ class SeatLog:
             self._untold.append(RoundEnd(game.penalties, hand))
         self._replay = None if game.is_over else replay
 
+    def untold(self, game: Game) -> Moves:
+        """All that the seat saw since it was last told. A finished round was already watched."""
+        if not game.is_over:
+            self.watch(game)
+        return Moves.of(self._seat, self._untold)
+
     def tell(self, game: Game) -> Moves:
-        """All that the seat saw since the last call."""
-        self.watch(game)
-        moves, self._untold = Moves.of(self._seat, self._untold), []
+        moves, self._untold = self.untold(game), []
         return moves

@@ -8,7 +8,7 @@ from pettingzoo.utils.env import AECIterable
 
 from elfer_env.core.arrays import Observation
 from elfer_env.core.decks import redeals
-from elfer_env.core.game import Game
+from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError, unknown
@@ -28,6 +28,10 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         skip_forced: Play every move that is the only legal one.
         render_mode: `ansi`, `human` (which prints after each step) or `rgb_array`.
         render_seat: Show only what this seat sees, and not every hand.
+        rounds: Make each episode a match of this many rounds, which the lowest total penalty wins.
+            The info then has the `round`, from 0, and every seat's `totals`.
+        round_rewards: In a match, pay each round as it ends, and not the match's result.
+        observe_score: Append the round and the totals to the observation, which is then float32.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
 
     Raises:
@@ -46,34 +50,37 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         encoding: Encoding = "v0",
         render_mode: RenderMode | None = None,
         render_seat: int | None = None,
+        rounds: int = 1,
+        round_rewards: bool = False,
+        observe_score: bool = False,
         **rule_fields: Unpack[RuleFields],
     ) -> None:
-        self._session = Session(
-            rules_from(rules, rule_fields, ElferEnv), reward, illegal, render_mode, encoding
-        )
+        rules = rules_from(rules, rule_fields, ElferEnv)
+        match = MatchOptions.checked(rounds, round_rewards, observe_score)
+        self._session = Session(rules, reward, illegal, render_mode, encoding, match)
         self._seat_agents(render_seat)
         self.skip_forced = skip_forced
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal a round.
+        """Deal a round, or the first round of a match.
 
         Args:
             seed: Deal this seed's first game. Without one, the next game of the last seed is dealt.
             options: May hold a `deal`, a `first_player`, a `dealer` or a `game_number`.
         """
-        game = self._session.deal(seed, options)
+        self._session.deal(seed, options)
         for _ in redeals(self.rules) if self.skip_forced else ():
-            game.play_forced()
-            if not game.is_over or self._session.is_given:
+            self._play_on()
+            if not self.game.is_over or self._session.is_given:
                 break
-            game = self._session.deal(None, options)  # nobody had a choice
+            self._session.deal(None, options)  # nobody had a choice
         self.agents = self.possible_agents[:]
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
         self.infos = {agent: self._session.info(seat) for agent, seat in self._seats.items()}
-        self._after_move(game)
+        self._after_move(self.game.is_over)
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:
         """Yield the agent to move, at most `max_iter` times."""
@@ -85,10 +92,10 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
             raise unknown("agent", agent, self._seats)
         session = self._session
         seen = session.game.observe(seat)
-        return session.shown(seen) if session.encoder.is_compact else seen
+        return session.shown(seen, seat)
 
     def step(self, action: Any) -> None:
-        """Play `action` for the agent to move. Once the round is over, that must be None.
+        """Play `action` for the agent to move. Once the episode is over, that must be None.
 
         Raises:
             IllegalActionError: If it is illegal and `illegal` is `raise`.
@@ -107,17 +114,29 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         session.apply(action)
         if session.illegal.substitutes:
             self.infos[self.agent_selection] = session.info(self._seats[self.agent_selection])
-        if self.skip_forced:
-            game.play_forced()
-        self._after_move(game)
+        if self.skip_forced or game.is_over:
+            self._play_on()
+        if session.scores:  # only a match pays before its end
+            self._cumulative_rewards[self.agent_selection] = 0.0
+        self._after_move(session.scores is not None or game.is_over)
 
-    def _after_move(self, game: Game) -> None:
-        self.agent_selection = self.possible_agents[game.current_player]
-        if game.is_over:  # the only reward there is, so none has accumulated before
-            self.rewards = dict(zip(self.agents, game.rewards(self._session.reward), strict=True))
-            self._cumulative_rewards = dict(self.rewards)
-            self.terminations = dict.fromkeys(self.agents, True)
-            self.infos = {agent: self._session.info(seat) for agent, seat in self._seats.items()}
+    def _play_on(self) -> None:
+        """Up to the next move that is asked for, which may be in a later round."""
+        session = self._session
+        while True:
+            if self.skip_forced:
+                session.game.play_forced()
+            if not (session.game.is_over and session.next_round()):
+                return
+
+    def _after_move(self, may_pay: bool) -> None:
+        session = self._session
+        self.agent_selection = self.possible_agents[session.game.current_player]
+        if may_pay:
+            self.rewards = dict(zip(self.agents, session.take_rewards(), strict=True))
+            self._accumulate_rewards()
+            self.terminations = dict.fromkeys(self.agents, session.game.is_over)
+            self.infos = {agent: session.info(seat) for agent, seat in self._seats.items()}
         if self.render_mode == "human":
             self.render()
 

@@ -7,12 +7,15 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.common import rounds
+from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.common.state import NOBODY
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.compiled.threads import in_parts
 from elfer_env.core.encoding import Compact, Encoder
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
+from elfer_env.core.matches import Matches, MatchOptions
+from elfer_env.core.positions import Positions
 from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
@@ -20,17 +23,20 @@ from elfer_env.options import Encoding, IllegalInEnv, Reward
 
 
 class Step(NamedTuple):
-    """The batch after a step. Where `done` is set, the position is already the next game's."""
+    """The batch after a step.
+
+    Where `done` is set, the position is already the next game's, unless `autoreset` is off.
+    """
 
     #: [game, size]: what the seat to move sees.
     observation: Bytes
     #: [game, action]
     action_mask: Bytes
-    #: [game]: the seat to move.
+    #: [game]: the seat to move, or -1 in a finished game that stands still.
     player: Ints
-    #: [game, seat]: the rewards of the round that has just ended, otherwise zero.
+    #: [game, seat]: the rewards of the episode that has just ended, otherwise zero.
     rewards: Floats
-    #: [game]
+    #: [game]: whether the episode is over.
     done: Array
     #: [game]: whether an illegal action ended the round.
     forfeited: Array
@@ -38,11 +44,16 @@ class Step(NamedTuple):
     game_number: Ints
 
 
+_RESET, _STEP, _SHOW = range(3)
+_NO_ACTIONS = np.empty(0, np.int64)
+
+
 class _Settings(NamedTuple):
     key: int
     num_envs: int
     skip_forced: bool
     for_points: bool
+    autoreset: bool = True
 
 
 @jit
@@ -58,32 +69,33 @@ def _deal_live(game: State, number: int, settings: _Settings) -> None:
 
 @jit
 def _advance(
-    games: Array, actions: Ints, settings: _Settings, out: Step, start: int, stop: int
+    games: Array, task: int, actions: Ints, settings: _Settings, out: Step, start: int, stop: int
 ) -> None:
-    """Step, or with no actions reset, the games from `start` to `stop`, in one pass over memory."""
+    """Do the task in the games from `start` to `stop` and show them, in one pass over memory."""
     for i in range(start, stop):
         game = games[i]
-        out.done[i] = out.forfeited[i] = False
+        was_paid = task == _STEP and game.over
         for seat in range(out.rewards.shape[1]):
             out.rewards[i, seat] = 0
-        if len(actions) == 0:
+        if task == _RESET:
             _deal_live(game, game.number + settings.num_envs, settings)
-        else:
+        elif task == _STEP and not game.over:
             rounds.apply_or_forfeit(game, actions[i])
-            if settings.skip_forced:
-                rounds.play_forced(game)
-        if game.over:
-            out.done[i], out.forfeited[i] = True, game.forfeited != NOBODY
+        if settings.skip_forced:
+            rounds.play_forced(game)
+        out.done[i], out.forfeited[i] = game.over, game.forfeited != NOBODY
+        if game.over and not was_paid:
             rounds.write_rewards(game, settings.for_points, out.rewards[i])
-            _deal_live(game, game.number + settings.num_envs, settings)
-        out.player[i], out.game_number[i] = game.player, game.number
-        rounds.look(game, out.player[i], out.observation[i], out.action_mask[i])
+            if settings.autoreset:
+                _deal_live(game, game.number + settings.num_envs, settings)
+        out.player[i], out.game_number[i] = NOBODY if game.over else game.player, game.number
+        rounds.look(game, game.player + 0, out.observation[i], out.action_mask[i])
 
 
 class BatchEnv:
     """Plays many games side by side, and deals again as each one ends.
 
-    Slot `i` plays the seed's games `i`, `i + num_envs`, `i + 2 * num_envs`, and so on.
+    Slot `i` plays the seed's games, or matches, `i`, `i + num_envs`, `i + 2 * num_envs`, and so on.
 
     Args:
         rules: One `Rules`, or a list of row games that the slots take in turn.
@@ -97,10 +109,17 @@ class BatchEnv:
         skip_forced: Play every move that is the only legal one. A deal that offers nobody a choice
             is passed over.
         threads: More than one pays from some ten thousand games up. The results are the same.
+        autoreset: If False, a finished game stands still until `reset` or `load`. It stays `done`,
+            its `player` is -1, its mask is all zero, and its action is ignored.
+        rounds: Make each episode a match of this many rounds.
+        round_rewards: In a match, pay each round as it ends, and not the match's result.
+        observe_score: Append the round and the totals to the observation, which is then float32.
 
     Raises:
         ElferError: If an argument is not valid.
     """
+
+    _matches: Matches | None = None
 
     def __init__(
         self,
@@ -113,24 +132,37 @@ class BatchEnv:
         skip_forced: bool = False,
         encoding: Encoding = "v0",
         threads: int = 1,
+        autoreset: bool = True,
+        rounds: int = 1,
+        round_rewards: bool = False,
+        observe_score: bool = False,
     ) -> None:
         self.rules = rules
         self.threads = whole_number("threads", threads, 1, 256)
         self._illegal = IllegalPolicy(illegal)
-        for_points = choice("reward", reward, rounds.REWARDS) == "points"
+        for_points = choice("reward", reward, REWARDS) == "points"
         # Without a seed, one is drawn at the first reset, so that copies made before it differ.
         self._first_seed = seed if seed is None else checked_seed(seed)
         self._games = GameArray(rules if isinstance(rules, Sequence) else [rules], num_envs)
         if skip_forced:
             self._games.check_for_choices()
         self.num_envs = count = len(self._games.rows)
-        self._settings = _Settings(0, count, bool(skip_forced), for_points)
+        self._settings = _Settings(0, count, bool(skip_forced), for_points, bool(autoreset))
+        options = MatchOptions.checked(rounds, round_rewards, observe_score)
+        if options.needs_scores:
+            self._matches = Matches(self._games, options, reward)
+        #: [game]: the round of its match, from 0. Where a step is `done`, it is the last one.
+        self.round: Ints = np.broadcast_to(0, count)
+        #: [game, seat]: the penalties of the match's finished rounds. Where a step is `done`, they
+        #: are the final ones. With single rounds they stay zero.
+        self.totals: Ints = np.broadcast_to(0, (count, self._games.seats))
         #: [game]: whether the last step replaced an illegal action.
         self.substituted: Array = np.broadcast_to(False, count)
         self._is_dealt, self._encoder = False, Encoder(encoding, self._games.rules)
         self._compact: Compact | None = None
+        space = options.observation_space(self._encoder.observation_space())
         self._arrays: tuple[tuple[Any, Any], ...] = (
-            ((count, self._encoder.size), self._encoder.observation_space().dtype),
+            ((count, *space.shape), space.dtype),
             ((count, self._encoder.actions), np.int8),
             ((count,), np.int64),
             ((count, self._games.seats), np.float32),
@@ -144,9 +176,9 @@ class BatchEnv:
         if seed is not None or not self._is_dealt:
             key = deal_key(checked_seed(self._first_seed if seed is None else seed))
             self._settings = self._settings._replace(key=key)
-            self._games.rewind()
+            (self._matches or self._games).rewind()
         self._is_dealt, self.substituted = True, np.broadcast_to(False, self.num_envs)
-        return self._run(np.empty(0, np.int64), None)
+        return self._run(_RESET, _NO_ACTIONS, None)
 
     def step(self, actions: Any, *, out: Step | None = None) -> Step:
         """Play one action in every game.
@@ -156,7 +188,7 @@ class BatchEnv:
             out: An earlier `Step` to write over, which saves time. By default the arrays are new.
 
         Returns:
-            The positions that follow, and the rewards of the rounds that have ended.
+            The positions that follow, and the rewards of the episodes that have ended.
 
         Raises:
             IllegalActionError: If an action is illegal and `illegal` is `raise`. No game has then
@@ -166,10 +198,49 @@ class BatchEnv:
         actions = as_actions(actions, self.num_envs, self._illegal.substitutes)
         if self._compact is not None:
             actions = self._compact.plain(actions)
-        replaced = self._games.admit(self._games.rows, actions, self._illegal)
+        games = self._games
+        if self._settings.autoreset:
+            replaced = games.admit(games.rows, actions, self._illegal)
+        else:
+            rows, replaced = (
+                games.rows[games.players(games.rows) >= 0],
+                np.zeros(len(actions), bool),
+            )
+            actions, own = actions.copy(), actions[rows]
+            replaced[rows] = games.admit(rows, own, self._illegal)
+            actions[rows] = own
         if self._illegal.substitutes:
             self.substituted = replaced
-        return self._run(actions, out)
+        return self._run(_STEP, actions, out)
+
+    def positions(self) -> Positions:
+        """A copy of every game's current round, hidden cards and all. Not for policies."""
+        self._check_dealt()
+        return self._games.positions()
+
+    def load(self, positions: Positions) -> Step:
+        """Put a position into each slot, in place of its game.
+
+        After a batch's own `positions()`, in their order, the later deals repeat too. After any
+        others, each slot goes on with its next deal.
+
+        Args:
+            positions: One for each slot, under the rules of that slot.
+
+        Returns:
+            Their `Step`. A position that is already finished is `done`, and has its rewards.
+
+        Raises:
+            ElferError: If the positions do not fit, or the batch plays matches. No game has then
+                changed.
+        """
+        if self._matches:
+            raise ElferError("a position is a single round, so a batch of matches cannot load it")
+        if not self._is_dealt:
+            self.reset()
+        self._games.load(positions)
+        self.substituted = np.broadcast_to(False, self.num_envs)
+        return self._run(_SHOW, _NO_ACTIONS, None)
 
     def state(self, games: Any = None) -> Bytes:
         """The full state [game, size] of all games, or of those in `games`. Not for policies."""
@@ -181,7 +252,7 @@ class BatchEnv:
         if not self._is_dealt:
             raise NotResetError
 
-    def _run(self, actions: Ints, out: Step | None) -> Step:
+    def _run(self, task: int, actions: Ints, out: Step | None) -> Step:
         if out is None:
             out = Step._make(np.empty(*each) for each in self._arrays)
         elif not isinstance(out, Step) or not all(
@@ -191,16 +262,42 @@ class BatchEnv:
             for array, each in zip(out, self._arrays, strict=True)
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
-        games, plain = self._games, out
-        if self._encoder.is_compact:
+        games, plain, matches, settings = self._games, out, self._matches, self._settings
+        if self._encoder.is_compact or (matches and matches.options.observe_score):
             seen = np.empty((self.num_envs, games.observation_size), np.int8)
             masks = np.empty((self.num_envs, games.actions), np.int8)
             plain = out._replace(observation=seen, action_mask=masks)
+        if matches:
+            outcome = self._play_matches(matches, task, actions)
+            task, settings = _SHOW, settings._replace(autoreset=False)
 
         def advance(_: int, start: int, stop: int) -> None:
-            _advance(games.states, actions, self._settings, plain, start, stop)
+            _advance(games.states, task, actions, settings, plain, start, stop)
 
         in_parts(advance, self.num_envs, self.threads)
+        if matches:
+            out.rewards[:], out.done[:], out.forfeited[:] = outcome
         if plain is not out:
-            out.observation[:], out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
+            shown, out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
+            if matches:
+                shown = matches.shown(shown, games.rows, games.states["player"], games.states)
+            out.observation[:] = shown
         return out
+
+    def _play_matches(self, matches: Matches, task: int, actions: Ints) -> tuple[Array, ...]:
+        """Returns the rewards, and which matches are over and were forfeited."""
+        games, key, rows = self._games, self._settings.key, self._games.rows
+        play_on = games.play_forced if self._settings.skip_forced else lambda rows: None
+        if task == _RESET:
+            matches.begin(rows, key, play_on)
+            rewards = np.zeros(matches.totals.shape)
+        else:
+            going = rows[~matches.is_over]
+            games.apply(going, actions[going])
+            matches.play(going, key, play_on)
+            rewards = matches.take_rewards(rows)
+        done, forfeited = matches.is_over.copy(), games.states["forfeited"] != NOBODY
+        self.round, self.totals = matches.round.copy(), matches.totals.copy()
+        if self._settings.autoreset:
+            matches.begin(rows[done], key, play_on)
+        return rewards, done, forfeited

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 from pettingzoo import ParallelEnv
 
 from elfer_env.core.arrays import Observation
+from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
 from elfer_env.errors import ElferError, IllegalActionError
@@ -21,6 +22,10 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         encoding: `v0` or `compact`.
         render_mode: `ansi`, `human` or `rgb_array`.
         render_seat: Show only what this seat sees.
+        rounds: Make each episode a match of this many rounds, which the lowest total penalty wins.
+            The info then has the `round`, from 0, and every seat's `totals`.
+        round_rewards: In a match, pay each round as it ends, and not the match's result.
+        observe_score: Append the round and the totals to the observation, which is then float32.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
 
     Raises:
@@ -38,13 +43,17 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         encoding: Encoding = "v0",
         render_mode: RenderMode | None = None,
         render_seat: int | None = None,
+        rounds: int = 1,
+        round_rewards: bool = False,
+        observe_score: bool = False,
         **rule_fields: Unpack[RuleFields],
     ) -> None:
         fields = rule_fields if rules else {"variant": "ratefix", **rule_fields}
         rules = rules_from(rules, fields, RatefixParallelEnv)
         if rules.family.in_turns:
             raise ElferError(f"{rules.variant} is played in turns: use elfer_env.env")
-        self._session = Session(rules, reward, illegal, render_mode, encoding)
+        match = MatchOptions.checked(rounds, round_rewards, observe_score)
+        self._session = Session(rules, reward, illegal, render_mode, encoding, match)
         self._seat_agents(render_seat)
 
     def reset(
@@ -80,9 +89,10 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         for guess in guesses:
             if not game.is_over:
                 self._session.apply(guess)
-        rewards = dict(zip(self._seats, game.rewards(self._session.reward), strict=True))
+        is_over = game.is_over and not self._session.next_round()
+        rewards = dict(zip(self._seats, self._session.take_rewards(), strict=True))
         observations, infos = self._shown()
-        ended, cut = dict.fromkeys(self._seats, game.is_over), dict.fromkeys(self._seats, False)
+        ended, cut = dict.fromkeys(self._seats, is_over), dict.fromkeys(self._seats, False)
         return observations, rewards, ended, cut, infos
 
     def _shown(self) -> tuple[dict[str, Observation], dict[str, Any]]:
@@ -90,7 +100,8 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         observations = {agent: self.game.observe(seat) for agent, seat in self._seats.items()}
         mask = observations[self.possible_agents[0]]["action_mask"]
         for agent, seen in observations.items():  # it is everyone's turn
-            observations[agent] = self._session.shown({**seen, "action_mask": mask.copy()})
+            on_turn: Observation = {**seen, "action_mask": mask.copy()}
+            observations[agent] = self._session.shown(on_turn, self._seats[agent])
         if self.render_mode == "human":
             self.render()
         return observations, {agent: self._session.info(s) for agent, s in self._seats.items()}

@@ -2,7 +2,7 @@
 
 import copy
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -17,6 +17,8 @@ from elfer_env.core.deal import Deal
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy, as_action
+from elfer_env.core.match import next_starter
+from elfer_env.core.matches import MatchOptions, Scores
 from elfer_env.core.rng import checked_seed
 from elfer_env.core.rules import Rules
 from elfer_env.errors import (
@@ -33,6 +35,7 @@ from elfer_env.version import ENV_VERSION
 RENDER_MODES: list[RenderMode] = [*get_args(RenderMode)]
 METADATA = {"name": f"elfer_raus_{ENV_VERSION}", "render_modes": RENDER_MODES, "render_fps": 2}
 
+_ROW = np.zeros(1, np.int64)
 _RESET_OPTIONS = ("deal", "hands", "pile", "lots", "first_player", "dealer", "game_number")
 
 
@@ -49,10 +52,20 @@ class Session:
 
     game: Game = SetByReset()  # type: ignore[assignment]
 
+    match = MatchOptions()
+    #: None where an episode is a plain round.
+    scores: Scores | None = None
+
     def __init__(
-        self, rules: Rules, reward: str, illegal: str, render_mode: str | None, encoding: str
+        self,
+        rules: Rules,
+        reward: str,
+        illegal: str,
+        render_mode: str | None,
+        encoding: str,
+        match: MatchOptions = match,
     ) -> None:
-        self.rules, self.encoder = rules, Encoder(encoding, [rules])
+        self.rules, self.encoder, self.match = rules, Encoder(encoding, [rules]), match
         self.reward = choice("reward", reward, REWARDS)
         self.illegal = IllegalPolicy(illegal)
         self.render_mode = render_mode and choice("render_mode", render_mode, RENDER_MODES)
@@ -65,11 +78,15 @@ class Session:
 
     def deal(self, seed: int | None, options: Mapping[str, Any] | None) -> Game:
         """Game 0 of a new seed, the next game of the old one, or what `options` ask for."""
-        given = _checked_options(options or {})
-        seed, number = (self.seed, self.number + 1) if seed is None else (seed, 0)
+        given, rounds = _checked_options(options or {}), self.match.rounds
+        seed, number = (
+            (self.seed, (self.number // rounds + 1) * rounds) if seed is None else (seed, 0)
+        )
         seed = checked_seed(seed)
         is_given = "hands" in given or "game_number" in given
         number = whole_number("game_number", given.pop("game_number", number))
+        if number % rounds:
+            raise ElferError(f"a match begins at a game_number that {rounds} divides, not {number}")
         if {"hands", "pile", "lots"} & set(given):
             game = Game.from_deal(
                 self.rules, given.pop("hands", None), given.pop("pile", ()), **given
@@ -78,15 +95,38 @@ class Session:
             game = Game(self.rules, seed, number=number, **given)
         self.seed, self.number, self.is_given, self.game = seed, number, is_given, game
         self._substituted = [False] * self.rules.players
+        if self.match.needs_scores:
+            self.scores = Scores(1, self.rules.players, self.match, self.reward)
         return game
 
-    def shown(self, seen: Observation) -> Observation:
-        """A `v0` observation in the env's encoding."""
-        if not self.encoder.is_compact:
+    def next_round(self) -> bool:
+        """Count the round that has just ended. Returns whether its match goes on, with another."""
+        if self.scores is None:
+            return False
+        self.scores.add(self.game._state, _ROW)
+        if self.scores.is_over[0]:
+            return False
+        self.scores.advance(_ROW)
+        self.number += 1
+        first = next_starter(self.rules, int(self.game._field("first_player")))
+        self.game = Game(self.rules, self.seed, number=self.number, first_player=first)
+        return True
+
+    def take_rewards(self) -> Sequence[float]:
+        """[seat]: what was earned since the last call."""
+        if self.scores is None:
+            return self.game.rewards(self.reward)
+        return [*self.scores.take_rewards(_ROW)[0].tolist()]
+
+    def shown(self, seen: Observation, seat: int) -> Observation:
+        """A seat's `v0` observation as the env gives it."""
+        if not (self.encoder.is_compact or self.match.observe_score):
             return seen
         observations, masks, _ = self.encoder.shown(
             seen["observation"][None], seen["action_mask"][None]
         )
+        if self.scores:
+            observations = self.scores.shown(observations, _ROW, np.array([seat]), self.game._state)
         return {"observation": observations[0], "action_mask": masks[0]}
 
     def plain(self, action: Any, seat: int) -> int:
@@ -109,9 +149,12 @@ class Session:
 
     def info(self, seat: int) -> dict[str, Any]:
         """Numbers under keys that never change, as TorchRL wants. Only the seat's own penalty."""
-        info = {"penalty": 0, "forfeited": False}
+        info: dict[str, Any] = {"penalty": 0, "forfeited": False}
         if self.game.is_over:
-            info = {"penalty": self.game.penalties[seat], "forfeited": self.game.forfeited == seat}
+            totals = self.scores.totals[0].tolist() if self.scores else self.game.penalties
+            info = {"penalty": totals[seat], "forfeited": self.game.forfeited == seat}
+        if self.scores:
+            info |= {"round": int(self.scores.round[0]), "totals": self.scores.totals[0].copy()}
         if self.illegal.substitutes:
             info["substituted"] = self._substituted[seat]
         return info
@@ -163,9 +206,14 @@ def _batch_guesses(space: _Guesses, n: int = 1) -> _ManyGuesses:
     return _ManyGuesses(np.full(n, space.n), seed=copy.deepcopy(space.np_random))
 
 
-def action_space(rules: Rules, encoder: Encoder) -> spaces.Space[Any]:
+def action_space(
+    rules: Rules, encoder: Encoder, match: MatchOptions = Session.match
+) -> spaces.Space[Any]:
     has_gap = rules.family.actions(rules.players).start and not encoder.is_compact
-    return (_Guesses if has_gap else spaces.Discrete)(encoder.actions)
+    space = (_Guesses if has_gap else spaces.Discrete)(encoder.actions)
+    if match.needs_scores:  # an SB3 zip keeps this space, so its agent can tell how it was trained
+        vars(space)["match"] = match._asdict()
+    return space
 
 
 class Seats:
@@ -176,6 +224,7 @@ class Seats:
 
     def _seat_agents(self, render_seat: int | None) -> None:
         rules = self.rules = self._session.rules
+        match = self._session.match
         self.render_mode, encoder = self._session.render_mode, self._session.encoder
         if render_seat is not None:
             render_seat = whole_number("render_seat", render_seat, 0, rules.players - 1)
@@ -183,11 +232,11 @@ class Seats:
         self.possible_agents = [f"player_{seat}" for seat in range(rules.players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.action_spaces: dict[str, Any] = {
-            agent: action_space(rules, encoder) for agent in self._seats
+            agent: action_space(rules, encoder, match) for agent in self._seats
         }
         self.observation_spaces: dict[str, Any] = {
             agent: spaces.Dict(
-                observation=encoder.observation_space(),
+                observation=match.observation_space(encoder.observation_space()),
                 action_mask=spaces.Box(0, 1, (encoder.actions,), np.int8),
             )
             for agent in self._seats

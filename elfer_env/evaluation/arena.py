@@ -14,12 +14,12 @@ from elfer_env.agents.loading.registry import (
     is_named,
     load_agent,
 )
-from elfer_env.agents.matches import Matches
 from elfer_env.core.arrays import Ints
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.match import Match
+from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
 from elfer_env.options import Illegal
@@ -58,7 +58,8 @@ class Arena:
         """Total penalties [game, seat], for lineups and deals in the order of `rotations`."""
         lineup, owners = self._seat(lineups)
         games = GameArray([self.rules], len(deals), keeps_history=True)
-        matches = Matches(games, lineup, rounds)
+        matches = Matches(games, MatchOptions(rounds), lineup=lineup)
+        matches.rewind()
         past: dict[int, list[Game]] = defaultdict(list)
         for index in range(rounds):
             numbers = deals * rounds + index

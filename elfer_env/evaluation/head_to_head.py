@@ -17,7 +17,15 @@ from elfer_env.errors import ElferError, warn, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
 from elfer_env.evaluation.results import EvaluationResult
 from elfer_env.evaluation.stats import Estimate, estimate, win_shares
-from elfer_env.files import PathLike, Stamp, stamp, visible_files
+from elfer_env.files import (
+    PathLike,
+    Stamp,
+    as_csv,
+    expanded,
+    stamp,
+    visible_files,
+    write_atomically,
+)
 from elfer_env.options import Illegal, RuleFields
 from elfer_env.records import Record
 from elfer_env.version import __version__
@@ -67,6 +75,17 @@ class Evaluation:
     def ci95(self) -> tuple[float, float]:
         """The ends of the win rate's 95% interval."""
         return self.estimate.ci95
+
+    def save_deals(self, path: PathLike) -> None:
+        """Write a CSV file at `path`, with a row for each deal, for paired tests of your own.
+
+        Its columns are the `deal`, the agent's share of the `win` on average, and that share from
+        each seat. Evaluations with the same rules, seed and rounds have the same deals.
+        """
+        header = ["deal", "win", *(f"win_from_seat_{seat}" for seat in range(self.rules.players))]
+        rows = np.column_stack([self.wins.mean(axis=1), self.wins])
+        lines = ([deal, *row.tolist()] for deal, row in enumerate(rows))
+        write_atomically(expanded(path), as_csv(header, lines))
 
     def to_dict(self) -> EvaluationResult:
         """The result as `elfer eval --json` prints it."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from elfer_env.agents.action_probs import (
 )
 from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.mixture import Mixture, weighted_members
 from elfer_env.agents.solved import TreeAgent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.history import Moves
@@ -52,7 +53,9 @@ class ReachProbs:
     def reach_probs(self) -> Iterator[Array]:
         """[sequence] for the rounds that seat 0 opens, then for seat 1's if they may differ."""
         agent, tree = self.agent, self.tree
-        if isinstance(agent, TreeAgent):
+        if isinstance(agent, Mixture):
+            yield from self._mixed(weighted_members(agent))
+        elif isinstance(agent, TreeAgent):
             yield from (reach_of(tree, agent.policy(tree, opener)) for opener in range(2))
         elif isinstance(agent, RecurrentAgent):  # only its moves tell an agent its seat's number
             yield from (self._with_memory(agent, opener) for opener in range(1 + agent.wants_moves))
@@ -62,6 +65,19 @@ class ReachProbs:
             except _ChoosesAtRandomError:
                 self.is_sampled = True
                 yield self._without_memory()
+
+    def _mixed(self, members: list[tuple[float, Agent]]) -> Array:
+        """[opener, sequence]. An average of the members' policies would let them swap in play."""
+        total = np.zeros((1, len(self.tree.actions)))
+        for done, (weight, agent) in enumerate(members):
+            own = replace(
+                self,
+                agent=agent,
+                progress=lambda part, done=done: self.progress((done + part) / len(members)),  # type: ignore[misc]
+            )
+            total = total + weight * np.array([*own.reach_probs()])
+            self.is_sampled |= own.is_sampled
+        return total
 
     def _start(self) -> Array:
         reach = np.zeros(len(self.tree.actions))

@@ -21,7 +21,7 @@ from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.ratings import rate
 from elfer_env.evaluation.results import TournamentResult
 from elfer_env.evaluation.stats import estimate, win_shares
-from elfer_env.files import PathLike, as_csv, stamp, write_atomically, write_json
+from elfer_env.files import PathLike, as_csv, check_stamp, stamp, write_atomically, write_json
 from elfer_env.options import Illegal, RuleFields
 from elfer_env.version import __version__
 
@@ -187,6 +187,28 @@ def tournament(
         _write_games(folder / "games.csv", names, list(pairings.values()))
         write_json(folder / "results.json", results)
     return cast(TournamentResult, results)
+
+
+def payoff_matrix(results: TournamentResult) -> Array:
+    """A tournament as a matrix game, for a meta-solver such as PSRO's.
+
+    Args:
+        results: What `tournament` returned, or the content of its `results.json`.
+
+    Returns:
+        [agent, agent], in the order of `results["agents"]`: the mean `win` reward of the row's
+        agent, with the column's agent in every other seat. The diagonal is exactly 0.
+
+    Raises:
+        ElferError: If these are not a tournament's results.
+    """
+    check_stamp(results, "tournament", TOURNAMENT_VERSION)
+    names, players = results["agents"], Rules(**results["rules"]).players
+    rates = [
+        [1 / players if one == rest else results["cross_play"][one][rest]["mean"] for rest in names]
+        for one in names
+    ]
+    return np.asarray((np.array(rates) - 1 / players) * players / (players - 1))
 
 
 def _summary(names: list[str], pairings: dict[Any, _Pairing], players: int) -> dict[str, Any]:

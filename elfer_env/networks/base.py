@@ -47,6 +47,8 @@ class Kind(Protocol):
     VARIANTS: tuple[str, ...]
     #: The last layers, which start small so that the first policy is near uniform.
     OUTPUTS: tuple[str, ...]
+    #: Whether it reads features that were written by hand, which the `learn` track rules out.
+    HAS_WRITTEN_FEATURES: bool
 
     def layers(self, shape: Shape) -> dict[str, tuple[int, int]]:
         """The outputs and inputs of each linear layer."""

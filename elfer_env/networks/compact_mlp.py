@@ -13,6 +13,7 @@ VARIANTS, OUTPUTS = mlp.VARIANTS, mlp.OUTPUTS
 
 #: Enough for every row game.
 _ROW_ACTIONS = 21
+HAS_WRITTEN_FEATURES = True
 
 
 def _actions(shape: Shape) -> int:

@@ -37,6 +37,7 @@ from elfer_env.networks.compiled.dense import clear
 
 VARIANTS: tuple[str, ...] = ("classic", "number_change", "free_start", "junior", "mini")
 OUTPUTS: tuple[str, ...] = ("score", "end_and_value")
+HAS_WRITTEN_FEATURES = True
 
 KNOWN_VARIANTS, MOST_ROWS = len(VARIANTS), 2 * CARDS
 _DEPTH, _OTHERS = 10, MAX_PLAYERS - 1

@@ -12,6 +12,7 @@ from elfer_env.networks.base import Layers, Shape
 
 VARIANTS: tuple[str, ...] = tuple(variants.VARIANTS)
 OUTPUTS: tuple[str, ...] = ("policy_3", "value_3")
+HAS_WRITTEN_FEATURES = False
 
 
 @functools.cache

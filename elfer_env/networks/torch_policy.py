@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.common.families import family_of
 from elfer_env.core.encoding import Compact, check_actions, compacted, encoding_name
+from elfer_env.core.matches import SCORE_SIZE
 from elfer_env.errors import ElferError, warn_once
 from elfer_env.networks.base import UNREACHABLE
 from elfer_env.networks.tensors import check_shapes
@@ -80,6 +81,9 @@ def _is_recurrent(network: nn.Module) -> bool | None:
 class Policy:
     """A network that is given `v0` observations and scores `v0` actions, whatever its encoding."""
 
+    #: Whether the network also takes the score of a match. That is then how a memory begins.
+    observes_score = False
+
     def __init__(
         self, network: nn.Module, encoding: Encoding = "v0", recurrent: bool | None = None
     ) -> None:
@@ -110,20 +114,30 @@ class Policy:
         if self.is_compact and family:
             compact = compacted(family, observations, self._actions or 128)
         inputs = torch.from_numpy(observations if compact is None else compact.observations)
+        if self.observes_score:
+            memory = torch.zeros(len(inputs), SCORE_SIZE) if memory is None else memory
+            score, memory = memory[:, :SCORE_SIZE], memory[:, SCORE_SIZE:]
+            inputs = torch.cat([inputs.float(), score], dim=1)
+            memory = memory.to(self._like.device) if memory.shape[1] else None
         if not self._actions:
             self._try_out(inputs)
         if compact is not None and family:
             check_actions(type(self.network).__name__, self._actions, family, observations)
         logits, *rest = self._forward(inputs, None if memory is None else self._unpacked(memory))
         packed = self._packed(rest.pop()) if self.is_recurrent else logits.new_empty(len(inputs), 0)
+        if self.observes_score:
+            packed = torch.cat([score, packed.cpu()], dim=1)
         values, *extras = rest or [None]
         values = logits.new_full((len(inputs),), torch.nan) if values is None else values
         return Outputs(logits, values.reshape(len(inputs)), tuple(extras), packed), compact
 
+    @property
+    def _like(self) -> Tensor:
+        tensors = itertools.chain(self.network.parameters(), self.network.buffers())
+        return next(tensors, torch.zeros(()))
+
     def _forward(self, inputs: Tensor, memory: Any) -> list[Any]:
-        like = next(
-            itertools.chain(self.network.parameters(), self.network.buffers()), torch.zeros(())
-        )
+        like = self._like
         inputs = (
             inputs.to(like) if self._needs_floats or self.is_compact else inputs.to(like.device)
         )

@@ -76,7 +76,7 @@ class Architecture(Settings):
 
     @property
     def has_written_features(self) -> bool:
-        return self.network not in ("mlp", CUSTOM)
+        return self.network != CUSTOM and self.kind.HAS_WRITTEN_FEATURES
 
     def layers(self) -> dict[str, tuple[int, int]]:
         """The outputs and inputs of each linear layer."""

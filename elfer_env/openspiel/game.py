@@ -83,6 +83,7 @@ class ElferGame(pyspiel.Game):  # type: ignore[misc]
         return 2 * CARDS + 1
 
     def make_py_observer(self, iig_obs_type: Any = None, params: Any = None) -> "_Observer":
+        """OpenSpiel's observer of the type `iig_obs_type`. It takes no `params`."""
         kind = iig_obs_type if isinstance(iig_obs_type, pyspiel.IIGObservationType) else None
         if kind and not (
             kind.public_info and kind.private_info == pyspiel.PrivateInfoType.SINGLE_PLAYER

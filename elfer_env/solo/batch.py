@@ -1,17 +1,19 @@
 """One learner's seat in many games: the engine of both vector envs."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from elfer_env.agents.loading.registry import AgentLike
-from elfer_env.core.arrays import Array, Floats, Ints
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.common.rounds import REWARDS
-from elfer_env.core.decks import redeals
-from elfer_env.core.encoding import Encoder
-from elfer_env.core.game_array import MAX_GAMES, GameArray
+from elfer_env.core.encoding import Compact, Encoder
+from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import IllegalPolicy, as_actions
+from elfer_env.core.matches import Matches, MatchOptions
+from elfer_env.core.positions import MAX_GAMES
 from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import SetByReset, action_space
@@ -31,6 +33,11 @@ class SoloOptions(RuleFields, total=False):
     illegal: IllegalInEnv
     skip_forced: bool
     encoding: Encoding
+    rounds: int
+    round_rewards: bool
+    observe_score: bool
+    moves: bool
+    reveal_opponents: bool
 
 
 class Outcome(NamedTuple):
@@ -51,6 +58,7 @@ class SoloBatch:
 
     #: [game, action], as of the last `observe`.
     masks = _key = SetByReset()
+    _match = MatchOptions()
 
     def __init__(
         self,
@@ -67,6 +75,11 @@ class SoloBatch:
         skip_forced: bool = False,
         encoding: Encoding = "v0",
         render_mode: None = None,
+        rounds: int = 1,
+        round_rewards: bool = False,
+        observe_score: bool = False,
+        moves: bool = False,
+        reveal_opponents: bool = False,
         **rule_fields: Unpack[RuleFields],
     ) -> None:
         if render_mode is not None:
@@ -74,15 +87,32 @@ class SoloBatch:
         self.rules = rules_from(rules, rule_fields, SoloBatch, owner)
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES)
         self._reward, self.illegal = choice("reward", reward, REWARDS), IllegalPolicy(illegal)
+        self._match = match = MatchOptions.checked(rounds, round_rewards, observe_score)
         self._seating = Seating(
-            self.rules, self.num_envs, opponents, opponent_pool, seat, self.illegal
+            self.rules,
+            self.num_envs,
+            opponents,
+            opponent_pool,
+            seat,
+            self.illegal,
+            moves,
+            reveal_opponents,
         )
-        self._games = GameArray([self.rules], num_envs, self._seating.lineup.keeps_history)
+        keeps_history = self._seating.lineup.keeps_history or self._seating.shows_moves
+        self._games = GameArray([self.rules], num_envs, keeps_history)
         self._skip_forced = skip_forced
         self.rows, self.seats = self._games.rows, self._seating.seats
         self._encoder = Encoder(encoding, [self.rules])
-        self.observation_space = self._encoder.observation_space()
-        self.action_space = action_space(self.rules, self._encoder)
+        self.observation_space = match.observation_space(self._encoder.observation_space())
+        self.action_space = action_space(self.rules, self._encoder, match)
+
+    @functools.cached_property
+    def _matches(self) -> Matches:
+        return Matches(self._games, self._match, self._reward, self._seating.lineup)
+
+    @property
+    def opponent_names(self) -> list[str]:
+        return self._seating.opponent_names
 
     def reset(self, seed: int | None) -> None:
         """Start a seed's first games, or without one deal the next."""
@@ -90,48 +120,60 @@ class SoloBatch:
             seed = checked_seed(seed)
             self._seating.seed(seed)
             self._key = deal_key(seed)
-            self._games.rewind()
+            self._matches.rewind()
         self.deal(self.rows)
 
     def deal(self, rows: Ints) -> None:
-        """The next game in each of these rows."""
-        for _ in redeals(self.rules):  # for the rounds that end before the learner has a decision
-            if len(rows) == 0:
-                return
-            self._games.deal(rows, self._key)
-            self._seating.seat(rows, self._games.numbers(rows))
-            self._play_to_learner(rows)
-            rows = rows[self._games.players(rows) < 0]
+        """The next episode in each of these rows."""
+        self._matches.begin(rows, self._key, self._seat_and_play)
 
     def step(self, actions: Any) -> Outcome:
         """Play one action [game]. Those for games that are over are ignored."""
-        games, count = self._games, len(self.masks)
+        games, matches, count = self._games, self._matches, len(self.masks)
         rows = self.rows[games.players(self.rows) >= 0]
         actions = as_actions(actions, count)
         actions = (actions if self._compact is None else self._compact.plain(actions))[rows]
         out = Outcome(*(np.zeros(count, kind) for kind in (np.float32, bool, np.int64, bool, bool)))
         out.substituted[rows] = games.admit(rows, actions, self.illegal)
         games.apply(rows, actions)
-        self._play_to_learner(rows)
-        if len(rows := rows[games.players(rows) < 0]):
-            own = np.arange(len(rows)), self.seats[rows]
-            out.done[rows], out.rewards[rows] = True, games.rewards(rows, self._reward)[own]
-            out.penalties[rows] = games.penalties(rows)[own]
-            out.forfeited[rows] = games.states["forfeited"][rows] == self.seats[rows]
+        ended = matches.play(rows, self._key, self._play_to_learner)
+        if len(paid := rows if self._match.round_rewards else ended):
+            out.rewards[paid] = matches.take_rewards(paid)[np.arange(len(paid)), self.seats[paid]]
+            out.done[ended], out.penalties[ended] = True, matches.totals[ended, self.seats[ended]]
+            out.forfeited[ended] = games.states["forfeited"][ended] == self.seats[ended]
         return out
 
     def observe(self) -> Array:
-        plain = self._games.observe(self.rows, self.seats)
-        observations, self.masks, self._compact = self._encoder.shown(*plain)
+        observations, self.masks, self._compact = self._shown(self.rows)
         return observations
+
+    def infos(self, rows: Ints) -> dict[str, Array]:
+        """[rows, ...]: what the options add to an info. Each of the `moves` is given only once."""
+        infos = self._seating.infos(rows, self._games.game)
+        if self._match.needs_scores:
+            infos |= {"round": self._matches.round[rows], "totals": self._matches.totals[rows]}
+        return infos
 
     def deal_after(self, done: Array) -> list[tuple[int, Array]]:
         """Deal again where `done` is set. Returns those rows, each with its last observation."""
         if len(rows := self.rows[done]) == 0:
             return []
-        last = self._encoder.shown(*self._games.observe(rows, self.seats[rows]))[0]
+        last = self._shown(rows)[0]
         self.deal(rows)
         return list(zip(rows.tolist(), last, strict=True))
 
+    def _shown(self, rows: Ints) -> tuple[Array, Bytes, Compact | None]:
+        games, seats = self._games, self.seats[rows]
+        observations, masks, compact = self._encoder.shown(*games.observe(rows, seats))
+        return self._matches.shown(observations, rows, seats, games.states), masks, compact
+
+    def _seat_and_play(self, rows: Ints) -> None:
+        new = rows[self._matches.round[rows] == 0]
+        self._seating.seat(new, self._games.numbers(new))
+        self._play_to_learner(rows)
+
     def _play_to_learner(self, rows: Ints) -> None:
-        self._seating.lineup.play(self._games, rows, None if self._skip_forced else self.seats)
+        games = self._games
+        self._seating.lineup.play(games, rows, None if self._skip_forced else self.seats)
+        if self._seating.shows_moves:
+            self._seating.watch(rows[games.players(rows) < 0], games.game)

@@ -10,17 +10,20 @@ from elfer_env.agents.loading.registry import AgentLike
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
+from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Session, action_space
 from elfer_env.errors import ElferError, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 from elfer_env.solo.seating import Opponents, Seating
 
+_ROW = np.zeros(1, np.int64)
+
 
 class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     """The Gymnasium env: one seat of any variant, against opponents that the env plays.
 
-    A round that ends before the learner's first turn is passed over.
+    An episode that ends before the learner's first turn is passed over.
 
     Args:
         rules: The game to play; by default `classic` with four players.
@@ -35,6 +38,14 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             sample without masks.
         skip_forced: Play the learner's move when it is the only legal one.
         render_mode: `ansi`, `human` or `rgb_array`. It shows what the learner sees.
+        rounds: Make each episode a match of this many rounds, which the lowest total penalty wins.
+            The info then has the `round`, from 0, and every seat's `totals`.
+        round_rewards: In a match, pay each round as it ends, and not the match's result.
+        observe_score: Append the round and the totals to the observation, which is then float32.
+        moves: Add `info["moves"]`: all that the learner's seat saw since its last step, as a
+            `RecurrentAgent` gets it.
+        reveal_opponents: Add `info["opponents"]`: for each other seat, in the order of play after
+            the learner, an index into `opponent_names`. It is for training, since no agent is told.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
 
     Raises:
@@ -55,18 +66,23 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         skip_forced: bool = False,
         encoding: Encoding = "v0",
         render_mode: RenderMode | None = None,
+        rounds: int = 1,
+        round_rewards: bool = False,
+        observe_score: bool = False,
+        moves: bool = False,
+        reveal_opponents: bool = False,
         **rule_fields: Unpack[RuleFields],
     ) -> None:
-        self._session = Session(
-            rules_from(rules, rule_fields, ElferGymEnv), reward, illegal, render_mode, encoding
-        )
-        self.rules, self.render_mode = self._session.rules, self._session.render_mode
+        rules = rules_from(rules, rule_fields, ElferGymEnv)
+        match = MatchOptions.checked(rounds, round_rewards, observe_score)
+        self._session = session = Session(rules, reward, illegal, render_mode, encoding, match)
+        self.rules, self.render_mode = rules, session.render_mode
         self.skip_forced = skip_forced
         self._seating = Seating(
-            self.rules, 1, opponents, opponent_pool, seat, self._session.illegal
+            rules, 1, opponents, opponent_pool, seat, session.illegal, moves, reveal_opponents
         )
-        self.observation_space = self._session.encoder.observation_space()
-        self.action_space = action_space(self.rules, self._session.encoder)
+        self.observation_space = match.observation_space(session.encoder.observation_space())
+        self.action_space = action_space(rules, session.encoder, match)
         #: The learner's seat in this episode.
         self.seat = 0
 
@@ -74,6 +90,11 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def game(self) -> Game:
         """The current round, hidden cards and all."""
         return self._session.game
+
+    @property
+    def opponent_names(self) -> list[str]:
+        """The opponents' names, with a `Mixture`'s members in its place."""
+        return self._seating.opponent_names
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -103,7 +124,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         if opponent_seed is not None:
             self._seating.seed_opponents(opponent_seed)
         for _ in redeals(self.rules):
-            self._seating.seat(np.array([0]), np.array([session.number]), seat)
+            self._seating.seat(_ROW, np.array([session.number]), seat)
             self.seat = int(self._seating.seats[0])
             self._play_to_learner()
             if not self.game.is_over:
@@ -124,30 +145,41 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         self._session.apply(self._session.plain(action, self.seat))
         self._play_to_learner()
         observation, info = self._shown()
-        reward = self.game.rewards(self._session.reward)[self.seat] if self.game.is_over else 0.0
+        may_pay = self.game.is_over or self._session.scores
+        reward = self._session.take_rewards()[self.seat] if may_pay else 0.0
         return observation, reward, self.game.is_over, False, info
 
     def action_masks(self) -> Array:
         """The legal actions, under the name that MaskablePPO looks for."""
-        return self._session.shown(self.game.observe(self.seat))["action_mask"].astype(bool)
+        seen = self._session.shown(self.game.observe(self.seat), self.seat)
+        return seen["action_mask"].astype(bool)
 
     def render(self) -> Any:
         """Show what the learner sees, in the env's `render_mode`."""
         return self._session.render(self.seat)
 
     def _play_to_learner(self) -> None:
-        game = self.game
-        while not game.is_over:
-            is_own = game.current_player == self.seat
-            if is_own and not (self.skip_forced and game.forced_action is not None):
+        while True:
+            game = self.game
+            while not game.is_over:
+                is_own = game.current_player == self.seat
+                if is_own and not (self.skip_forced and game.forced_action is not None):
+                    return
+                game.apply(self._seating.lineup.ask(game))
+            self._seating.watch(_ROW, lambda _: self.game)
+            if not self._session.next_round():
                 return
-            game.apply(self._seating.lineup.ask(game))
+            self._seating.lineup.end_round(0, game)
 
     def _shown(self) -> tuple[Bytes, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        seen, info = (
-            self._session.shown(self.game.observe(self.seat)),
-            self._session.info(self.seat),
-        )
-        return seen["observation"], {"action_mask": seen["action_mask"], "seat": self.seat, **info}
+        seen = self._session.shown(self.game.observe(self.seat), self.seat)
+        info = {
+            "action_mask": seen["action_mask"],
+            "seat": self.seat,
+            **self._session.info(self.seat),
+        }
+        for name, values in self._seating.infos(_ROW, lambda _: self.game).items():
+            info[name] = values[0]
+        return seen["observation"], info

@@ -13,7 +13,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from elfer_env.core.arrays import Array
+from elfer_env.core.arrays import Array, Ints
 from elfer_env.errors import ElferError
 from elfer_env.solo.batch import SoloBatch, SoloOptions
 
@@ -32,6 +32,8 @@ class ElferVecEnv(VecEnv):
         ElferError: If an argument is not valid.
     """
 
+    _returns: Any = 0
+
     def __init__(
         self, num_envs: int, *, seed: int | None = None, **options: Unpack[SoloOptions]
     ) -> None:
@@ -43,7 +45,8 @@ class ElferVecEnv(VecEnv):
     def reset(self) -> Array:
         self._batch.reset(self._seeds[0])
         self._reset_seeds()
-        self._lengths = np.zeros(self.num_envs, np.int64)
+        self._lengths, self._returns = np.zeros(self.num_envs, np.int64), np.zeros(self.num_envs)
+        self._add_infos(self.reset_infos, self._batch.rows)
         return self._batch.observe()
 
     def step_async(self, actions: Array) -> None:
@@ -56,9 +59,11 @@ class ElferVecEnv(VecEnv):
             {"substituted": each} if reports_substitutes else {}
             for each in out.substituted.tolist()
         ]
+        self._add_infos(infos, self._batch.rows)
         self._lengths += 1
+        self._returns = self._returns + out.rewards
         for game, observation in self._batch.deal_after(out.done):
-            episode = {"r": float(out.rewards[game]), "l": int(self._lengths[game])}
+            episode = {"r": float(self._returns[game]), "l": int(self._lengths[game])}
             infos[game] |= {
                 "terminal_observation": observation,
                 "TimeLimit.truncated": False,
@@ -66,8 +71,19 @@ class ElferVecEnv(VecEnv):
                 "penalty": int(out.penalties[game]),
                 "forfeited": bool(out.forfeited[game]),
             }
-            self._lengths[game] = 0
+            self._lengths[game] = self._returns[game] = 0
+        self._add_infos(self.reset_infos, self._batch.rows[out.done])
         return self._batch.observe(), out.rewards, out.done, infos
+
+    def _add_infos(self, infos: list[dict[str, Any]], rows: Ints) -> None:
+        for name, values in self._batch.infos(rows).items():
+            for row, value in zip(rows.tolist(), values, strict=True):
+                infos[row] = {**infos[row], name: value}
+
+    @property
+    def opponent_names(self) -> list[str]:
+        """The opponents' names, with a `Mixture`'s members in its place."""
+        return self._batch.opponent_names
 
     def action_masks(self) -> Array:
         """The legal actions [game, action], as booleans."""

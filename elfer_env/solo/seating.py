@@ -1,18 +1,21 @@
 """Where the learner sits, and which opponent has each other seat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from elfer_env.agents.base import reseed
+from elfer_env.agents.base import Agent, reseed
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.loading.registry import AgentLike, default_opponent, is_named, load_for
+from elfer_env.agents.mixture import Mixture
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.compiled.jit import jit
+from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy
 from elfer_env.core.rng import below, derive, seed_game
 from elfer_env.core.rules import Rules
+from elfer_env.core.seat_log import SeatLog
 from elfer_env.errors import ElferError, warn, whole_number
 
 Opponents: TypeAlias = AgentLike | Sequence[AgentLike] | None
@@ -33,6 +36,8 @@ def opponent_seed(seed: int, index: int) -> int:
 class Seating:
     """A game's seating depends on its seed and number alone, so every env seats it alike."""
 
+    shows_moves = reveals_opponents = False
+
     def __init__(
         self,
         rules: Rules,
@@ -41,7 +46,11 @@ class Seating:
         pool: Sequence[AgentLike] | None,
         seat: int | None,
         illegal: IllegalPolicy,
+        moves: bool = False,
+        reveal_opponents: bool = False,
     ) -> None:
+        self.shows_moves, self.reveals_opponents = bool(moves), bool(reveal_opponents)
+        self._seat_logs: dict[int, SeatLog] = {}
         others = rules.players - 1
         self._rules = rules
         self._is_pool = pool is not None or not isinstance(opponents, list | tuple)
@@ -89,6 +98,42 @@ class Seating:
         places = (np.arange(players) - self.seats[rows, None]) % players
         self.lineup.seated[rows] = np.take_along_axis(lots, places, axis=1)
         self.lineup.forget(rows)
+        for row in rows.tolist() if self.shows_moves else ():
+            self._seat_logs[row] = SeatLog(int(self.seats[row]))
         if not self._warned and any(self.lineup.replaced):
             self._warned = True
             warn("an opponent's illegal move was substituted. This is logged only once.")
+
+    @property
+    def opponent_names(self) -> list[str]:
+        return [each.name for agent in self.lineup.agents for each in _members(agent)]
+
+    def watch(self, rows: Ints, game_at: Callable[[int], Game]) -> None:
+        """Show the learner the rounds that have just ended in these rows."""
+        for row in rows.tolist() if self.shows_moves else ():
+            self._seat_logs[row].watch(game_at(row))
+
+    def infos(self, rows: Ints, game_at: Callable[[int], Game]) -> dict[str, Array]:
+        """[rows, ...]: what the options `moves` and `reveal_opponents` add to an info."""
+        infos = {}
+        if self.shows_moves:
+            told = (self._seat_logs[row].tell(game_at(row)) for row in rows.tolist())
+            infos["moves"] = np.fromiter(told, object)
+        if self.reveals_opponents:
+            infos["opponents"] = np.array([*map(self._opponents, rows.tolist())], np.int64)
+        return infos
+
+    def _opponents(self, row: int) -> list[int]:
+        agents, found = self.lineup.agents, []
+        for steps in range(1, self._rules.players):
+            seat = int(self.seats[row] + steps) % self._rules.players
+            index = self.lineup.seated[row, seat]
+            drawn = (
+                self.lineup.memory(row, seat).member if isinstance(agents[index], Mixture) else 0
+            )
+            found.append(sum(len(_members(each)) for each in agents[:index]) + drawn)
+        return found
+
+
+def _members(agent: Agent) -> Sequence[Agent]:
+    return agent.members if isinstance(agent, Mixture) else [agent]

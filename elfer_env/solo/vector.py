@@ -72,12 +72,21 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
             self._batch.deal_after(self._waiting)
             self._waiting = out.done.copy()
         elif ends:
+            for name, values in self._batch.infos(np.flatnonzero(out.done)).items():
+                column = np.zeros((self.num_envs, *values.shape[1:]), values.dtype)
+                column[out.done] = values
+                ends |= _marked(out.done, **{name: column})
             final = np.full(self.num_envs, None, object)
             for game, observation in self._batch.deal_after(out.done):
                 final[game] = observation
             ends = _marked(out.done, final_obs=final, final_info=ends)
         observations, cut = self._batch.observe(), np.zeros_like(out.done)
         return observations, out.rewards, out.done, cut, self._info(out.substituted) | ends
+
+    @property
+    def opponent_names(self) -> list[str]:
+        """The opponents' names, with a `Mixture`'s members in its place."""
+        return self._batch.opponent_names
 
     def action_masks(self) -> Array:
         """The legal actions [game, action], as booleans."""
@@ -86,6 +95,7 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
 
     def _info(self, substituted: Array) -> dict[str, Any]:
         values = {"action_mask": self._batch.masks.copy(), "seat": self._batch.seats.copy()}
+        values |= self._batch.infos(self._batch.rows)
         if self._batch.illegal.substitutes:
             values["substituted"] = substituted
         return _marked(np.ones(self.num_envs, bool), **values)

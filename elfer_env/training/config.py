@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self, Unpack
+from typing import Annotated, Any, Literal, NamedTuple, Self, Unpack
 
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
@@ -285,11 +285,19 @@ class SelfPlayConfig(TrainConfig):
     """Self-play: decisions of a seat that a recurrent network's gradient spans; by default 8."""
     rounds: Count | None = Field(None, ge=1, le=MAX_ROUNDS)
     """Self-play: rounds through which memories last, as in a match; by default 1."""
+    episode: Annotated[Literal["round", "match"], one_of("episode", ("round", "match"))] | None = (
+        None
+    )
+    """Self-play: with match, its result is paid, and returns and gradients span its rounds."""
+    round_rewards: Flag | None = None
+    """Self-play: where the episode is a match, pay each round instead of the match's result."""
 
     @model_validator(mode="after")
     def _check_league(self) -> Self:
         if "ratefix" in self.variant and self.critic == "state" and not self.trainer:
             raise ElferError("the full-state critic is for the row games")
+        if self.episode == "match" and not self.rounds:
+            raise ElferError("an episode that is a match needs its number of rounds")
         if sum(self.league.values()) > 1 + 1e-9:
             raise ElferError("the league's shares add up to more than 1")
         return self
@@ -381,6 +389,8 @@ def make_config(settings: Mapping[str, Any]) -> TrainConfig:
     # A config stores one of our names as algo, and a user's code as trainer.
     if (trainer := str(settings.get("trainer", "")).strip()) and not CODE.fullmatch(trainer):
         settings["algo"] = choice("trainer", settings.pop("trainer"), ALGORITHMS)
+    if CODE.fullmatch(str(settings.get("algo"))):
+        raise ElferError(f"algo takes one of our names: give {settings['algo']} as trainer")
     algo = choice("algo", settings.get("algo", "selfplay"), ALGORITHMS)
     code, kind = Algorithm(trainer) if "trainer" in settings else ALGORITHMS[algo]
     if kind is None:

@@ -54,6 +54,8 @@ class _Settings(TypedDict, total=False):
     snapshots: int
     unroll: int
     rounds: int
+    episode: Literal["round", "match"]
+    round_rewards: bool
     # MaskablePPO
     opponents: str | Sequence[str]
     # The other algorithms

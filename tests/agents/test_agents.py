@@ -13,7 +13,7 @@ from elfer_env.agents.base import as_batch
 from helpers import (
     ROOT,
     ROW_RULES,
-    ROW_TABLES,
+    ROW_SETUPS,
     cards,
     play,
     played,
@@ -63,7 +63,7 @@ def test_agents_draw_from_generators_of_their_own(name):
     assert before == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
 
 
-@pytest.mark.parametrize("rules", ROW_TABLES, ids=str)
+@pytest.mark.parametrize("rules", ROW_SETUPS, ids=str)
 @pytest.mark.parametrize("name", ["montecarlo:16", "ismcts:40", "expert:40"])
 def test_a_search_agents_seeded_choice_does_not_depend_on_unseen_cards(name, rules):
     rng, differed = random.Random(0), 0

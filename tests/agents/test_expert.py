@@ -13,7 +13,7 @@ from elfer_env.evaluation.exact import best_guesses
 from elfer_env.networks.compiled.reader import believe
 from elfer_env.solver.endgame import endgame_values
 
-from helpers import RATEFIX, TABLES, playing
+from helpers import RATEFIX, SETUPS, playing
 
 
 @jit
@@ -77,7 +77,7 @@ def test_beliefs_place_more_cards_rightly_than_blind_worlds():
     assert right[1] > 1.005 * right[0]
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 @pytest.mark.parametrize("name", ["pretrained-v1", "expert:8"])
 def test_both_play_every_game(name, rules):
     games = rules.players * (2 if name == "expert:8" else 100)

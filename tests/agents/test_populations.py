@@ -11,7 +11,7 @@ from elfer_env.agents.styles import Guessing, Laying, StyleAgent
 
 from helpers import RATEFIX, ROW_RULES, play
 
-TABLES = [Rules(2), Rules(3, "ratefix")]
+SETUPS = [Rules(2), Rules(3, "ratefix")]
 
 
 def choices(rules, steps=60, games=16):
@@ -28,7 +28,7 @@ def members(rules):
     return [n for side in ("regulars", "strangers") for n in population(side, rules.variant)]
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 def test_no_two_members_play_alike(rules):
     seen = choices(rules)
     probs = [load_agent(name).action_probs(*seen) for name in members(rules)]
@@ -37,7 +37,7 @@ def test_no_two_members_play_alike(rules):
         assert np.abs(one - other).sum(axis=1).mean() / 2 > 0.1
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 def test_members_play_as_they_state(rules):
     observations, masks = (np.repeat(each[[20]], 3000, axis=0) for each in choices(rules))
     for name in members(rules):
@@ -88,7 +88,7 @@ def test_wrong_names_and_numbers_are_refused():
     with pytest.raises(ElferError, match="choose from classic, ratefix"):
         population("regulars", "junior")
     with pytest.raises(ElferError, match="cannot play ratefix"):
-        load_agent("regular-hasty").check_rules(TABLES[1])
+        load_agent("regular-hasty").check_rules(SETUPS[1])
     for style in (Laying(eager=2), Laying(aim=1000), Guessing(spread=0), Guessing(bias=np.nan), 3):
         with pytest.raises(ElferError, match="a style"):
             StyleAgent(style)

@@ -52,7 +52,10 @@ def rewritten(change_header=None, change_tensors=None):
         (lambda: rewritten({"version": 2}), "format version 2"),
         (lambda: rewritten({"env_version": "v1"}), "made for observation version 'v1'"),
         (lambda: rewritten({"architecture": {"network": "os:system"}}), "unknown network"),
-        (lambda: rewritten({"architecture": {"network": "custom"}}), "never makes us import code"),
+        (
+            lambda: rewritten({"architecture": {"network": "custom"}}),
+            "loading it would run its code",
+        ),
         (lambda: rewritten({}, {"score.bias": np.zeros(2)}), r"'score.bias' has shape \(2,\)"),
         (lambda: rewritten({}, {"score.bias": np.full(1, np.nan)}), "'score.bias' holds NaN"),
     ],

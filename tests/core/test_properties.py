@@ -13,7 +13,7 @@ from elfer_env.render import render
 from helpers import (
     ALL_RULES,
     ROW_RULES,
-    TABLES,
+    SETUPS,
     play,
     played,
     playing,
@@ -113,7 +113,7 @@ def test_a_seats_history_has_its_own_draws_and_only_the_size_of_the_others():
     assert game.history_for(0).hand == game.deal.hands[0]
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 def test_copies_are_whole_and_independent(rules):
     game = played(rules, 3, 2)
     expected = next(each for each in playing(game.clone()) if each.is_over)

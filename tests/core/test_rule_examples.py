@@ -14,7 +14,7 @@ from elfer_env import (
     parse_card,
 )
 
-from helpers import ROW_TABLES, cards, play, played, playing, rigged
+from helpers import ROW_SETUPS, cards, play, played, playing, rigged
 
 every_count = pytest.mark.parametrize("players", range(2, 7))
 
@@ -129,7 +129,7 @@ def test_a_short_pile_gives_fewer_cards():
     assert (len(game.hands[1]), game.pile, game.current_player) == (5, (), 0)
 
 
-@pytest.mark.parametrize("rules", [*ROW_TABLES[:15], Rules(6, "junior")], ids=str)
+@pytest.mark.parametrize("rules", [*ROW_SETUPS[:15], Rules(6, "junior")], ids=str)
 def test_with_an_empty_pile_and_nothing_that_fits_the_only_action_is_a_pass(rules):
     for seed in range(200):
         for game in playing(Game(rules, seed), seed):

@@ -7,7 +7,7 @@ import pytest
 import elfer_env
 from elfer_env import BatchEnv, ElferError, Game, IllegalActionError, Rules, load_agent
 
-from helpers import TABLES, same
+from helpers import SETUPS, same
 
 
 def run(batch, steps=150):
@@ -17,7 +17,7 @@ def run(batch, steps=150):
     return step
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 @pytest.mark.parametrize(("reward", "skip_forced"), [("win", False), ("points", True)])
 def test_batch_aec_and_game_play_the_same_games(rules, reward, skip_forced):
     batch = BatchEnv(rules, 3, seed=4, reward=reward, skip_forced=skip_forced)

@@ -7,7 +7,7 @@ from gymnasium.wrappers import vector
 
 from elfer_env import Agent, ElferError, Game, IllegalActionError, Rules
 
-from helpers import TABLES
+from helpers import SETUPS
 
 ID = "elfer/ElferRaus-v0"
 
@@ -22,7 +22,7 @@ class Spy(Agent):
         return observation["action_mask"].argmax()
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 def test_check_env(rules):
     check_env(
         gymnasium.make(ID, rules=rules, opponents="random").unwrapped,
@@ -30,7 +30,7 @@ def test_check_env(rules):
     )
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 @pytest.mark.parametrize("skip_forced", [False, True])
 def test_single_and_vector_env_play_the_same_games_and_pay_the_learner(rules, skip_forced):
     options = {"rules": rules, "skip_forced": skip_forced, "reward": "points"}

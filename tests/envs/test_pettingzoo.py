@@ -10,7 +10,7 @@ from pettingzoo import test as checks
 import elfer_env
 from elfer_env import ElferError, Game, IllegalActionError, Rules
 
-from helpers import RATEFIX, TABLES, played, same
+from helpers import RATEFIX, SETUPS, played, same
 
 
 def finish(env, seed=0):
@@ -26,7 +26,7 @@ def finish(env, seed=0):
     return [ends[agent] for agent in env.possible_agents]
 
 
-@pytest.mark.parametrize("rules", TABLES, ids=str)
+@pytest.mark.parametrize("rules", SETUPS, ids=str)
 @pytest.mark.parametrize("skip_forced", [False, True])
 def test_api_and_seed(rules, skip_forced):
     checks.api_test(elfer_env.env(rules, skip_forced=skip_forced), num_cycles=30)

@@ -19,7 +19,7 @@ from elfer_env.evaluation.exact import LADDER, cfr_exploitability, exact_exploit
 from elfer_env.openspiel import load_game, state_of
 from elfer_env.training import exploit
 
-from helpers import ROW_TABLES, decks, play
+from helpers import ROW_SETUPS, decks, play
 
 MINI = Rules(variant="mini")
 TINY = [
@@ -30,7 +30,7 @@ TINY = [
 
 
 @pytest.mark.parametrize(
-    "rules", [*ROW_TABLES[::4], Rules(2, drop_blue=False, play_on_after_draw=True)], ids=str
+    "rules", [*ROW_SETUPS[::4], Rules(2, drop_blue=False, play_on_after_draw=True)], ids=str
 )
 def test_random_sim(rules):
     game = load_game(rules)

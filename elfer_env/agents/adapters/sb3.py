@@ -6,6 +6,7 @@ require("sb3_contrib")
 
 import inspect
 import io
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ from elfer_env.core.arrays import Array
 from elfer_env.core.common.families import FAMILIES
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.state import BOUND
+from elfer_env.core.matches import SCORE_SIZE, MatchOptions
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import warn_once
 from elfer_env.networks.torch_policy import global_generators_kept
@@ -29,7 +31,7 @@ from elfer_env.options import Encoding
 class _Network(nn.Module):
     """A policy's logits, or its Q-values in their place."""
 
-    #: An episode of our envs is one round, so that is how long a memory lasted in training.
+    #: A memory lasts as long as an episode did in training.
     resets_each_round = True
 
     def __init__(self, policy: Any, statistics: Any) -> None:
@@ -41,7 +43,8 @@ class _Network(nn.Module):
         return hasattr(self.policy, "q_net") or hasattr(self.policy, "quantile_net")
 
     def _content(self) -> Any:
-        return type(self.policy), [*self.policy.state_dict().items()], self.statistics
+        content = type(self.policy), [*self.policy.state_dict().items()], self.statistics
+        return content if self.resets_each_round else (*content, "match")
 
     def forward(self, observations: Tensor, memory: Any = None) -> Any:
         return self._scores(self._normalised(observations), memory)
@@ -83,7 +86,7 @@ class _FrameStack(_Network):
     def forward(self, observations: Tensor, memory: Any = None) -> Any:
         shape, newest = self.policy.observation_space.shape, observations.float()[:, None]
         before, *lstm = memory or [0 * newest.expand(-1, self.frames, -1)]
-        # Before a round's first frame, SB3's wrapper has zeros and Gymnasium's repeats that frame.
+        # Before an episode's first frame, SB3's wrapper has zeros and Gymnasium's repeats it.
         if len(shape) == 2:
             before = torch.where(before.any(dim=2, keepdim=True), before, newest)
         frames = torch.cat([before[:, 1:], newest], dim=1)
@@ -103,18 +106,26 @@ class _Inputs(NamedTuple):
     frames: int
 
 
-def _trained_on(space: Any, last: Any) -> _Inputs | None:
-    """A wrapper need not say what it did, but `last`, the model's last observations, shows it."""
+def _trained_on(space: Any, last: Any, extra: int) -> _Inputs | None:
+    """A wrapper need not say what it did, but `last`, the model's last observations, shows it.
+
+    Each observation ends with `extra` values for the score.
+    """
     if not isinstance(space, spaces.Box) or len(space.shape) > 2:
         return None
-    encoding: Encoding = "compact" if (space.high == BOUND).all() else "v0"
+    encoding: Encoding = (
+        "compact" if (space.high.ravel()[: 1 if extra else None] == BOUND).all() else "v0"
+    )
     options = []
     for family in FAMILIES:
         size = family.compact.WHOLE.size if encoding == "compact" else family.observation.size
+        size += extra
         if space.shape[-1] % size == 0 and (len(space.shape) == 1 or space.shape[1] == size):
             options.append((_Inputs(family, encoding, space.high.size // size), size))
     for inputs, size in options:
-        if last is None or _is_unchanged(last.reshape(len(last), -1)[:, -size:], inputs):
+        if last is None or _is_unchanged(
+            last.reshape(len(last), -1)[:, -size : -extra or None], inputs
+        ):
             return inputs
     return None
 
@@ -158,7 +169,11 @@ def from_zip(
             f"{name}: is no Stable-Baselines3 model ({type(error).__name__}: {error})"
         ) from error
     last, plain = (cast(Any, saved.get(key)) for key in ("_last_obs", "_last_original_obs"))
-    was_normalised = plain is not None and not _trained_on(saved["observation_space"], last)
+    match = MatchOptions(**getattr(saved["action_space"], "match", {}))
+    trained_on = partial(
+        _trained_on, saved["observation_space"], extra=SCORE_SIZE * match.observe_score
+    )
+    was_normalised = plain is not None and not trained_on(last)
     statistics = _statistics(normalizer)
     if last is not None and was_normalised != (statistics is not None):
         raise ElferError(
@@ -172,7 +187,7 @@ def from_zip(
             f"{name} was trained under VecNormalize: if that changed its observations, name its "
             "statistics too"
         )
-    found = _trained_on(saved["observation_space"], plain if was_normalised else last)
+    found = trained_on(plain if was_normalised else last)
     if found is None or not isinstance(saved["action_space"], spaces.Discrete):
         raise ElferError(
             f"{name}: was not trained on this env's Box of observations, or a wrapper had scaled, "
@@ -184,6 +199,7 @@ def from_zip(
         if is_stacked
         else _Network(policy, statistics)
     )
+    network.resets_each_round = match.rounds == 1
     if has_memory := is_stacked or hasattr(policy, "lstm_actor"):
         warn_once(
             "an agent is not shown forced moves, so train an LSTM or a frame stack with "
@@ -196,6 +212,7 @@ def from_zip(
         encoding=found.encoding,
         masked=isinstance(policy, MaskableActorCriticPolicy),
         recurrent=has_memory,
+        observe_score=match.observe_score,
     )
     agent.name, agent.variants = name, variants_of(found.family)
     return agent

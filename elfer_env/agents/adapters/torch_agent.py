@@ -16,6 +16,8 @@ from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.common.families import FAMILIES
 from elfer_env.core.common.layout import as_masks
 from elfer_env.core.game import Game
+from elfer_env.core.history import Moves, RoundEnd
+from elfer_env.core.matches import SCORE_SIZE, score_features
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError
@@ -49,6 +51,8 @@ class TorchAgent(PolicyAgent):
             makes its own choice, as in training. Otherwise it takes its best legal action.
         recurrent: Whether it has a memory. By default the network's own attribute `recurrent` says
             so, or else a required second argument of `forward`.
+        observe_score: Whether it was trained with that option of the envs. The agent is then a
+            `RecurrentAgent`, which keeps the score itself.
 
     Raises:
         ElferError: If an argument is not valid.
@@ -63,8 +67,11 @@ class TorchAgent(PolicyAgent):
         network: nn.Module | None = None,
         *_: object,
         recurrent: bool | None = None,
+        observe_score: bool = False,
         **__: object,
     ) -> Self:
+        if cls is TorchAgent and observe_score:
+            return super().__new__(_ScoreKeepingAgent)  # type: ignore[return-value]
         if (
             cls is TorchAgent
             and network is not None
@@ -82,13 +89,14 @@ class TorchAgent(PolicyAgent):
         encoding: Encoding = "v0",
         masked: bool = True,
         recurrent: bool | None = None,
+        observe_score: bool = False,
     ) -> None:
         super().__init__(seed, temperature)
         self.network, self._masked = network, masked
         self._policy = Policy(network, encoding, recurrent)
-        if self._policy.is_recurrent and not (
-            isinstance(self, RecurrentAgent) or self._policy._may_be_unused
-        ):
+        self._policy.observes_score = observe_score
+        has_memory = self._policy.is_recurrent and not self._policy._may_be_unused
+        if (has_memory or observe_score) and not isinstance(self, RecurrentAgent):
             raise self._without_memory()
 
     def _without_memory(self) -> ElferError:
@@ -207,3 +215,34 @@ class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
         return None
 
     action_probs = win_probs = preferences
+
+
+class _ScoreKeepingAgent(_RecurrentTorchAgent):
+    """Adds each round's penalties to the score with which its memory begins."""
+
+    name = "torch"
+    wants_moves = True
+    act_batch = RecurrentAgent.act_batch
+
+    def initial_memory(self) -> Any:
+        return torch.zeros(SCORE_SIZE)
+
+    def step_batch(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
+    ) -> tuple[Ints, Sequence[Any]]:
+        return super().step_batch(observations, action_masks, _scored(memories, moves))
+
+    def step_probs(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
+    ) -> tuple[Array, Sequence[Any]] | None:
+        return super().step_probs(observations, action_masks, _scored(memories, moves))
+
+
+def _scored(memories: Sequence[Tensor], moves: Sequence[Moves]) -> Sequence[Tensor]:
+    padded = nn.utils.rnn.pad_sequence([*memories], batch_first=True)  # a new one is all zeros
+    for row, seen in enumerate(moves):
+        for end in (move for move in seen if isinstance(move, RoundEnd)):
+            given = 1, end.penalties, seen.seat, len(end.penalties)
+            gain = score_features(*(np.array([each]) for each in given))
+            padded[row, :SCORE_SIZE] += torch.from_numpy(gain[0])
+    return padded.unbind()

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from elfer_env.agents.search.base import KNOWN, TRIAL, WORLD, SearchAgent, Verdict
-from elfer_env.agents.search.rollout import finish_turn, win_prob
+from elfer_env.agents.search.compiled import finish_turn, win_prob
 from elfer_env.agents.search.worlds import Chain, next_world, start_chain
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.compiled.jit import inlined, jit, jit_allocating

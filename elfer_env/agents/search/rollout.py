@@ -1,66 +1,76 @@
-"""Rollouts inside compiled code, by `blocker` or a reader network. Each seat sees its own view."""
+"""Playing positions to their end, with any agent."""
 
-from elfer_env.agents.scripted import blocker_card
-from elfer_env.core.arrays import Bytes, Floats, State
-from elfer_env.core.common.state import NO_ACTION
-from elfer_env.core.compiled.cardset import is_empty, load, pop
-from elfer_env.core.compiled.jit import inlined, jit
-from elfer_env.core.rows import engine
-from elfer_env.core.rows.observation import observe, reveal
-from elfer_env.networks.compiled.reader import InferenceBuffers, forward, judge
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 
-@inlined
-def likeliest(game: State, logits: Floats) -> int:
-    best, cards = engine.other_action(game), engine.playable(game)
-    while not is_empty(cards):
-        card, cards = pop(cards)
-        if best == NO_ACTION or logits[card] > logits[best]:
-            best = card
-    return best
-
-
-@jit
-def finish_turn(buffers: InferenceBuffers, game: State, seat: int) -> bool:
-    """Play on for as long as it is that seat's turn. Returns whether it had a choice."""
-    had_choice = False
-    while not game.over and game.player == seat:
-        action = engine.forced_action(game)
-        if action == NO_ACTION:
-            observe(game, seat, buffers.seen)
-            forward(buffers, buffers.seen, buffers.logits)
-            action, had_choice = likeliest(game, buffers.logits), True
-        engine.apply(game, action)
-    return had_choice
+from elfer_env.agents.lineup import Lineup
+from elfer_env.agents.loading.registry import AgentLike, load_agent
+from elfer_env.agents.scripted import BlockerAgent
+from elfer_env.agents.search.compiled import blocker_rollouts
+from elfer_env.core.arrays import Floats
+from elfer_env.core.common.rounds import REWARDS
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.illegal import as_actions
+from elfer_env.core.positions import Positions, checked_positions
+from elfer_env.core.rng import checked_seed, derive
+from elfer_env.errors import ElferError, IllegalActionError, choice
+from elfer_env.options import Illegal, Reward
 
 
-@inlined
-def show_all(game: State, seat: int, out: Bytes) -> None:
-    """The full state, for the judge."""
-    observe(game, seat, out)
-    reveal(game, seat, out)
+def rollout(
+    positions: Positions,
+    agent: AgentLike | Sequence[AgentLike],
+    *,
+    first_actions: Any = None,
+    seed: int | None = None,
+    reward: Reward = "win",
+    illegal: Illegal = "raise",
+) -> Floats:
+    """Play copies of the positions to the end of their rounds.
 
+    Each seat decides on its own observation. An agent with a memory starts with a new one.
+    `blocker` in all seats is the fastest by far, since it plays inside compiled code.
 
-@jit
-def win_prob(buffers: InferenceBuffers, game: State, seat: int, style: int) -> float:
-    """Of a seat that has just ended its turn, or of any once the round is over."""
-    if game.over:
-        return 1.0 if game.player == seat else 0.0
-    show_all(game, seat, buffers.seen)
-    return judge(buffers, buffers.seen, style)
+    Args:
+        positions: They are left as they are. A finished one just gives its rewards.
+        agent: Anything that `load_agent` takes, for all seats, or a list with one for each seat.
+        first_actions: [position]: a move to make before the agents take over.
+        seed: Fixes the agents' random choices. Without one, an object uses its own generator.
+        reward: `win` or `points`.
+        illegal: What an agent's illegal move does: `raise`, or `substitute` a legal one.
 
+    Returns:
+        The rewards [position, seat].
 
-@jit
-def blocker_action(game: State) -> int:
-    hand, fits, table = load(game.hands[game.player]), load(game.fits), load(game.table)
-    card = blocker_card(engine.playable(game), hand, fits, table, load(game.deck), game.has_laid)
-    return engine.other_action(game) if card == NO_ACTION else card
-
-
-@jit
-def blocker_rollout(game: State) -> int:
-    """Play to the end with `blocker` in every seat, and return the winner."""
-    while not game.over:
-        action = engine.forced_action(game)
-        engine.apply(game, blocker_action(game) if action == NO_ACTION else action)
-    return int(game.player)
+    Raises:
+        IllegalActionError: If one of `first_actions` is illegal.
+        AgentError: If an agent raises an exception or plays an illegal move.
+        ElferError: If an argument is not valid.
+    """
+    rule_sets, reward = checked_positions(positions)._rule_sets, choice("reward", reward, REWARDS)
+    given: list[Any] = [*agent] if isinstance(agent, list | tuple) else [agent]
+    seats = max(rules.players for rules in rule_sets)
+    if len(given) not in (1, seats):
+        raise ElferError(f"name one agent or {seats}, one for each seat, not {len(given)}")
+    agents = [*map(load_agent, given)]
+    seated = np.tile(np.arange(seats) % len(agents), (len(positions), 1))
+    lineup = Lineup(agents, seated, illegal)
+    for index, each in enumerate(agents):
+        for rules in rule_sets:
+            each.check_rules(rules)
+        if seed is not None:
+            lineup.seed(index, derive(checked_seed(seed), "rollout", index))
+    games = GameArray.of(positions, lineup.keeps_history)
+    if first_actions is not None and len(positions):
+        rows = games.rows[games.players(games.rows) >= 0]
+        actions = as_actions(first_actions, len(positions))[rows]
+        if refusal := games.refusal(rows, actions):
+            raise IllegalActionError("the first action in position {}: {}".format(*refusal))
+        games.apply(rows, actions)
+    if all(type(each) is BlockerAgent for each in agents):
+        blocker_rollouts(games.states)
+    else:
+        lineup.play(games, games.rows)
+    return games.rewards(games.rows, reward)

@@ -18,7 +18,10 @@ _AS_GIVEN = "pass it as the env gave it, not scaled or normalised (by VecNormali
 
 def as_bytes(what: str, values: Any) -> Bytes:
     """`values` as compiled code takes them. Any type will do that loses nothing on the way."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ElferError(f"{what} must have the same length in every game") from None
     if array.dtype == np.int8:
         return np.ascontiguousarray(array)
     if array.dtype.kind in "biuf":

@@ -100,17 +100,24 @@ def final_penalty(game: State, seat: int) -> int:
 
 
 @jit
-def write_rewards(game: State, for_points: bool, out: Array) -> None:
-    """The rewards of a round that is over. The lowest penalty wins, and a tie shares the win."""
-    winners, best = 0, final_penalty(game, 0)
+def pay(game: State, for_points: bool, rounds: int, out: Array) -> None:
+    """Turn the total penalties of that many rounds into rewards. A tie shares the win."""
+    winners, best = 0, out[0]
     for seat in range(game.players):
-        out[seat] = final_penalty(game, seat)
         if out[seat] < best:
-            winners, best = 0, int(out[seat])
+            winners, best = 0, out[seat]
         winners += out[seat] == best
     for seat in range(game.players):
-        if for_points:
-            out[seat] = points(game, int(out[seat]))
+        if for_points:  # the sum of each round's, since they are linear in the penalty
+            out[seat] = points(game, int(out[seat])) + (rounds - 1) * points(game, 0)
         else:
             share = (out[seat] == best) / winners
             out[seat] = share - (1 - share) / (game.players - 1)
+
+
+@jit
+def write_rewards(game: State, for_points: bool, out: Array) -> None:
+    """The rewards of a round that is over."""
+    for seat in range(game.players):
+        out[seat] = final_penalty(game, seat)
+    pay(game, for_points, 1, out)

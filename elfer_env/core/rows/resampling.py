@@ -5,7 +5,7 @@ by how many of them each holder gets, and `draw_world` walks back through those 
 is ever rejected, and a draw always ends. The other cards are simply shuffled.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from elfer_env.core.common.state import NOBODY, seat_after
 from elfer_env.core.compiled.cardset import add, is_empty, load, read_plane, same_colours, store
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.game import Game
+from elfer_env.core.positions import Positions
 from elfer_env.core.rng import fraction, generator, shuffle
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.family import ROWS
@@ -211,6 +212,15 @@ class Position:
             np.random.default_rng(rng).choice(len(weights), p=weights / weights.sum())
         ]
 
+    def worlds(self, count: int, rng: Array) -> Positions:
+        chooser, weights = np.random.default_rng(rng), np.array([p.totals[-1] for p in self.plans])
+        games = ROWS.states(self.games.tobytes() * count)
+        edges = np.cumsum(chooser.multinomial(count, weights / weights.sum()))[:-1]
+        for plan, part in zip(self.plans, np.split(games, edges), strict=True):
+            _draw_worlds(part, plan, rng)
+        data = games.view(np.uint8).reshape(count, -1).take(chooser.permutation(count), axis=0)
+        return Positions._of([self.rules], np.zeros(count, np.int64), data)
+
     def legal_actions(self) -> list[int]:
         """The observer's, which the unseen cards do not change."""
         game = Game._at(self.rules, self.games.tobytes())
@@ -255,13 +265,48 @@ def resample(
     Raises:
         ElferError: If no game agrees with the observation.
     """
-    seen = observation["observation"] if isinstance(observation, Mapping) else observation
     count = whole_number("count", count, 1, MAX_WORLDS)
-    position = Position(as_bytes("an observation", seen), seat)
-    rng = generator(seed, "resample")
-    chooser, weights = np.random.default_rng(rng), np.array([p.totals[-1] for p in position.plans])
-    games = ROWS.states(position.games.tobytes() * count)
-    edges = np.cumsum(chooser.multinomial(count, weights / weights.sum()))[:-1]
-    for plan, part in zip(position.plans, np.split(games, edges), strict=True):
-        _draw_worlds(part, plan, rng)
-    return [Game._at(position.rules, games[i].tobytes()) for i in chooser.permutation(count)]
+    position = Position(as_bytes("an observation", _array_in(observation)), seat)
+    return position.worlds(count, generator(seed, "resample")).to_games()
+
+
+def resample_batch(
+    observations: Bytes | Sequence[Mapping[str, Any] | Bytes] | Mapping[str, Bytes],
+    count: int = 1,
+    *,
+    seed: int | None = None,
+    seat: int | Ints = 0,
+) -> Positions:
+    """Like `resample`, for many observations of the row games at once.
+
+    Args:
+        observations: [game, size], or a list of what `resample` takes.
+        count: How many worlds to draw for each. In all there may be a million.
+        seed: Fixes the draw.
+        seat: The seat that the observer has in the worlds: one for all, or [game].
+
+    Returns:
+        `count` worlds for the first observation, then `count` for the next, and so on.
+
+    Raises:
+        ElferError: If no game agrees with one of the observations.
+    """
+    given: Any = _array_in(observations)
+    given = [*map(_array_in, given)] if isinstance(given, list | tuple) else given
+    batch = as_bytes("an observation", given)
+    if batch.ndim != 2 or not len(batch):
+        raise ElferError(f"expected observations [game, size], not {list(batch.shape)}")
+    if np.shape(seat) not in ((), (len(batch),)):
+        raise ElferError(f"expected one seat or {len(batch)}, not shape {np.shape(seat)}")
+    count = whole_number("count", count, 1, MAX_WORLDS // len(batch))
+    rng, parts = generator(seed, "resample"), []
+    for index, (seen, own) in enumerate(zip(batch, np.resize(seat, len(batch)), strict=True)):
+        try:
+            parts.append(Position(seen, own).worlds(count, rng))
+        except ElferError as error:
+            raise ElferError(f"observation {index}: {error}") from None
+    return parts[0] if len(parts) == 1 else Positions.concatenate(parts)
+
+
+def _array_in(observation: Any) -> Any:
+    return observation["observation"] if isinstance(observation, Mapping) else observation

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from elfer_env.agents.lineup import OPEN
-from elfer_env.agents.matches import Matches
 from elfer_env.agents.network import checked_logits, sample
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.game_array import GameArray
+from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.rng import deal_key, derive, generator
 from elfer_env.errors import ElferError
 from elfer_env.networks.base import UNREACHABLE
@@ -91,7 +91,11 @@ class SelfPlay:
         )
         # [game, seat, size]. The first decision shows the size, which is 0 without recurrence.
         self._memories: Array | None = None
-        self._matches = Matches(games, self._lineup, config.rounds or 1)
+        pays_rounds = config.episode != "match" or bool(config.round_rewards)
+        options = MatchOptions(config.rounds or 1, pays_rounds)
+        self._matches = Matches(games, options, config.reward, self._lineup)
+        self._matches.is_over[:] = True
+        self._earned = np.zeros((config.num_envs, games.seats), np.float32)
         games.check_for_choices()
         self._deal(games.rows)
 
@@ -115,21 +119,29 @@ class SelfPlay:
             if len(own):
                 self._decide(own, seats)
             games.play_forced(rows)  # a move without a choice never reaches a network
-            ended = rows[games.players(rows) < 0]
-            self._trajectories.end(ended, self.final_rewards(ended))
-            self._matches.score(ended)
-            self._deal(ended)
+            self._deal(self._scored(rows))
         most = self.run.affordable(self._trajectories.closed)
         return self._trajectories.take(self.config.gamma, self.config.gae_lambda, most)
 
+    def _scored(self, rows: Ints) -> Ints:
+        """Pay the rounds that have ended among these, and return their rows."""
+        ended, matches = rows[self.games.players(rows) < 0], self._matches
+        matches.score(ended)
+        self._earned[ended] = matches.take_rewards(ended)
+        self._trajectories.pay(ended, self.final_rewards(ended))
+        goes_on = ~matches.is_over[ended] & (self.config.episode == "match")
+        self._trajectories.end(ended[~goes_on])
+        return ended
+
     def _deal(self, rows: Ints) -> None:
-        self._matches.deal(rows, self._key)
-        if self._memories is not None:
-            self._memories[rows[self._matches.finished[rows] == 0]] = 0
-        self.games.play_forced(rows)
-        while len(rows := rows[self.games.players(rows) < 0]):  # again where nobody had a choice
-            self.games.deal(rows, self._key)
-            self.games.play_forced(rows)
+        games = self.games
+        while len(rows):
+            self._matches.deal(rows, self._key, games.numbers(rows) + len(games.rows))
+            if self._memories is not None:
+                self._memories[rows[self._matches.round[rows] == 0]] = 0
+            games.play_forced(rows)
+            if len(rows := rows[games.players(rows) < 0]):  # nobody had a choice
+                self._scored(rows)
 
     @torch.inference_mode()
     def _decide(self, rows: Ints, seats: Ints) -> None:
@@ -298,9 +310,10 @@ class SelfPlay:
             rows: The games, as indices into `self.games`.
 
         Returns:
-            Rewards [game, seat]; by default those of the setting `reward`.
+            Rewards [game, seat]; by default those of the setting `reward`. Where a match's result
+            is paid, they are zero before its last round.
         """
-        return self.games.rewards(rows, self.config.reward)
+        return self._earned[rows]
 
     def loss(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, dict[str, Tensor]]:
         """Hook: what to minimise.

@@ -73,12 +73,19 @@ class Trajectories:
         self._in_round[games] += 1
         self.closed += 0 if self._whole_rounds else int(linked.sum())
 
-    def end(self, games: Ints, rewards: Floats) -> None:
-        """The rounds in `games` are over, with these rewards [game, seat]."""
+    def pay(self, games: Ints, rewards: Floats) -> None:
+        """Give rewards [game, seat] to each seat's latest decision."""
+        last = self._latest[games]
+        if (decided := last != OPEN).any():
+            self._columns["reward"][last[decided]] += rewards[decided]
+
+    def end(self, games: Ints, rewards: Floats | None = None) -> None:
+        """The episodes in `games` are over, with these rewards [game, seat]."""
+        if rewards is not None:
+            self.pay(games, rewards)
         last = self._latest[games]
         if (decided := last != OPEN).any():
             self._columns["following"][last[decided]] = ENDED
-            self._columns["reward"][last[decided]] += rewards[decided]
         self.closed += int((self._in_round[games] if self._whole_rounds else decided).sum())
         self._latest[games], self._in_round[games] = OPEN, 0
 

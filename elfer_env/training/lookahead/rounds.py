@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elfer_env.agents.search.rollout import (
+from elfer_env.agents.search.compiled import (
     blocker_action,
     finish_turn,
     likeliest,

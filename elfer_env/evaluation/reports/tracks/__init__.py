@@ -1,4 +1,4 @@
-"""The four tracks of `elfer-benchmark-2`. A change to any of them makes a new protocol."""
+"""The four tracks of `elfer-benchmark-2`. A change to a task or a score makes a new protocol."""
 
 from elfer_env.evaluation.reports.tracks.adapt import Adapt
 from elfer_env.evaluation.reports.tracks.base import Track

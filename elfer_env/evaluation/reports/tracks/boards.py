@@ -62,13 +62,13 @@ def grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
 
 
 def narrow_grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
-    """For a terminal: the score's parts in a table of their own, and no single tasks."""
+    """For a terminal: the other columns in a table of their own, and no single tasks."""
     tables, count = grids(track, report), len(track.columns)
     board = tables.pop(track.name)
     tables.pop(f"{track.name}: {BY_TASK}", None)
     parts = [[line[0], *(cell.split(" ")[0] for cell in line[4 : 3 + count])] for line in board]
     scores = [line[:4] + line[3 + count :] for line in board]
-    return {track.name: scores, f"{track.name}: the parts of the score": parts, **tables}
+    return {track.name: scores, f"{track.name}: the other columns": parts, **tables}
 
 
 def _difference(track: Track, gap: Mapping[str, Any]) -> list[str]:

@@ -55,8 +55,8 @@ class Learn(Track):
     about = (
         "The score is the win rate in percent against blocker in two-player classic, after one "
         "million decisions of training. Unseen is the mean win rate in five other games, which "
-        "training never saw. The last two columns are the win rate after that many decisions, from "
-        "the runs' learning curves."
+        "training never saw. A column such as 'at 100,000' is the win rate after that many "
+        "decisions, from the runs' learning curves."
     )
     tasks = (TRAINED, *_UNSEEN)
     columns = {"score": [TRAINED], "unseen": _UNSEEN}

@@ -1,0 +1,185 @@
+"""A population as one agent, as PSRO, fictitious play and leagues need it."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from elfer_env.agents.action_probs import stated_probs, stated_step_probs
+from elfer_env.agents.base import Agent, RecurrentAgent
+from elfer_env.agents.generators import Generators
+from elfer_env.agents.loading.registry import AgentLike, load_agent
+from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.history import Moves, RoundEnd
+from elfer_env.core.illegal import as_actions
+from elfer_env.core.rules import Rules
+from elfer_env.errors import ElferError, choice, listed, quoted
+
+_MOST_NAMED = 4
+#: A solver of linear programs may return weights this far below zero.
+_ROUNDING = 1e-9
+
+
+class _Drawn(NamedTuple):
+    member: int
+    memory: Any
+
+
+class Mixture(RecurrentAgent):
+    """Weighted agents, of which one is drawn for each seat, and then plays the whole match.
+
+    That differs from drawing anew for each move, and the exact tools take it into account.
+
+    Args:
+        agents: Each is anything that `load_agent` takes. Objects are not copied.
+        weights: One for each, scaled so that they add up to 1; by default all equal.
+        seed: For the draws, and for the members' own random choices.
+        per: With `round`, a member is drawn anew for each round of a match.
+        name: By default it lists the members.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
+
+    def __init__(
+        self,
+        agents: Sequence[AgentLike],
+        weights: Sequence[float] | Array | None = None,
+        seed: int | None = None,
+        *,
+        per: Literal["match", "round"] = "match",
+        name: str | None = None,
+    ) -> None:
+        #: The agents.
+        self.members = members = [load_agent(each) for each in listed(agents)]
+        #: [member]: the probability that it is drawn.
+        self.weights = _checked_weights(weights, len(members))
+        for peeker in (each for each in members if each.sees_hidden_cards):
+            raise ElferError(f"{peeker.name} sees every hand, so it cannot be in a mixture")
+        shares = (f"{w:.2g} {each.name}" for w, each in zip(self.weights, members, strict=True))
+        is_short = len(members) <= _MOST_NAMED
+        self.name = name or (" + ".join(shares) if is_short else f"{len(members)} agents mixed")
+        self.variants = tuple(v for v in self.variants if all(v in m.variants for m in members))
+        self.is_slow = any(each.is_slow for each in members)
+        self.resets_each_round = choice("per", per, ("match", "round")) == "round"
+        # Only the moves tell it when a round has ended, and a member needs a new memory.
+        self.wants_moves = any(
+            isinstance(each, RecurrentAgent) and (each.wants_moves or each.resets_each_round)
+            for each in members
+        )
+        super().__init__(seed)
+
+    def seed(self, seed: int | None) -> None:
+        super().seed(seed)
+        seeds = self.rng.integers(2**63, size=len(self.members)).tolist()
+        self._generators = [*map(Generators, self.members, seeds)]
+
+    def check_rules(self, rules: Rules) -> None:
+        for member in self.members:
+            member.check_rules(rules)
+
+    def initial_memory(self) -> Any:
+        """Draw a member. The memory is its index and its own memory."""
+        member = int(self.rng.choice(len(self.members), p=self.weights))
+        return _Drawn(member, self._new_memory(member))
+
+    def step_batch(
+        self,
+        observations: Bytes,
+        action_masks: Bytes,
+        memories: Sequence[Any],
+        moves: Sequence[Moves] = (),
+    ) -> tuple[Ints, Sequence[Any]]:
+        actions, after = np.empty(len(memories), np.int64), [*memories]
+        for index, rows, own, told in self._by_member(memories, moves):
+            agent, lent = self.members[index], self._generators[index].lent
+            batch = np.asarray(observations)[rows], np.asarray(action_masks)[rows]
+            if isinstance(agent, RecurrentAgent):
+                extra = {"moves": told} if agent.wants_moves else {}
+                chosen, own = lent(agent.step_batch, *batch, own, **extra)
+            else:
+                chosen = lent(agent.act_batch, *batch)
+            actions[rows] = as_actions(chosen, len(rows))
+            for row, memory in zip(rows, own, strict=True):
+                after[row] = _Drawn(index, memory)
+        return actions, after
+
+    def step_probs(
+        self,
+        observations: Bytes,
+        action_masks: Bytes,
+        memories: Sequence[Any],
+        moves: Sequence[Moves] = (),
+    ) -> tuple[Array, Sequence[Any]] | None:
+        probs, after = np.empty(action_masks.shape), [*memories]
+        for index, rows, own, told in self._by_member(memories, moves):
+            agent, batch = self.members[index], (observations[rows], action_masks[rows])
+            if isinstance(agent, RecurrentAgent):
+                known, own = stated_step_probs(agent, *batch, own, told) or (None, own)
+            else:
+                known = stated_probs(agent, *batch)
+            if known is None:
+                return None
+            probs[rows] = known
+            for row, memory in zip(rows, own, strict=True):
+                after[row] = _Drawn(index, memory)
+        return probs, after
+
+    def _by_member(
+        self, memories: Sequence[_Drawn], moves: Sequence[Moves]
+    ) -> Iterator[tuple[int, list[int], Sequence[Any], list[Moves]]]:
+        """Each member that was drawn, with its rows, its memories and its moves."""
+        drawn = np.array([each.member for each in memories])
+        for index in np.unique(drawn).tolist():
+            rows = np.flatnonzero(drawn == index).tolist()
+            own, told = [memories[row].memory for row in rows], [moves[r] for r in rows if moves]
+            resets = getattr(self.members[index], "resets_each_round", False)
+            for at, seen in enumerate(told if resets else ()):
+                if ends := [i for i, move in enumerate(seen) if isinstance(move, RoundEnd)]:
+                    own[at] = self._new_memory(index)
+                    told[at] = Moves.of(seen.seat, seen[ends[-1] + 1 :])
+            yield index, rows, own, told
+
+    def _new_memory(self, index: int) -> Any:
+        if isinstance(agent := self.members[index], RecurrentAgent):
+            return self._generators[index].lent(agent.initial_memory)
+        return None
+
+    def _content(self) -> Any:
+        return [each.identity() for each in self.members], self.weights, self.resets_each_round
+
+    def _has_written_features(self) -> bool:
+        return any(each._has_written_features() for each in self.members)
+
+    def _replies_cut_off(self) -> int:
+        return sum(each._replies_cut_off() for each in self.members)
+
+    def _with_substitutes(self) -> Self:
+        members = [each._with_substitutes() for each in self.members]
+        if all(new is old for new, old in zip(members, self.members, strict=True)):
+            return self
+        twin = copy.copy(self)
+        twin.members = members
+        twin.seed(int(copy.deepcopy(self.rng).integers(2**63)))
+        return twin
+
+
+def _checked_weights(weights: Any, count: int) -> Array:
+    if not count:
+        raise ElferError("a mixture needs at least one agent")
+    given = np.ones(count) if weights is None else np.array(listed(weights))
+    is_numbers = given.shape == (count,) and given.dtype.kind in "biuf"
+    if not (is_numbers and given.min() >= -_ROUNDING and 0 < given.sum() < np.inf):
+        raise ElferError(
+            f"weights must be {count} numbers from 0 up, one for each agent and not all 0, not "
+            f"{quoted(weights)}"
+        )
+    kept = given.astype(float).clip(0)
+    return np.asarray(kept / kept.sum())
+
+
+def weighted_members(agent: Mixture) -> list[tuple[float, Agent]]:
+    """Those that can be drawn."""
+    pairs = zip(agent.weights.tolist(), agent.members, strict=True)
+    return [(weight, member) for weight, member in pairs if weight > 0]
