@@ -1,13 +1,13 @@
 """Stock RecurrentPPO on the matches of the `adapt` track: python training/recurrent_ppo.py
 
-Afterwards: elfer eval trusted:runs/recurrent_ppo.zip --variant ratefix --players 3 --rounds 3
+Afterwards: elfer report --track adapt --variant ratefix trusted:runs/recurrent_ppo.zip
 """
 
 import torch
 import typer
 from sb3_contrib import RecurrentPPO
 
-from elfer_env import Mixture, evaluate
+from elfer_env import evaluate
 from elfer_env.agents.populations import population
 from elfer_env.solo.sb3 import ElferVecEnv
 
@@ -17,15 +17,16 @@ MATCH = {"variant": "ratefix", "players": 3, "rounds": 3}
 
 def main(steps: int = 500_000, seed: int = 0, out: str = "runs/recurrent_ppo.zip"):
     torch.set_num_threads(1)
-    regulars = Mixture(population("regulars", "ratefix"), name="the regulars")
+    regulars = population("regulars", "ratefix")
+    opponents = {"opponent_pool": regulars, "same_opponent": True}
     # An episode is a match, and so the LSTM keeps its state from round to round.
-    env = ElferVecEnv(64, opponents=regulars, encoding="compact", round_rewards=True, **MATCH)
+    env = ElferVecEnv(64, encoding="compact", round_rewards=True, **opponents, **MATCH)
     policy = {"lstm_hidden_size": 32, "net_arch": [32]}
     settings = {"n_steps": 39, "batch_size": 624, "n_epochs": 2, "learning_rate": 5e-3}
     model = RecurrentPPO("MlpLstmPolicy", env, policy_kwargs=policy, seed=seed, **settings)
     model.learn(steps).save(out)
-    result = evaluate(f"trusted:{out}", regulars, games=2000, **MATCH)
-    print(f"{result.win_rate:.1%} of its matches against {result.against}")
+    rates = [evaluate(f"trusted:{out}", each, games=300, **MATCH).win_rate for each in regulars]
+    print(f"{sum(rates) / len(rates):.1%} of its matches against the regulars")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ class SoloOptions(RuleFields, total=False):
     observe_score: bool
     moves: bool
     reveal_opponents: bool
+    same_opponent: bool
 
 
 class Outcome(NamedTuple):
@@ -80,6 +81,7 @@ class SoloBatch:
         observe_score: bool = False,
         moves: bool = False,
         reveal_opponents: bool = False,
+        same_opponent: bool = False,
         **rule_fields: Unpack[RuleFields],
     ) -> None:
         if render_mode is not None:
@@ -97,6 +99,7 @@ class SoloBatch:
             self.illegal,
             moves,
             reveal_opponents,
+            same_opponent,
         )
         keeps_history = self._seating.lineup.keeps_history or self._seating.shows_moves
         self._games = GameArray([self.rules], num_envs, keeps_history)

@@ -46,6 +46,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             `RecurrentAgent` gets it.
         reveal_opponents: Add `info["opponents"]`: for each other seat, in the order of play after
             the learner, an index into `opponent_names`. It is for training, since no agent is told.
+        same_opponent: Draw one agent from `opponent_pool` for all other seats, as in `adapt`.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
 
     Raises:
@@ -71,6 +72,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         observe_score: bool = False,
         moves: bool = False,
         reveal_opponents: bool = False,
+        same_opponent: bool = False,
         **rule_fields: Unpack[RuleFields],
     ) -> None:
         rules = rules_from(rules, rule_fields, ElferGymEnv)
@@ -79,7 +81,15 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         self.rules, self.render_mode = rules, session.render_mode
         self.skip_forced = skip_forced
         self._seating = Seating(
-            rules, 1, opponents, opponent_pool, seat, session.illegal, moves, reveal_opponents
+            rules,
+            1,
+            opponents,
+            opponent_pool,
+            seat,
+            session.illegal,
+            moves,
+            reveal_opponents,
+            same_opponent,
         )
         self.observation_space = match.observation_space(session.encoder.observation_space())
         self.action_space = action_space(rules, session.encoder, match)

@@ -36,7 +36,7 @@ def opponent_seed(seed: int, index: int) -> int:
 class Seating:
     """A game's seating depends on its seed and number alone, so every env seats it alike."""
 
-    shows_moves = reveals_opponents = False
+    shows_moves = reveals_opponents = _is_alike = False
 
     def __init__(
         self,
@@ -48,7 +48,11 @@ class Seating:
         illegal: IllegalPolicy,
         moves: bool = False,
         reveal_opponents: bool = False,
+        same_opponent: bool = False,
     ) -> None:
+        if same_opponent and pool is None:
+            raise ElferError("same_opponent is for an opponent_pool")
+        self._is_alike = bool(same_opponent)
         self.shows_moves, self.reveals_opponents = bool(moves), bool(reveal_opponents)
         self._seat_logs: dict[int, SeatLog] = {}
         others = rules.players - 1
@@ -93,6 +97,8 @@ class Seating:
         seat = self._seat if seat is None else seat
         self.seats[rows] = lots[:, 0] if seat is None else seat
         lots[:, 0] = OPEN
+        if self._is_alike:
+            lots[:, 2:] = lots[:, 1:2]
         if not self._is_pool:
             lots[:, 1:] = np.arange(players - 1)
         places = (np.arange(players) - self.seats[rows, None]) % players

@@ -218,6 +218,15 @@ def test_revealed_opponents_name_the_members_that_play():
     assert found == {0, 1, 2}
 
 
+def test_same_opponent_draws_one_for_all_seats():
+    options = {"opponent_pool": ["random", "greedy"], "reveal_opponents": True}
+    for same_opponent, count in ((True, 2), (False, 8)):
+        infos = ElferVectorEnv(64, same_opponent=same_opponent, **options).reset(seed=0)[1]
+        assert len(np.unique(infos["opponents"], axis=0)) == count
+    with pytest.raises(ElferError, match="for an opponent_pool"):
+        ElferGymEnv(same_opponent=True)
+
+
 @pytest.mark.parametrize("round_rewards", [False, True])
 @pytest.mark.parametrize("reward", ["win", "points"])
 @pytest.mark.parametrize("variant", ["classic", "ratefix"])

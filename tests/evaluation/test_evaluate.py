@@ -161,3 +161,9 @@ def test_a_matchs_records_hold_its_earlier_rounds(rounds, held, tmp_path):
     assert [game.actions for game in records[-1].games] == [r.game.actions for r in records]
     winners = records[-1].match.winners
     assert result.wins[0, 0] == (0 in winners) / len(winners)
+
+
+def test_a_clean_sweep_of_few_games_allows_a_win_rate_that_often_gives_one():
+    sweep = np.tile([0, 1], (40, 1)), np.tile([1, 0], (40, 1)), np.arange(40)
+    rating_at = lambda rate: 200 * np.log10(rate / (1 - rate))  # noqa: E731
+    assert rating_at(0.85) < rate(*sweep)[0].low < rating_at(0.95)  # 0.95 ** 40 is 13%

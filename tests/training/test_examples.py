@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from elfer_env import evaluate
+from elfer_env import evaluate, load_agent
 
 from helpers import ROOT
 
@@ -24,12 +24,12 @@ BUDGETS = {
     "rllib_ppo": (24_000, 0.5),
     "self_play": (65_000, 0.6),
     "torchrl_ppo": (40_000, 0.55),
-    # These need minutes to learn, so only their figure is checked.
-    "card_networks": (8000, 0),
-    "own_network": (8000, 0),
-    "stock_ppo": (1, 0),
-    "subprocess_envs": (2000, 0),
-    "tianshou_dqn": (4000, 0),
+    # After a single update, these five win from 50% to 60%.
+    "card_networks": (200_000, 0.62),
+    "own_network": (400_000, 0.65),
+    "stock_ppo": (17_000, 0.61),
+    "subprocess_envs": (20_000, 0.63),
+    "tianshou_dqn": (16_000, 0.62),
 }
 #: Budgets on a deck where an untrained policy is exploitable by 0.13.
 OPENSPIEL = {"openspiel_mccfr": 800, "openspiel_deep_cfr": 2, "openspiel_nfsp": 1000}
@@ -50,6 +50,7 @@ def test_no_script_is_left_out():
         "best_response",
         "comparison",
         "local_ray",
+        "recurrent_ppo",
         *OPENSPIEL,
         "openspiel_ismcts",
     }
@@ -79,6 +80,12 @@ def test_script(name, main, capfd):
 def test_behaviour_cloning(main, capfd):
     main("behaviour_cloning")(episodes=300, epochs=10)
     assert float(re.search(r"([\d.]+) ± .* against blocker", capfd.readouterr().out)[1]) > 50
+
+
+def test_recurrent_ppo(main, capfd):
+    main("recurrent_ppo")(steps=10_000)
+    assert float(re.match(r"[\d.]+", capfd.readouterr().out)[0]) > 15  # random wins 4%
+    assert not load_agent("trusted:runs/recurrent_ppo.zip").resets_each_round
 
 
 def test_best_response(main, capfd):

@@ -200,7 +200,8 @@ def from_zip(
         else _Network(policy, statistics)
     )
     network.resets_each_round = match.rounds == 1
-    if has_memory := is_stacked or hasattr(policy, "lstm_actor"):
+    has_memory = is_stacked or hasattr(policy, "lstm_actor")
+    if has_memory and found.family.in_turns:  # no guess is ever forced
         warn_once(
             "an agent is not shown forced moves, so train an LSTM or a frame stack with "
             "skip_forced=True"
