@@ -248,6 +248,10 @@ def write_dataset(
         folder.mkdir()
         spaces = encoder.observation_space(), action_space(rules, encoder)
         storage = MinariStorage.new(folder / "data", *spaces, spec)
+        if reference_games:  # first, so that a failure here loses no episodes
+            opponents = [agents[index] for index in order[1:]]
+            scores = _reference_scores(opponents, rules, reward, illegal, reference_games)
+            storage.update_metadata(scores)
         count = dealt = last_new = 0
         batch, failure = _SLOW_BATCH if any(each.is_slow for each in agents) else _BATCH, None
         while count < wanted and dealt - last_new < _PATIENCE:
@@ -271,10 +275,6 @@ def write_dataset(
             warn(f"only {count:,} different games turned up in {rules}, so the data set has those")
         about = {"agent": agents[0].name, "against": names, "seed": seed, "illegal": illegal}
         about |= {"env_version": rules.env_version, "package_version": __version__}
-        if reference_games and not failure:
-            opponents = [agents[index] for index in order[1:]]
-            scores = _reference_scores(opponents, rules, reward, illegal, reference_games)
-            storage.update_metadata(scores)
         storage.update_metadata(
             {
                 "dataset_id": name,

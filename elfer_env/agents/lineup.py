@@ -149,7 +149,9 @@ class Lineup:
         self, games: GameArray, index: int, row: int, kind: type[AgentError], what: str
     ) -> AgentError:
         game = games.game(row) if games.keeps_history else None
-        return self._error(index, row, game, kind, what, f"deal {games.states['number'][row]}")
+        number = games.states["number"][row]
+        where = f"deal {number}" if number >= 0 else f"world {row}"
+        return self._error(index, row, game, kind, what, where)
 
     # One game
 

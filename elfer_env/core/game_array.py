@@ -86,7 +86,8 @@ class GameArray:
         self._as_bytes()[:] = positions._data
         # Both decide a row's later deals. Only a batch's own numbers keep those of its rows apart.
         self.states["hand_size"] = kept["hand_size"]
-        if not np.array_equal(self.states["number"] % count, self.rows):
+        numbers = self.states["number"]
+        if numbers.min() < 0 or not np.array_equal(numbers % count, self.rows):
             self.states["number"] = kept["number"]
 
     def check_for_choices(self) -> None:

@@ -81,16 +81,17 @@ def test_positions_are_indexed_repeated_and_joined_like_a_list_of_their_games():
     assert rollout(positions[[]], "random", first_actions=[]).shape == (0, 6)
 
 
-def test_after_loaded_worlds_each_slot_goes_on_with_its_own_next_deal():
+@pytest.mark.parametrize("count", [1, 6])
+def test_after_loaded_worlds_each_slot_goes_on_with_its_own_next_deal(count):
     rules = Rules(2, hand_size=5)
-    batch, step = running(rules, steps=30)
+    batch, step = running(rules, count, steps=330)
     worlds = resample_batch(step.observation, seed=0)
     assert {game.rules for game in worlds.to_games()} != {rules}  # they guess the cards dealt
     numbers, step, checked = step.game_number, batch.load(worlds), set()
-    while len(checked) < 6:
+    while len(checked) < count:
         step = batch.step(first_legal(step))
         for slot in set(np.flatnonzero(step.done)) - checked:
-            expected = Game(rules, 0, number=numbers[slot] + 6)
+            expected = Game(rules, 0, number=numbers[slot] + count)
             assert np.array_equal(batch.state(slot)[0], expected.state())
             checked.add(slot)
 

@@ -215,6 +215,7 @@ class Position:
     def worlds(self, count: int, rng: Array) -> Positions:
         chooser, weights = np.random.default_rng(rng), np.array([p.totals[-1] for p in self.plans])
         games = ROWS.states(self.games.tobytes() * count)
+        games["number"] = -1  # no seed deals them
         edges = np.cumsum(chooser.multinomial(count, weights / weights.sum()))[:-1]
         for plan, part in zip(self.plans, np.split(games, edges), strict=True):
             _draw_worlds(part, plan, rng)
