@@ -195,3 +195,13 @@ def test_minari_normalises_random_to_0_and_the_best_network_to_1(tmp_path):
     assert scores == pytest.approx([0, 1], abs=0.06)
     slow = stored(tmp_path / "slow", "blocker", "montecarlo:1", players=2)
     assert "ref_min_score" not in slow.storage.metadata
+
+
+def test_one_object_replays_all_the_seats_that_it_had(tmp_path):
+    opponent = load_agent("random")
+    dataset = stored(tmp_path, "greedy", opponent, players=3, reference_games=0)
+    env = dataset.recover_environment(opponents=opponent)
+    for episode, about in zip(dataset, dataset.storage.get_episode_metadata(range(6)), strict=True):
+        seen = [env.reset(seed=int(about["seed"]), options=about["options"])[0]]
+        seen += [env.step(action)[0] for action in episode.actions]
+        assert np.array_equal(seen, episode.observations)

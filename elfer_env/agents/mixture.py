@@ -1,6 +1,7 @@
 """A population as one agent, as PSRO, fictitious play and leagues need it."""
 
 import copy
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
@@ -16,9 +17,9 @@ from elfer_env.core.illegal import as_actions
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, choice, listed, quoted
 
-_MOST_NAMED = 4
+_LONGEST_NAME = 60
 #: A solver of linear programs may return weights this far below zero.
-_ROUNDING = 1e-9
+_ROUNDING = 1e-6
 
 
 class _Drawn(NamedTuple):
@@ -36,7 +37,7 @@ class Mixture(RecurrentAgent):
         weights: One for each, scaled so that they add up to 1; by default all equal.
         seed: For the draws, and for the members' own random choices.
         per: With `round`, a member is drawn anew for each round of a match.
-        name: By default it lists the members.
+        name: By default it lists the members, or is a hash of that list if that is long.
 
     Raises:
         ElferError: If an argument is not valid.
@@ -58,8 +59,9 @@ class Mixture(RecurrentAgent):
         for peeker in (each for each in members if each.sees_hidden_cards):
             raise ElferError(f"{peeker.name} sees every hand, so it cannot be in a mixture")
         shares = (f"{w:.2g} {each.name}" for w, each in zip(self.weights, members, strict=True))
-        is_short = len(members) <= _MOST_NAMED
-        self.name = name or (" + ".join(shares) if is_short else f"{len(members)} agents mixed")
+        full = " + ".join(shares)
+        short = f"mixture {zlib.crc32(full.encode() + self.weights.tobytes()):08x}"
+        self.name = name or (full if len(full) <= _LONGEST_NAME else short)
         self.variants = tuple(v for v in self.variants if all(v in m.variants for m in members))
         self.is_slow = any(each.is_slow for each in members)
         self.resets_each_round = choice("per", per, ("match", "round")) == "round"

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.common import kernels
 from elfer_env.core.common.families import undealt, why_illegal
 from elfer_env.core.common.state import NOBODY
@@ -49,7 +50,7 @@ class GameArray:
         self.seats = max(each.players for each in rules)
         self.observation_size, self.actions = rules[0].family.observation.size, rules[0].actions
         self.rows = np.arange(count := len(states))
-        longest = max(each.most_moves for each in rules)
+        longest = max(MAX_PLAYERS, *(each.most_moves for each in rules))
         self._log = np.empty((count * keeps_history, 1 + longest), np.int16)
         self._dealt = np.empty((count * keeps_history, states.itemsize), np.uint8)
 
@@ -61,17 +62,18 @@ class GameArray:
         array._hold(rules, positions._data.flatten().view(rules[0].family.dtype), keeps_history)
         array._kinds = positions._kinds
         if keeps_history:
-            array._log[:, 0], array._dealt[:] = 0, positions._data
+            array._dealt[:], moves = positions._histories()
+            array._log[:, 0], array._log[:, 1 : 1 + moves.shape[1]] = (moves > 0).sum(axis=1), moves
         return array
 
     def kinds(self, rows: Any) -> Any:
         """Which of `rules` these rows have."""
         return rows % len(self.rules) if self._kinds is None else self._kinds[rows]
 
-    def positions(self) -> Positions:
-        return Positions._of(self.rules, self.kinds(self.rows), self._as_bytes().copy())
+    def positions(self, key: int) -> Positions:
+        return Positions._of(self.rules, self.kinds(self.rows), self._as_bytes().copy(), key)
 
-    def load(self, positions: Positions) -> None:
+    def load(self, positions: Positions, key: int) -> None:
         """One for each row, under that row's rules. Only `keeps_history=False` will do."""
         if len(checked_positions(positions)) != (count := len(self.rows)):
             raise ElferError(f"expected {count:,} positions, one a game, not {len(positions):,}")
@@ -84,10 +86,9 @@ class GameArray:
             )
         kept = {name: self.states[name].copy() for name in ("hand_size", "number")}
         self._as_bytes()[:] = positions._data
-        # Both decide a row's later deals. Only a batch's own numbers keep those of its rows apart.
+        # Both decide a row's later deals, which only its own positions may turn back.
         self.states["hand_size"] = kept["hand_size"]
-        numbers = self.states["number"]
-        if numbers.min() < 0 or not np.array_equal(numbers % count, self.rows):
+        if positions._key != key:
             self.states["number"] = kept["number"]
 
     def check_for_choices(self) -> None:

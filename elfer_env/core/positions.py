@@ -28,15 +28,20 @@ class Positions:
     _kinds: Ints
     #: [position, byte]: NumPy copies these far faster than records.
     _data: Array
+    #: The key of the deals, if they are a whole batch's, in its order.
+    _key: int | None
 
     def __new__(cls, *_: object) -> Self:
         raise ElferError("Positions come from BatchEnv.positions, resample_batch or from_games")
 
     @classmethod
-    def _of(cls, rule_sets: Sequence[Rules], kinds: Ints, data: Array) -> Self:
+    def _of(
+        cls, rule_sets: Sequence[Rules], kinds: Ints, data: Array, key: int | None = None
+    ) -> Self:
         """Compiled code trusts what is in `data`, so this is for the package's own states."""
         made = object.__new__(cls)
         made._rule_sets, made._kinds, made._data = tuple(rule_sets), kinds, data
+        made._key = key
         return made
 
     @classmethod
@@ -80,14 +85,25 @@ class Positions:
         return cls._of(rule_sets, np.concatenate(kinds), np.concatenate([p._data for p in parts]))
 
     def to_games(self) -> list[Game]:
-        """Each position as a `Game`, whose history begins there."""
-        pairs = zip(self._kinds.tolist(), self._data, strict=True)
-        return [Game._at(self._rule_sets[kind], state.tobytes()) for kind, state in pairs]
+        """Each position as a `Game`. Its history begins there, or in `ratefix` with the trick."""
+        rows = zip(self._kinds.tolist(), self._data, *self._histories(), strict=True)
+        return [
+            Game._at(self._rule_sets[kind], bytes(state), bytes(start), bytes(moves).rstrip(b"\0"))
+            for kind, state, start, moves in rows
+        ]
 
-    def repeat(self, count: int) -> Self:
-        """Each position `count` times in a row."""
-        _check_count(len(self) * (count := whole_number("count", count, 0, MAX_GAMES)))
-        return self[np.arange(len(self)).repeat(count)]
+    def _histories(self) -> tuple[Array, Array]:
+        """Starts and moves. A history that began inside a trick would show sealed guesses."""
+        family, starts = self._rule_sets[0].family, self._data.copy()
+        return starts, family.take_back_sealed(starts.reshape(-1).view(family.dtype))
+
+    def repeat(self, count: int | Ints) -> Self:
+        """Each position `count` times in a row. That is one number for all, or one for each."""
+        if np.shape(count) not in ((), (len(self),)):
+            raise ElferError(f"expected one count or {len(self)}, not shape {np.shape(count)}")
+        counts = [whole_number("count", each, 0, MAX_GAMES) for each in np.ravel(count).tolist()]
+        _check_count(int(np.resize(counts, len(self)).sum()))
+        return self[np.arange(len(self)).repeat(counts)]
 
     def __len__(self) -> int:
         return len(self._kinds)
@@ -105,7 +121,7 @@ class Positions:
 
     def __reduce__(self) -> tuple[Any, ...]:
         stored = [vars(rules) for rules in self._rule_sets], self._kinds.tolist(), bytes(self._data)
-        return _unpickled, (POSITIONS_VERSION, _checksum(*stored), *stored)
+        return _unpickled, (POSITIONS_VERSION, _checksum(*stored), *stored, self._key)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} Positions: {'; '.join(map(str, self._rule_sets))}>"
@@ -115,15 +131,17 @@ def _checksum(rule_sets: list[dict[str, Any]], kinds: list[int], data: bytes) ->
     return zlib.crc32(data, zlib.crc32(repr((rule_sets, kinds)).encode()))
 
 
-def _unpickled(version: int, checksum: int, *stored: Any) -> Positions:
+def _unpickled(
+    version: int, checksum: int, fields: Any, kinds: Any, data: Any, key: int | None = None, *_: Any
+) -> Positions:
     """Pickles name this function."""
     if version != POSITIONS_VERSION:
         raise ElferError(f"these Positions have format version {version}: upgrade elfer-env")
-    if checksum != _checksum(*stored):
+    if checksum != _checksum(fields, kinds, data):
         raise ElferError("these Positions were damaged after they were pickled")
-    rule_sets, kinds, data = [Rules(**fields) for fields in stored[0]], *stored[1:]
+    rule_sets = [Rules(**each) for each in fields]
     states = np.frombuffer(data, np.uint8).reshape(-1, rule_sets[0].family.dtype.itemsize)
-    return Positions._of(rule_sets, np.array(kinds, np.int64), states)
+    return Positions._of(rule_sets, np.array(kinds, np.int64), states, key)
 
 
 def _all_of(kind: type, values: Any) -> list[Any]:

@@ -216,13 +216,14 @@ class BatchEnv:
     def positions(self) -> Positions:
         """A copy of every game's current round, hidden cards and all. Not for policies."""
         self._check_dealt()
-        return self._games.positions()
+        return self._games.positions(self._settings.key)
 
     def load(self, positions: Positions) -> Step:
         """Put a position into each slot, in place of its game.
 
-        After a batch's own `positions()`, in their order, the later deals repeat too. After any
-        others, each slot goes on with its next deal.
+        After the unchanged `positions()` of a batch with this seed, the later deals repeat too.
+        After any others, each slot goes on with its next deal. With `skip_forced`, forced moves are
+        played at once.
 
         Args:
             positions: One for each slot, under the rules of that slot.
@@ -235,10 +236,10 @@ class BatchEnv:
                 changed.
         """
         if self._matches:
-            raise ElferError("a position is a single round, so a batch of matches cannot load it")
+            raise ElferError("a position is a single round: load takes no rounds or observe_score")
         if not self._is_dealt:
             self.reset()
-        self._games.load(positions)
+        self._games.load(positions, self._settings.key)
         self.substituted = np.broadcast_to(False, self.num_envs)
         return self._run(_SHOW, _NO_ACTIONS, None)
 

@@ -1,6 +1,7 @@
 """Every agent against every other, and in mixed lineups, all on the same deals."""
 
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,7 +22,15 @@ from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.ratings import rate
 from elfer_env.evaluation.results import TournamentResult
 from elfer_env.evaluation.stats import estimate, win_shares
-from elfer_env.files import PathLike, as_csv, check_stamp, stamp, write_atomically, write_json
+from elfer_env.files import (
+    PathLike,
+    as_csv,
+    check_stamp,
+    read_stamped,
+    stamp,
+    write_atomically,
+    write_json,
+)
 from elfer_env.options import Illegal, RuleFields
 from elfer_env.version import __version__
 
@@ -137,7 +146,9 @@ def tournament(
     for agent in loaded:
         agent.check_rules(rules)
         if names.count(agent.name) > 1:
-            raise ElferError(f"{agent.name} is in the tournament twice")
+            raise ElferError(
+                f"{agent.name} is in the tournament twice. An object can be given another .name"
+            )
     pairings = _pairings(count, rules.players, -(-games // rules.players), seed)
     parts: dict[str, Part] = {}
     for pairing in pairings.values():
@@ -189,11 +200,11 @@ def tournament(
     return cast(TournamentResult, results)
 
 
-def payoff_matrix(results: TournamentResult) -> Array:
+def payoff_matrix(results: TournamentResult | PathLike) -> Array:
     """A tournament as a matrix game, for a meta-solver such as PSRO's.
 
     Args:
-        results: What `tournament` returned, or the content of its `results.json`.
+        results: What `tournament` returned, or its folder.
 
     Returns:
         [agent, agent], in the order of `results["agents"]`: the mean `win` reward of the row's
@@ -202,10 +213,13 @@ def payoff_matrix(results: TournamentResult) -> Array:
     Raises:
         ElferError: If these are not a tournament's results.
     """
-    check_stamp(results, "tournament", TOURNAMENT_VERSION)
-    names, players = results["agents"], Rules(**results["rules"]).players
+    if isinstance(results, str | os.PathLike):
+        found = read_stamped(Path(results, "results.json"), "tournament", TOURNAMENT_VERSION)
+    else:
+        found = check_stamp(results, "tournament", TOURNAMENT_VERSION)
+    names, players = found["agents"], Rules(**found["rules"]).players
     rates = [
-        [1 / players if one == rest else results["cross_play"][one][rest]["mean"] for rest in names]
+        [1 / players if one == rest else found["cross_play"][one][rest]["mean"] for rest in names]
         for one in names
     ]
     return np.asarray((np.array(rates) - 1 / players) * players / (players - 1))

@@ -177,6 +177,7 @@ class SoloBatch:
 
     def _play_to_learner(self, rows: Ints) -> None:
         games = self._games
+        self._seating.draw_members(rows)
         self._seating.lineup.play(games, rows, None if self._skip_forced else self.seats)
         if self._seating.shows_moves:
             self._seating.watch(rows[games.players(rows) < 0], games.game)

@@ -132,7 +132,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         if seed is not None or is_first:
             self._seating.seed(session.seed)
         if opponent_seed is not None:
-            self._seating.seed_opponents(opponent_seed)
+            self._seating.seed_each_seat(opponent_seed)
         for _ in redeals(self.rules):
             self._seating.seat(_ROW, np.array([session.number]), seat)
             self.seat = int(self._seating.seats[0])
@@ -171,6 +171,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def _play_to_learner(self) -> None:
         while True:
             game = self.game
+            self._seating.draw_members(_ROW)
             while not game.is_over:
                 is_own = game.current_player == self.seat
                 if is_own and not (self.skip_forced and game.forced_action is not None):

@@ -17,6 +17,7 @@ from elfer_env.core.rng import below, derive, seed_game
 from elfer_env.core.rules import Rules
 from elfer_env.core.seat_log import SeatLog
 from elfer_env.errors import ElferError, warn, whole_number
+from elfer_env.options import Illegal
 
 Opponents: TypeAlias = AgentLike | Sequence[AgentLike] | None
 
@@ -36,7 +37,8 @@ def opponent_seed(seed: int, index: int) -> int:
 class Seating:
     """A game's seating depends on its seed and number alone, so every env seats it alike."""
 
-    shows_moves = reveals_opponents = _is_alike = False
+    shows_moves = reveals_opponents = _is_alike = _has_pool = False
+    _illegal: Illegal = "raise"
 
     def __init__(
         self,
@@ -75,7 +77,8 @@ class Seating:
             [load_for(rules, each, None) for each in named],
             np.full((games, rules.players), OPEN),
         )
-        self.lineup = Lineup(agents, seated, "substitute" if illegal.substitutes else "raise")
+        self._illegal = "substitute" if illegal.substitutes else "raise"
+        self.lineup, self._has_pool = Lineup(agents, seated, self._illegal), pool is not None
         self._are_ours, self._warned = [*map(is_named, named)], False
         #: [game]: the learner's.
         self.seats = np.zeros(games, np.int64)
@@ -88,6 +91,21 @@ class Seating:
         for index, agent in enumerate(self.lineup.agents):
             own = opponent_seed(seed, index)
             reseed(agent, own) if self._are_ours[index] else self.lineup.seed(index, own)
+
+    def seed_each_seat(self, seed: int) -> None:
+        """As a data set does, whose opponents have a generator for each seat."""
+        if not self._has_pool and self._is_pool and (others := self._rules.players - 1) > 1:
+            agents, illegal = [*self.lineup.agents] * others, self._illegal
+            self.lineup, self._is_pool = Lineup(agents, self.lineup.seated, illegal), False
+            self._are_ours = [False] * others
+        self.seed_opponents(seed)
+
+    def draw_members(self, rows: Ints) -> None:
+        """Of mixtures, in a fixed order, so that revealing them does not change the games."""
+        for index, agent in enumerate(self.lineup.agents):
+            if isinstance(agent, Mixture):
+                for at, seat in np.argwhere(self.lineup.seated[rows] == index).tolist():
+                    self.lineup.memory(int(rows[at]), seat)
 
     def seat(self, rows: Ints, numbers: Ints, seat: int | None = None) -> None:
         """Seat everyone anew in these rows, for the games with these numbers."""

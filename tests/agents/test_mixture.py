@@ -174,6 +174,11 @@ def test_a_refusal_names_its_cause(arguments, cause):
         Mixture(*arguments)
 
 
+def test_large_mixtures_have_short_names_of_their_own():
+    names = {Mixture(["random"] * 9, np.roll(range(9), shift)).name for shift in range(3)}
+    assert [*map(len, names)] == [16] * 3
+
+
 def test_it_plays_only_what_all_its_members_play():
     with pytest.raises(ElferError, match="counter cannot play classic"):
         evaluate(Mixture(["random", "counter"]))
@@ -192,6 +197,6 @@ def test_a_payoff_matrix_has_the_rows_reward_against_the_column(players, tmp_pat
 
 def test_a_stored_tournament_has_a_payoff_matrix_too():
     results = json.loads((STORED / "tournament-1/results.json").read_text())
-    assert payoff_matrix(results).shape == (len(results["agents"]),) * 2
+    assert payoff_matrix(STORED / "tournament-1").shape == (len(results["agents"]),) * 2
     with pytest.raises(ElferError, match="not an elfer-tournament"):
         payoff_matrix({"agents": []})

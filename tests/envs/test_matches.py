@@ -218,6 +218,14 @@ def test_revealed_opponents_name_the_members_that_play():
     assert found == {0, 1, 2}
 
 
+@pytest.mark.parametrize("per", ["match", "round"])
+def test_revealing_the_opponents_does_not_change_the_games(per):
+    options = {"opponents": Mixture(["greedy", "blocker"], per=per), "rounds": 2}
+    envs = [ElferGymEnv(reveal_opponents=each, **options) for each in (False, True)]
+    for seed in range(6):
+        assert np.array_equal(*(gym_steps(env, seed)[-1][2]["totals"] for env in envs))
+
+
 def test_same_opponent_draws_one_for_all_seats():
     options = {"opponent_pool": ["random", "greedy"], "reveal_opponents": True}
     for same_opponent, count in ((True, 2), (False, 8)):

@@ -75,6 +75,7 @@ def test_positions_are_indexed_repeated_and_joined_like_a_list_of_their_games():
         assert [g.rules for g in positions[rows].to_games()] == [games[r].rules for r in expected]
     assert states(positions.repeat(2)) == [plain[row] for row in (0, 0, 1, 1, 2, 2)]
     assert states(Positions.concatenate([positions[2], positions])) == [plain[2], *plain]
+    assert states(positions.repeat([2, 0, 1])) == [plain[row] for row in (0, 0, 2)]
     games[0].apply(games[0].legal_actions()[0])
     assert states(positions) == plain
     assert BatchEnv(RULES, 2).load(positions[[1, 1]]).observation.shape == (2, 1052)
@@ -138,6 +139,8 @@ def test_without_autoreset_a_finished_game_stands_still_and_pays_once(rules, enc
         (lambda b, p: rollout(p, "blocker", first_actions=[10**6] * 6), "in position 0"),
         (lambda b, p: resample_batch(np.zeros(1052)), r"observations \[game, size\]"),
         (lambda b, p: resample_batch(np.zeros((1, 174))), "not an observation of a row game"),
+        (lambda b, p: resample_batch(np.full((2, 91), 0.5)), "in the encoding v0"),
+        (lambda b, p: p.repeat([1, 2]), "one count or 6"),
         (lambda b, p: resample_batch([Game().observe(0), np.ones(1052)]), "observation 1: "),
         (lambda b, p: resample_batch([Game().observe(0), np.ones(5)]), "same length"),
         (lambda b, p: resample_batch([Game().observe(0)] * 2, 10**6), "count must be"),
@@ -237,3 +240,30 @@ def test_the_example_search_is_short_and_as_strong_as_montecarlo():
     assert rates[0] > 0.53
     for rules in ROW_RULES[::7]:
         assert evaluate(example(0, 2), rules=rules, games=1).games == rules.players
+
+
+@pytest.mark.parametrize("moves", [1, 2, 4])
+def test_a_position_inside_a_trick_shows_no_sealed_guess(moves):
+    game, told = played(Rules(3, "ratefix"), 0, moves), []
+    (twin,) = (positions := Positions.from_games([game])).to_games()
+    for seat in range(3):
+        assert twin.history_for(seat).moves == game.history_for(seat).moves[moves // 3 * 3 :]
+
+    class Listener(RecurrentAgent):
+        wants_moves = True
+
+        def step(self, observation, memory):
+            told.append(observation["moves"])
+            return 20, memory
+
+    rollout(positions, Listener())
+    assert all([move.player for move in seen] in ([], [0, 1, 2]) for seen in told)
+    assert next(filter(None, told))[0].action == game.actions[moves // 3 * 3]
+
+
+def test_positions_of_another_seed_do_not_turn_a_batchs_deals_back():
+    batch, foreign = BatchEnv(RULES, 2, 0), BatchEnv(RULES, 2, 1)
+    foreign.reset()
+    for first in (2, 4):
+        batch.load(foreign.positions())
+        assert batch.reset().game_number.tolist() == [first, first + 1]

@@ -73,6 +73,10 @@ class Family(ABC):
     def seen_by(self, moves: Sequence[Any], seat: int, players: int) -> list[Any]:
         """Moves from the start of a turn or trick on, without what `seat` did not see."""
 
+    def take_back_sealed(self, states: Array) -> Array:
+        """Undo the moves that are still sealed. Returns them [game, move], padded with zeros."""
+        return np.zeros((len(states), 0), np.uint8)
+
     def shown(self, count: int, players: int) -> int:
         """How many of a round's first `count` moves are no longer sealed."""
         return count if self.in_turns else count - count % players

@@ -54,6 +54,12 @@ class _Ratefix(Family):
         lots: Array = game["lots"][: game["hand_size"]]
         return lots
 
+    def take_back_sealed(self, states: Array) -> Array:
+        going = ~states["over"]
+        sealed: Array = (states["sealed"] * going[:, None]).astype(np.uint8)
+        states["sealed"][going] = states["player"][going] = 0
+        return sealed
+
     def remaining(self, hand_size: int, pile_size: int) -> str:
         return f"{hand_size} tricks left"
 

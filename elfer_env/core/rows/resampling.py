@@ -20,7 +20,7 @@ from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.game import Game
 from elfer_env.core.positions import Positions
 from elfer_env.core.rng import fraction, generator, shuffle
-from elfer_env.core.rows import engine
+from elfer_env.core.rows import compact, engine
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.observation import (
     DRAWN,
@@ -42,6 +42,7 @@ MAX_WORLDS = 1_000_000
 
 #: Holders are the seats counted from the observer. Its own hand is known, so 0 is the pile.
 _PILE = 0
+_NOT_V0 = "this is not an observation of a row game in the encoding v0, without observe_score"
 
 
 class Plan(NamedTuple):
@@ -177,7 +178,7 @@ class Position:
     def __init__(self, seen: Bytes, seat: int = 0, hand_size: int | None = None) -> None:
         layout = STATE if seen.shape == (STATE.size,) else OBSERVATION
         if seen.shape != (layout.size,):
-            raise ElferError("this is not an observation of a row game")
+            raise ElferError(_NOT_V0)
         self.rules = rules = rules_of(layout.checked(seen[None])[0], hand_size)
         seat = whole_number("seat", seat, 0, rules.players - 1)
         parts = layout.split(seen)
@@ -294,6 +295,8 @@ def resample_batch(
     """
     given: Any = _array_in(observations)
     given = [*map(_array_in, given)] if isinstance(given, list | tuple) else given
+    if np.shape(given[0] if np.iterable(given) and len(given) else 0) == (compact.WHOLE.size,):
+        raise ElferError(_NOT_V0)
     batch = as_bytes("an observation", given)
     if batch.ndim != 2 or not len(batch):
         raise ElferError(f"expected observations [game, size], not {list(batch.shape)}")
