@@ -39,7 +39,7 @@ _HEIRS = {
     "agents.sb3": "agents.adapters.sb3",
     "agents.search": (
         "agents.search agents.search.base agents.search.monte_carlo agents.search.ismcts "
-        "agents.search.compiled"
+        "agents.search.compiled agents.scripted"
     ),
     "agents.tensors": "networks.tensors",
     "agents.text": "text.agent text.dialogue",

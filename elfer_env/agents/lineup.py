@@ -15,6 +15,7 @@ from elfer_env.agents.action_probs import stated_probs, stated_step_probs
 from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
 from elfer_env.agents.errors import FAILURES, AgentError, IllegalMoveError, ServerError, failure
 from elfer_env.agents.generators import UNSEEDED, Generators
+from elfer_env.agents.scripted import BlockerAgent, play_blocker
 from elfer_env.core.arrays import Array, Bytes, Ints, Observation
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
@@ -91,6 +92,11 @@ class Lineup:
 
     def play(self, games: GameArray, rows: Ints, unforced: Ints | None = None) -> None:
         """Play on to the end or an open seat's move. Seat `unforced[game]` gets forced ones too."""
+        if not games.keeps_history and all(type(each) is BlockerAgent for each in self.agents):
+            play_blocker(
+                games.states, rows, self.seated, rows[:0] if unforced is None else unforced
+            )
+            return
         while True:
             games.play_forced(rows, unforced)
             if not (moved := self.move(games, rows)):

@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from elfer_env.agents.base import Agent, CompiledAgent, all_on_turn, off_turn, one_hot
-from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.arrays import Array, Bytes, Ints, State
 from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
 from elfer_env.core.common.layout import as_masks
 from elfer_env.core.common.state import NO_ACTION
-from elfer_env.core.compiled.cardset import CardSet, has, is_empty, nth, pop, read_plane, size
+from elfer_env.core.compiled.cardset import CardSet, has, is_empty, load, nth, pop, read_plane, size
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rng import below
+from elfer_env.core.rows import engine
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
 from elfer_env.core.rows.observation import DECK, FITS, HAND, HAS_LAID, TABLE
 from elfer_env.core.variants import VARIANTS
@@ -103,6 +104,27 @@ def _blocker(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
             seen[HAS_LAID] != 0,
         )
         out[i] = _other_action(masks[i]) if card == NO_ACTION else card
+
+
+@jit
+def blocker_action(game: State) -> int:
+    hand, fits, table = load(game.hands[game.player]), load(game.fits), load(game.table)
+    card = blocker_card(engine.playable(game), hand, fits, table, load(game.deck), game.has_laid)
+    return engine.other_action(game) if card == NO_ACTION else card
+
+
+@jit
+def play_blocker(games: Array, rows: Ints, seated: Ints, unforced: Ints) -> None:
+    """`Lineup.play`, where `blocker` has every seat that is not negative in `seated`."""
+    for row in rows:
+        game = games[row]
+        while not game.over and not (len(unforced) and game.player == unforced[row]):
+            action = engine.forced_action(game)
+            if action == NO_ACTION:
+                if seated[row, game.player] < 0:
+                    break
+                action = blocker_action(game)
+            engine.apply(game, action)
 
 
 def _evenly(chosen: Array) -> Array:

@@ -12,7 +12,8 @@ from elfer_env.core.cards import number_of
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.state import BOUND, NO_MOVE
 from elfer_env.core.compiled.jit import jit
-from elfer_env.core.rows.compact import SLOTS
+from elfer_env.core.game_array import GameArray
+from elfer_env.core.rows.compact import SLOTS, look
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, choice, whole_number
@@ -130,6 +131,22 @@ class Encoder:
 
     def compacted(self, observations: Bytes) -> Compact:
         return compacted(self._rules.family, observations, self.actions)
+
+    @property
+    def reads_games(self) -> bool:
+        """Whether it can do without a `v0` observation."""
+        return self.is_compact and self._rules.is_row_game
+
+    def look(
+        self, games: GameArray, rows: Ints, seats: Ints
+    ) -> tuple[Array, Bytes, Compact | None]:
+        """The same as `shown`, for these seats of these games."""
+        if not self.reads_games:
+            return self.shown(*games.observe(rows, seats))
+        observations = np.empty((len(rows), self.size), np.float32)
+        masks, moves = (np.empty((len(rows), self.actions), kind) for kind in (np.int8, np.int16))
+        look(games.states, rows, seats, observations, masks, moves)
+        return observations, masks, Compact(observations, moves)
 
     def shown(self, observations: Bytes, masks: Bytes) -> tuple[Array, Bytes, Compact | None]:
         """Observations and masks [game, ...], and what turns the answers into `v0` actions."""

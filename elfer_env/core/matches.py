@@ -8,8 +8,9 @@ from gymnasium import spaces
 
 from elfer_env.core.arrays import Array, Floats, Ints
 from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
-from elfer_env.core.common import kernels
+from elfer_env.core.common.rounds import final_penalty, pay
 from elfer_env.core.common.state import NOBODY
+from elfer_env.core.compiled.jit import jit
 from elfer_env.core.decks import redeals
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.match import MAX_ROUNDS, next_starter
@@ -55,6 +56,33 @@ def score_features(rounds: Ints, totals: Ints, seats: Ints, players: Ints) -> Fl
     )
 
 
+@jit
+def _add(
+    games: Array,
+    rows: Ints,
+    rounds: int,
+    round_rewards: bool,
+    for_points: bool,
+    current: Ints,
+    totals: Ints,
+    is_over: Array,
+    owed: Array,
+    paid: Array,
+) -> None:
+    for row in rows:
+        game, left = games[row], rounds - current[row]
+        forfeited = game.forfeited != NOBODY  # which counts as a forfeit of every round
+        is_over[row] = forfeited or left == 1
+        for seat in range(game.players):
+            penalty = final_penalty(game, seat)
+            totals[row, seat] = rounds * penalty if forfeited else totals[row, seat] + penalty
+            paid[seat] = penalty if round_rewards else totals[row, seat]
+        if round_rewards or is_over[row]:
+            pay(game, for_points, 1 if round_rewards else rounds, paid)
+            for seat in range(game.players):
+                owed[row, seat] += paid[seat] * (left if round_rewards and forfeited else 1)
+
+
 class Scores:
     """The score of a match in each row, and the rewards that it has earned."""
 
@@ -73,18 +101,10 @@ class Scores:
         self.round[new] = self.totals[new] = self._owed[new] = self.is_over[new] = 0
 
     def add(self, states: Array, rows: Ints) -> None:
-        """Count the rounds that have just ended. Whoever forfeits one forfeits them all."""
-        penalties, rounds = np.zeros_like(self.totals[rows]), self.options.rounds
-        kernels.penalties(states, rows, penalties)
-        forfeited, left = states["forfeited"][rows] != NOBODY, rounds - self.round[rows]
-        totals = np.where(forfeited[:, None], rounds * penalties, self.totals[rows] + penalties)
-        self.totals[rows], self.is_over[rows] = totals, forfeited | (left == 1)
-        if self.options.round_rewards:
-            paid, count, times = penalties.astype(float), 1, np.where(forfeited, left, 1)
-        else:
-            paid, count, times = totals.astype(float), rounds, self.is_over[rows]
-        kernels.pay(states, rows, self._for_points, count, paid)
-        self._owed[rows] += paid * times[:, None]
+        """Count the rounds that have just ended."""
+        rules = self.options.rounds, self.options.round_rewards, self._for_points
+        arrays = self.round, self.totals, self.is_over, self._owed
+        _add(states, rows, *rules, *arrays, np.zeros(self.totals.shape[1]))
 
     def take_rewards(self, rows: Ints) -> Array:
         """[rows, seat]: what was earned since the last call."""

@@ -92,7 +92,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
             raise unknown("agent", agent, self._seats)
         session = self._session
         seen = session.game.observe(seat)
-        return session.shown(seen, seat)
+        return session.shown(seen, seat) if session.encoder.is_compact or session.scores else seen
 
     def step(self, action: Any) -> None:
         """Play `action` for the agent to move. Once the episode is over, that must be None.
@@ -102,7 +102,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         """
         session = self._session
         game = session.game
-        if game.is_over:
+        if game._player < 0:
             if not self.agents:
                 raise ElferError("the round is over: call reset()")
             if action is not None:
@@ -114,11 +114,12 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         session.apply(action)
         if session.illegal.substitutes:
             self.infos[self.agent_selection] = session.info(self._seats[self.agent_selection])
-        if self.skip_forced or game.is_over:
+        if self.skip_forced or session.scores or self.render_mode or game._player < 0:
             self._play_on()
-        if session.scores:  # only a match pays before its end
             self._cumulative_rewards[self.agent_selection] = 0.0
-        self._after_move(session.scores is not None or game.is_over)
+            self._after_move(session.scores is not None or game.is_over)
+        else:  # most steps
+            self.agent_selection = self.possible_agents[game._player]
 
     def _play_on(self) -> None:
         """Up to the next move that is asked for, which may be in a later round."""

@@ -17,6 +17,7 @@ from elfer_env.core.illegal import IllegalPolicy, as_actions
 from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.positions import Positions
 from elfer_env.core.rng import checked_seed, deal_key
+from elfer_env.core.rows.compact import look
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, Reward
@@ -89,7 +90,8 @@ def _advance(
             if settings.autoreset:
                 _deal_live(game, game.number + settings.num_envs, settings)
         out.player[i], out.game_number[i] = NOBODY if game.over else game.player, game.number
-        rounds.look(game, game.player + 0, out.observation[i], out.action_mask[i])
+        if len(out.observation):
+            rounds.look(game, game.player + 0, out.observation[i], out.action_mask[i])
 
 
 class BatchEnv:
@@ -264,25 +266,34 @@ class BatchEnv:
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
         games, plain, matches, settings = self._games, out, self._matches, self._settings
-        if self._encoder.is_compact or (matches and matches.options.observe_score):
-            seen = np.empty((self.num_envs, games.observation_size), np.int8)
-            masks = np.empty((self.num_envs, games.actions), np.int8)
-            plain = out._replace(observation=seen, action_mask=masks)
+        observes_score = matches is not None and matches.options.observe_score
+        is_direct = self._encoder.reads_games and not observes_score
+        if self._encoder.is_compact or observes_score:
+            count = 0 if is_direct else self.num_envs
+            seen = np.empty((count, games.observation_size), np.int8)
+            plain = out._replace(
+                observation=seen, action_mask=np.empty((count, games.actions), np.int8)
+            )
+        if is_direct:
+            self._compact = Compact(out.observation, np.empty(out.action_mask.shape, np.int16))
+            shown = out.player, out.observation, out.action_mask, self._compact.moves
         if matches:
             outcome = self._play_matches(matches, task, actions)
             task, settings = _SHOW, settings._replace(autoreset=False)
 
         def advance(_: int, start: int, stop: int) -> None:
             _advance(games.states, task, actions, settings, plain, start, stop)
+            if is_direct:
+                look(games.states, games.rows[start:stop], *(each[start:stop] for each in shown))
 
         in_parts(advance, self.num_envs, self.threads)
         if matches:
             out.rewards[:], out.done[:], out.forfeited[:] = outcome
-        if plain is not out:
-            shown, out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
+        if plain is not out and not is_direct:
+            seen, out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
             if matches:
-                shown = matches.shown(shown, games.rows, games.states["player"], games.states)
-            out.observation[:] = shown
+                seen = matches.shown(seen, games.rows, games.states["player"], games.states)
+            out.observation[:] = seen
         return out
 
     def _play_matches(self, matches: Matches, task: int, actions: Ints) -> tuple[Array, ...]:

@@ -167,7 +167,7 @@ class SoloBatch:
 
     def _shown(self, rows: Ints) -> tuple[Array, Bytes, Compact | None]:
         games, seats = self._games, self.seats[rows]
-        observations, masks, compact = self._encoder.shown(*games.observe(rows, seats))
+        observations, masks, compact = self._encoder.look(games, rows, seats)
         return self._matches.shown(observations, rows, seats, games.states), masks, compact
 
     def _seat_and_play(self, rows: Ints) -> None:

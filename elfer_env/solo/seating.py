@@ -23,11 +23,26 @@ Opponents: TypeAlias = AgentLike | Sequence[AgentLike] | None
 
 
 @jit
-def _draw_lots(rng: Array, key: int, numbers: Ints, pool: int, out: Ints) -> None:
-    for game, number in enumerate(numbers):
+def _draw_seats(
+    rng: Array,
+    key: int,
+    rows: Ints,
+    numbers: Ints,
+    how: tuple[int, int, int],
+    seats: Ints,
+    out: Ints,
+) -> None:
+    """`how` is the learner's seat or -1, the size of the pool, and how many draw from it."""
+    (given, pool, draws), players = how, out.shape[1]
+    for row, number in zip(rows, numbers):  # noqa: B905
         seed_game(rng, key, number)
-        for seat in range(out.shape[1]):
-            out[game, seat] = below(rng, pool if seat else out.shape[1])
+        drawn, agent = below(rng, players), 0
+        seats[row] = drawn if given < 0 else given
+        out[row, seats[row]] = OPEN
+        for steps in range(1, players):
+            if steps <= draws:
+                agent = below(rng, pool)
+            out[row, (seats[row] + steps) % players] = agent if draws else steps - 1
 
 
 def opponent_seed(seed: int, index: int) -> int:
@@ -109,18 +124,12 @@ class Seating:
 
     def seat(self, rows: Ints, numbers: Ints, seat: int | None = None) -> None:
         """Seat everyone anew in these rows, for the games with these numbers."""
-        players = self._rules.players
-        lots = np.empty((len(numbers), players), np.int64)
-        _draw_lots(np.empty(1, np.uint64), self._key, numbers, len(self.lineup.agents), lots)
-        seat = self._seat if seat is None else seat
-        self.seats[rows] = lots[:, 0] if seat is None else seat
-        lots[:, 0] = OPEN
-        if self._is_alike:
-            lots[:, 2:] = lots[:, 1:2]
-        if not self._is_pool:
-            lots[:, 1:] = np.arange(players - 1)
-        places = (np.arange(players) - self.seats[rows, None]) % players
-        self.lineup.seated[rows] = np.take_along_axis(lots, places, axis=1)
+        seat, lineup = self._seat if seat is None else seat, self.lineup
+        draws = self._is_pool * (1 if self._is_alike else self._rules.players)
+        how = -1 if seat is None else seat, len(lineup.agents), draws
+        _draw_seats(
+            np.empty(1, np.uint64), self._key, rows, numbers, how, self.seats, lineup.seated
+        )
         self.lineup.forget(rows)
         for row in rows.tolist() if self.shows_moves else ():
             self._seat_logs[row] = SeatLog(int(self.seats[row]))

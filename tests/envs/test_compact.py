@@ -10,8 +10,9 @@ from pettingzoo import test as checks
 
 import elfer_env
 from elfer_env import BatchEnv, ElferError, Game, IllegalActionError, Rules, compact, load_agent
+from elfer_env.core.encoding import compacted
 
-from helpers import ALL_RULES, RATEFIX, ROW_RULES, played
+from helpers import ALL_RULES, RATEFIX, ROW_RULES, decks, played
 
 ID = "elfer/ElferRaus-v0"
 SOME = [
@@ -100,3 +101,16 @@ def test_mistakes_are_named():
         compact.action_from_v0(env.game.observe(0)["observation"], 0)
     with pytest.raises(ElferError, match="did you mean 'compact'"):
         elfer_env.env(encoding="compakt")
+
+
+@given(decks(), st.integers(0, 99))
+def test_a_batch_shows_what_encode_makes_of_the_plain_observation(deck, seed):
+    rules, rng = Rules(**deck), np.random.default_rng(seed)
+    plain, short = (BatchEnv(rules, 4, seed, encoding=name) for name in ("v0", "compact"))
+    seen, step = plain.reset(), short.reset()
+    for _ in range(40):
+        expected = compacted(rules.family, seen.observation, step.action_mask.shape[1])
+        assert np.array_equal(step.observation, expected.observations)
+        assert np.array_equal(step.action_mask, expected.masks(seen.action_mask))
+        actions = (rng.random(step.action_mask.shape) + step.action_mask).argmax(axis=1)
+        seen, step = plain.step(expected.plain(actions)), short.step(actions)

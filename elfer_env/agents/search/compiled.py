@@ -1,9 +1,9 @@
 """Rollouts inside compiled code, by `blocker` or a reader network. Each seat sees its own view."""
 
-from elfer_env.agents.scripted import blocker_card
-from elfer_env.core.arrays import Array, Bytes, Floats, State
+from elfer_env.agents.scripted import blocker_action
+from elfer_env.core.arrays import Bytes, Floats, State
 from elfer_env.core.common.state import NO_ACTION
-from elfer_env.core.compiled.cardset import is_empty, load, pop
+from elfer_env.core.compiled.cardset import is_empty, pop
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import observe, reveal
@@ -51,22 +51,9 @@ def win_prob(buffers: InferenceBuffers, game: State, seat: int, style: int) -> f
 
 
 @jit
-def blocker_action(game: State) -> int:
-    hand, fits, table = load(game.hands[game.player]), load(game.fits), load(game.table)
-    card = blocker_card(engine.playable(game), hand, fits, table, load(game.deck), game.has_laid)
-    return engine.other_action(game) if card == NO_ACTION else card
-
-
-@jit
 def blocker_rollout(game: State) -> int:
     """Play to the end with `blocker` in every seat, and return the winner."""
     while not game.over:
         action = engine.forced_action(game)
         engine.apply(game, blocker_action(game) if action == NO_ACTION else action)
     return int(game.player)
-
-
-@jit
-def blocker_rollouts(games: Array) -> None:
-    for index in range(len(games)):
-        blocker_rollout(games[index])

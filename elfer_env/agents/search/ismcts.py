@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from elfer_env.agents.scripted import blocker_action
 from elfer_env.agents.search.base import KNOWN, WORLD, Verdict
-from elfer_env.agents.search.compiled import blocker_action, blocker_rollout
+from elfer_env.agents.search.compiled import blocker_rollout
 from elfer_env.agents.search.monte_carlo import MonteCarloAgent
 from elfer_env.core.arrays import Array, Bytes, Ints, State
 from elfer_env.core.cards import ACTIONS

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from elfer_env.agents.scripted import blocker_action
 from elfer_env.agents.search.base import KNOWN, TRIAL, WORLD, SearchAgent, Verdict
-from elfer_env.agents.search.compiled import blocker_action, blocker_rollout
+from elfer_env.agents.search.compiled import blocker_rollout
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.layout import as_bytes
 from elfer_env.core.compiled.jit import jit_allocating

@@ -7,8 +7,6 @@ import numpy as np
 
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.loading.registry import AgentLike, load_agent
-from elfer_env.agents.scripted import BlockerAgent
-from elfer_env.agents.search.compiled import blocker_rollouts
 from elfer_env.core.arrays import Floats
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.game_array import GameArray
@@ -69,8 +67,5 @@ def rollout(
         if refusal := games.refusal(rows, actions):
             raise IllegalActionError("the first action in position {}: {}".format(*refusal))
         games.apply(rows, actions)
-    if all(type(each) is BlockerAgent for each in agents):
-        blocker_rollouts(games.states)
-    else:
-        lineup.play(games, games.rows)
+    lineup.play(games, games.rows)
     return games.rewards(games.rows, reward)

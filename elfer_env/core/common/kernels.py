@@ -134,9 +134,3 @@ def rewards(games: Array, rows: Ints, for_points: bool, out: Array) -> None:
     for i, row in enumerate(rows):
         if games[row].over:
             rounds.write_rewards(games[row], for_points, out[i])
-
-
-@jit
-def pay(games: Array, rows: Ints, for_points: bool, count: int, out: Array) -> None:
-    for i, row in enumerate(rows):
-        rounds.pay(games[row], for_points, count, out[i])

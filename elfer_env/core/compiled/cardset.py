@@ -18,6 +18,7 @@ from elfer_env.core.compiled.intrinsics import (
     count_ones,
     gather_bits,
     leading_zeros,
+    reverse_bits,
     spread_bits,
     trailing_zeros,
 )
@@ -163,6 +164,14 @@ def run_from(cards: CardSet, card: int, upward: bool) -> int:
         else leading_zeros((gaps << 1 | 1) << 63 - place)
     )
     return count
+
+
+@inlined
+def following(cards: CardSet, card: int, upward: bool, count: int) -> int:
+    """Which of the next `count` cards after `card` are among `cards`, as bits from the lowest."""
+    word, place = (cards.low, card) if card < WORD else (cards.high, card - WORD)
+    bits: int = word >> place if upward else reverse_bits(word << 63 - place)
+    return bits >> 1 & (1 << count) - 1
 
 
 @inlined

@@ -62,6 +62,11 @@ def leading_zeros(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def reverse_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.bitreverse(args[0])
+
+
+@intrinsic
 def spread_bits(_: Any, out: Any, offset: Any, low: Any, high: Any) -> Any:
     """Write two words as a plane of flags."""
 

@@ -5,14 +5,28 @@ are sorted: the observer's own cards first, then by the foreign cards that it ne
 shortest first. Action 0 is END_TURN or DRAW, and action `k` lays the card of slot `k`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from elfer_env.core.arrays import Array, Bytes, Floats
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import CARDS, DRAW, END_TURN, MAX_PLAYERS, NUMBERS
 from elfer_env.core.common.layout import columns
-from elfer_env.core.common.state import BOUND, NO_MOVE
-from elfer_env.core.compiled.cardset import is_empty, pop, read_plane, size
+from elfer_env.core.common.state import BOUND, NO_MOVE, seat_after
+from elfer_env.core.compiled.cardset import (
+    CardSet,
+    following,
+    has,
+    is_empty,
+    load,
+    nothing,
+    pop,
+    read_plane,
+    size,
+)
+from elfer_env.core.compiled.intrinsics import count_ones, leading_zeros, trailing_zeros
 from elfer_env.core.compiled.jit import inlined, jit
+from elfer_env.core.rows import engine
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
 from elfer_env.core.rows.observation import (
     DECK,
@@ -27,6 +41,7 @@ from elfer_env.core.rows.observation import (
 
 #: More cards than this fit only while a colour can be started with several.
 SLOTS = 8
+_HALF = np.float32(0.5)
 
 # "Needed" are the foreign cards before the observer's farthest, "wanted" the other way round.
 # A "spare" move opens nothing to the other side: whoever runs out of them must give way.
@@ -42,104 +57,168 @@ WHOLE = columns(
 )  # fmt: skip
 
 
+class _View(NamedTuple):
+    """All that the encoding reads, except for the hand sizes."""
+
+    hand: CardSet
+    table: CardSet
+    fits: CardSet
+    deck: CardSet
+    pile_size: int
+    has_laid: bool
+    play_on: bool
+
+
 @inlined
-def _reach(seen: Bytes, card: int, direction: int) -> int:
+def _reach(view: _View, card: int, direction: int) -> int:
     """The cards still to come behind a fitting card."""
-    table = read_plane(seen, TABLE)
-    if not grows(card, direction, table):
-        return 0
-    return length(card, direction, read_plane(seen, DECK) - table) - 1
+    return (length(card, direction, view.deck - view.table) - 1) * grows(
+        card, direction, view.table
+    )
 
 
 @inlined
-def _needed(seen: Bytes, card: int, direction: int) -> int:
-    needed = foreign = 0
-    for depth in range(_reach(seen, card, direction)):
-        held = seen[HAND + card + (depth + 1) * direction]
-        needed, foreign = foreign if held else needed, foreign + 1 - held
-    return needed
+def _gaps(bits: int) -> int:
+    """The zeros below the highest one."""
+    return int(64 - leading_zeros(bits) - count_ones(bits))
 
 
-@jit
-def _sort_slots(seen: Bytes, slots: Array) -> None:
-    slots[:], cards = NO_MOVE, read_plane(seen, FITS)
-    count = min(size(cards), len(slots))
+@inlined
+def _sort_slots(view: _View, order: Ints) -> int:
+    """Fill `order` with the first slots, and count them.
+
+    Below its rank, each carries its half-rows: their lengths, and as bits the cards that are held.
+    """
+    cards, count = view.fits, min(size(view.fits), len(order))
+    for place in range(count):
+        order[place] = 0
     while not is_empty(cards):
         card, cards = pop(cards)
-        needed = min(_needed(seen, card, DOWN) + _needed(seen, card, UP), 9)
-        short = NUMBERS - 1 - _reach(seen, card, DOWN) - _reach(seen, card, UP)
-        rank = (seen[HAND + card] * 10 + needed) * NUMBERS + short
-        entry = np.int16(rank * CARDS + CARDS - 1 - card)  # among equals, the lowest card first
+        down, up = _reach(view, card, DOWN), _reach(view, card, UP)
+        below, above = following(view.hand, card, False, down), following(view.hand, card, True, up)
+        needed = min(_gaps(below) + _gaps(above), 9)
+        rank = (has(view.hand, card) * 10 + needed) * NUMBERS + NUMBERS - 1 - down - up
+        # Among equals, the lowest card comes first.
+        entry = rank << 48 | CARDS - card << 40 | down << 32 | up << 24 | above << down | below
         for place in range(count):
-            if entry > slots[place]:
-                slots[place], entry = entry, slots[place]
-    for place in range(count):
-        slots[place] = CARDS - 1 - slots[place] % CARDS
+            order[place], entry = max(order[place], entry), min(order[place], entry)
+    return count
 
 
-@jit
-def _describe_slot(seen: Bytes, card: int, out: Floats, whole: Floats) -> None:
+@inlined
+def _describe_half_row(is_held: int, reach: int, own: int, whole: Floats, at: int) -> None:
+    """Add it to the slot that begins at `at`. `own` has a bit for each of its `reach` cards."""
+    foreign = own ^ (1 << reach) - 1
+    needed = (own != 0) * (1 - is_held + _gaps(own))
+    wanted = (foreign != 0) * (is_held + _gaps(foreign))
+    run = trailing_zeros(~(own if is_held else foreign))
+    whole[at + SLOT.next_held] += np.float32(2 * (own & 1) - 1)
+    whole[at + SLOT.own] += np.float32(count_ones(own)) * _HALF
+    whole[at + SLOT.needed] += np.float32(needed) * _HALF
+    whole[at + SLOT.beyond_own] += np.float32(1 - is_held + count_ones(foreign) - needed) * _HALF
+    whole[at + SLOT.opens] = max(whole[at + SLOT.opens], np.float32(run == 0))
+    whole[WHOLE.wanted] += np.float32(wanted) / np.float32(16)
+    whole[WHOLE.own_spare] += np.float32(is_held * run) * _HALF
+    whole[WHOLE.foreign_spare] += (1 - is_held) * run / 6
+
+
+@inlined
+def _describe_slot(is_held: int, entry: int, whole: Floats, at: int) -> None:
     """A card that starts a row has two half-rows, which are added up."""
-    is_held, down, up = seen[HAND + card], _reach(seen, card, DOWN), _reach(seen, card, UP)
-    for direction, reach in ((DOWN, down), (UP, up)):
-        own, foreign, needed, wanted, run = is_held + 0, 1 - is_held, 0, 0, 0
-        for depth in range(reach):
-            held = seen[HAND + card + (depth + 1) * direction]
-            run += run == depth and held == is_held
-            own, foreign = own + held, foreign + 1 - held
-            needed, wanted = (foreign, wanted) if held else (needed, own)
-        if reach:
-            out[SLOT.next_held] += 2 * seen[HAND + card + direction] - 1
-            out[SLOT.own] += (own - is_held) / 2
-            out[SLOT.needed] += needed / 2
-            out[SLOT.beyond_own] += (foreign - needed) / 2
-            out[SLOT.opens] = out[SLOT.opens] > 0 or run == 0
-            whole[WHOLE.wanted] += wanted / 16
-            whole[WHOLE.own_spare] += is_held * run / 2
-            whole[WHOLE.foreign_spare] += (1 - is_held) * run / 6
-    out[SLOT.held] = 2 * is_held - 1
-    out[SLOT.needs_any] = out[SLOT.needed] > 0
-    out[SLOT.starts_row] = down > 0 and up > 0
-    whole[WHOLE.needed] += out[SLOT.needed] / 8
+    down, up, own = entry >> 32 & 255, entry >> 24 & 255, entry & (1 << 24) - 1
+    starts_row = min(down, up) > 0
+    if starts_row:
+        _describe_half_row(is_held, down, own & (1 << down) - 1, whole, at)
+        _describe_half_row(is_held, up, own >> down, whole, at)
+    elif down + up:
+        _describe_half_row(is_held, down + up, own, whole, at)
+    whole[at + SLOT.held] = 2 * is_held - 1
+    whole[at + SLOT.needs_any] = whole[at + SLOT.needed] > 0
+    whole[at + SLOT.starts_row] = starts_row
+    whole[WHOLE.needed] += whole[at + SLOT.needed] / np.float32(8)
 
 
-@jit
-def _describe_position(seen: Bytes, whole: Floats) -> None:
-    hand, fits = read_plane(seen, HAND), read_plane(seen, FITS)
-    left_over = size(hand) - size(in_one_turn(hand, fits, read_plane(seen, TABLE)))
-    for seat in range(MAX_PLAYERS):
-        whole[WHOLE.hand_sizes + seat] = seen[HAND_SIZES + seat] / 16
-    whole[WHOLE.pile] = seen[PILE_SIZE] / 16
-    whole[WHOLE.no_pile] = seen[PILE_SIZE] == 0
-    whole[WHOLE.has_laid] = 2 * seen[HAS_LAID]
+@inlined
+def _describe_position(view: _View, whole: Floats) -> None:
+    left_over = size(view.hand) - size(in_one_turn(view.hand, view.fits, view.table))
+    lead = (whole[WHOLE.hand_sizes + 1] - whole[WHOLE.hand_sizes]) * 4
+    whole[WHOLE.pile] = view.pile_size / 16
+    whole[WHOLE.no_pile] = view.pile_size == 0
+    whole[WHOLE.has_laid] = 2 * view.has_laid
     whole[WHOLE.can_finish] = (left_over == 0) * 3
     whole[WHOLE.left_over] = left_over / 16
-    whole[WHOLE.play_on] = seen[PLAY_ON]
-    whole[WHOLE.lead] = min(max((seen[HAND_SIZES + 1] - seen[HAND_SIZES]) / 4, -3), 3)
-    whole[WHOLE.choices] = size(hand & fits) / 4
-    own_slots = range(0, min(size(hand & fits), SLOTS) * SLOT.size, SLOT.size)
+    whole[WHOLE.play_on] = view.play_on
+    whole[WHOLE.lead] = min(max(lead, -3), 3)
+    choices = size(view.hand & view.fits)
+    whole[WHOLE.choices] = choices / 4
     most = 0.5
-    for start in own_slots:
-        most = max(most, whole[start + SLOT.needed])
-    for start in own_slots:
-        whole[start + SLOT.needed_of_most] = 2 * whole[start + SLOT.needed] / most
+    for place in range(min(choices, SLOTS)):
+        most = max(most, whole[place * SLOT.size + SLOT.needed])
+    for place in range(min(choices, SLOTS)):
+        at = place * SLOT.size
+        whole[at + SLOT.needed_of_most] = 2 * whole[at + SLOT.needed] / most
     whole[WHOLE.most_needed] = most / 2
 
 
+@inlined
+def _encode(view: _View, order: Ints, whole: Floats, moves: Array) -> None:
+    """`whole` is all zero, but for its hand sizes."""
+    count, choices = _sort_slots(view, order), size(view.hand & view.fits)
+    moves[0] = DRAW if choices == 0 and view.pile_size > 0 and not view.has_laid else END_TURN
+    for place in range(len(order)):
+        moves[1 + place] = CARDS - (order[place] >> 40 & 255) if place < count else NO_MOVE
+    for place in range(min(count, SLOTS)):
+        _describe_slot(np.int64(place < choices), order[place], whole, place * SLOT.size)
+    _describe_position(view, whole)
+    for column in range(WHOLE.size):
+        whole[column] = min(whole[column], np.float32(BOUND))
+
+
 @jit
+def _from_observations(observations: Bytes, order: Ints, out: Floats, moves: Array) -> None:
+    for game in range(len(observations)):
+        seen = observations[game]
+        for seat in range(MAX_PLAYERS):
+            out[game, WHOLE.hand_sizes + seat] = seen[HAND_SIZES + seat] / 16
+        hand, table = read_plane(seen, HAND), read_plane(seen, TABLE)
+        fits, deck = read_plane(seen, FITS), read_plane(seen, DECK)
+        turn = np.int64(seen[PILE_SIZE]), seen[HAS_LAID] != 0, seen[PLAY_ON] != 0
+        _encode(_View(hand, table, fits, deck, *turn), order, out[game], moves[game])
+
+
 def encode(observations: Bytes, out: Floats, moves: Array) -> None:
     """Fill zeroed observations, and `moves` [game, action] with the `v0` action of each."""
-    for game in range(len(observations)):
-        seen, whole, slots = observations[game], out[game], moves[game, 1:]
-        _sort_slots(seen, slots)
-        for place in range(SLOTS):
-            if slots[place] != NO_MOVE:
-                _describe_slot(seen, slots[place] + 0, whole[place * SLOT.size :], whole)
-        _describe_position(seen, whole)
-        must_draw = whole[WHOLE.choices] == 0 and seen[PILE_SIZE] > 0 and not seen[HAS_LAID]
-        moves[game, 0] = DRAW if must_draw else END_TURN
+    _from_observations(observations, np.empty(moves.shape[1] - 1, np.int64), out, moves)
+
+
+@jit
+def _from_games(
+    games: Array, rows: Ints, seats: Ints, order: Ints, out: Floats, masks: Bytes, moves: Array
+) -> None:
+    for i, row in enumerate(rows):
+        game, whole = games[row], out[i]
+        seat = seats[i] if seats[i] >= 0 else game.player + 0
         for column in range(WHOLE.size):
-            whole[column] = min(whole[column], BOUND)
+            whole[column] = 0
+        for steps in range(game.players):
+            held = size(load(game.hands[seat_after(game, seat, steps)]))
+            whole[WHOLE.hand_sizes + steps] = held / 16
+        cards = load(game.hands[seat]), load(game.table), load(game.fits), load(game.deck)
+        view = _View(*cards, np.int64(game.pile_size), game.has_laid, game.play_on_after_draw)
+        _encode(view, order, whole, moves[i])
+        is_on_turn = seat == game.player and not game.over
+        masks[i, 0] = is_on_turn and moves[i, 0] == engine.other_action(game)
+        playable = engine.playable(game) if is_on_turn else nothing()
+        for action in range(1, masks.shape[1]):
+            masks[i, action] = (moves[i, action] >= 0) & has(playable, moves[i, action] & 127)
+
+
+def look(games: Array, rows: Ints, seats: Ints, out: Floats, masks: Bytes, moves: Array) -> None:
+    """What `encode` makes of these seats' observations, and their masks, straight from the games.
+
+    A seat of -1 stands for the one that is to move.
+    """
+    _from_games(games, rows, seats, np.empty(moves.shape[1] - 1, np.int64), out, masks, moves)
 
 
 def is_as_encoded(observations: Array) -> bool:
