@@ -4,6 +4,7 @@ import importlib
 import json
 import pickle
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -50,7 +51,14 @@ def test_every_name_imports_from_where_it_was():
 @pytest.mark.parametrize("name", AGENTS)
 def test_an_agent_keeps_its_identity_and_plays_as_it_did(name):
     then = AGENTS[name]
-    assert load_agent(name, 0).identity() == then["identity"]
+    if "openspiel" in name:  # its identity reaches the game tree that other tests have walked
+        code = f"import elfer_env; print(elfer_env.load_agent({name!r}, 0).identity())"
+        assert (
+            subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+            == then["identity"]
+        )
+    else:
+        assert load_agent(name, 0).identity() == then["identity"]
     if "rules" in then:  # a chat agent has no server here
         result = evaluate(name, "random", games=10, **then["rules"])
         assert result.mean_penalty == pytest.approx(then["mean_penalty"])

@@ -200,7 +200,7 @@ class NetworkAgent(StoredAgent):
             elif RunFolder(name).has(RunFolder.NETWORK):
                 advice = f"if you trust it, name it trusted:{name}"
             raise ElferError(
-                f"{name} holds a network of your own, and loading it would run its code: {advice}"
+                f"{name} holds a network of your own, whose code is never run unasked: {advice}"
             )
         self.weights, self.name, self.variants = weights, name, weights.architecture.variants
 

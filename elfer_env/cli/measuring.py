@@ -86,8 +86,6 @@ def evaluate(
     if deals and expanded(deals).exists():
         raise ElferError(f"{deals} exists already: name a new file for the deals")
     rules = game.rules(against)
-    if not game.given:
-        _warn_of_other_rules(agent, rules)
     player, others = chat.applied(agent, against or None)
     with working("playing") as update:
         try:
@@ -109,6 +107,8 @@ def evaluate(
                     f"{finished.estimate.percent()}%"
                 ) from None
             raise error.saved((record or new_folder("eval")) / "failure.json") from None
+    if not game.given:
+        _warn_of_other_rules(agent, rules)
     show_json(result.to_dict()) if json else show_evaluations([result])
     if deals:
         result.save_deals(deals)

@@ -103,7 +103,7 @@ class Scores:
     def add(self, states: Array, rows: Ints) -> None:
         """Count the rounds that have just ended."""
         rules = self.options.rounds, self.options.round_rewards, self._for_points
-        arrays = self.round, self.totals, self.is_over, self._owed
+        arrays: Any = self.round, self.totals, self.is_over, self._owed
         _add(states, rows, *rules, *arrays, np.zeros(self.totals.shape[1]))
 
     def take_rewards(self, rows: Ints) -> Array:

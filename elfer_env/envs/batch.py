@@ -275,8 +275,9 @@ class BatchEnv:
                 observation=seen, action_mask=np.empty((count, games.actions), np.int8)
             )
         if is_direct:
-            self._compact = Compact(out.observation, np.empty(out.action_mask.shape, np.int16))
-            shown = out.player, out.observation, out.action_mask, self._compact.moves
+            moves = np.empty(out.action_mask.shape, np.int16)
+            shown: Any = out.player, out.observation, out.action_mask, moves
+            self._compact = Compact(shown[1], moves)
         if matches:
             outcome = self._play_matches(matches, task, actions)
             task, settings = _SHOW, settings._replace(autoreset=False)

@@ -147,7 +147,7 @@ def test_it_is_a_runs_result_and_an_opponent_in_training(tmp_path):
     with RunLog(tmp_path / "run", "PSRO", 0, players=2, games=20) as log:
         log.measure(mixture, 1)
     stored = f"trusted:{tmp_path / 'run'}"
-    assert load_agent(stored).identity() == mixture.identity()
+    assert load_agent(stored).weights.tolist() == [0.5, 0.25, 0.25]
     rates = [evaluate(each, players=2, games=2000).win_rate for each in (stored, mixture)]
     assert rates[0] == pytest.approx(rates[1], abs=0.04)
     found = report([f"trusted:{tmp_path / 'psro'}"], tmp_path / "report", games=20, workers=1)

@@ -54,7 +54,7 @@ def rewritten(change_header=None, change_tensors=None):
         (lambda: rewritten({"architecture": {"network": "os:system"}}), "unknown network"),
         (
             lambda: rewritten({"architecture": {"network": "custom"}}),
-            "loading it would run its code",
+            "never run unasked",
         ),
         (lambda: rewritten({}, {"score.bias": np.zeros(2)}), r"'score.bias' has shape \(2,\)"),
         (lambda: rewritten({}, {"score.bias": np.full(1, np.nan)}), "'score.bias' holds NaN"),

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -286,7 +287,9 @@ def test_after_ctrl_c_no_request_goes_out(server):
 def test_ctrl_c_ends_the_command_while_the_server_still_thinks(server):
     server.wait = 600
     command = [sys.executable, "-m", "elfer_env", "eval", "chat:small", *MINI]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A background job of a shell ignores Ctrl-C, and so would its children.
+    listen = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         while len(server.requests) < 16 and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

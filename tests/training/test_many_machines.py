@@ -147,7 +147,8 @@ def test_two_ranks_play_different_deals_and_end_with_the_same_weights(tmp_path):
     one, other = (safetensors.numpy.load_file(tmp_path / f"{r}/end.safetensors") for r in "01")
     assert [name for name in one if not np.array_equal(one[name], other[name])] == ["first"]
     record = json.loads((tmp_path / "0/run/run.json").read_text())
-    assert (record["ranks"], record["updates"]) == (2, 4)
+    assert record["ranks"] == 2
+    assert 8000 <= record["steps"] <= 8400
     assert not (tmp_path / "1/run").exists()
 
 

@@ -1,4 +1,4 @@
-"""Sets of cards for compiled code. All bit tricks live here.
+"""Sets of cards for compiled code. The bit tricks on them live here.
 
 A `CardSet` is a value with `&`, `|` and `-`. A game's state keeps each of its sets in a *slot* of
 two words: `load` and `store` go between the two, and `add` and `remove` change a slot in place.

@@ -204,7 +204,7 @@ def _from_games(
             held = size(load(game.hands[seat_after(game, seat, steps)]))
             whole[WHOLE.hand_sizes + steps] = held / 16
         cards = load(game.hands[seat]), load(game.table), load(game.fits), load(game.deck)
-        view = _View(*cards, np.int64(game.pile_size), game.has_laid, game.play_on_after_draw)
+        view = _View(*cards, game.pile_size + 0, game.has_laid, game.play_on_after_draw)
         _encode(view, order, whole, moves[i])
         is_on_turn = seat == game.player and not game.over
         masks[i, 0] = is_on_turn and moves[i, 0] == engine.other_action(game)

@@ -295,7 +295,7 @@ def resample_batch(
     """
     given: Any = _array_in(observations)
     given = [*map(_array_in, given)] if isinstance(given, list | tuple) else given
-    if np.shape(given[0] if np.iterable(given) and len(given) else 0) == (compact.WHOLE.size,):
+    if np.iterable(given) and np.shape(next(iter(given), 0)) == (compact.WHOLE.size,):
         raise ElferError(_NOT_V0)
     batch = as_bytes("an observation", given)
     if batch.ndim != 2 or not len(batch):

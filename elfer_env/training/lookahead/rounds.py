@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elfer_env.agents.scripted import blocker_action
 from elfer_env.agents.search.compiled import (
-    blocker_action,
     finish_turn,
     likeliest,
     show_all,
