@@ -103,8 +103,8 @@ class Scores:
     def add(self, states: Array, rows: Ints) -> None:
         """Count the rounds that have just ended."""
         rules = self.options.rounds, self.options.round_rewards, self._for_points
-        arrays: Any = self.round, self.totals, self.is_over, self._owed
-        _add(states, rows, *rules, *arrays, np.zeros(self.totals.shape[1]))
+        paid = np.zeros(self.totals.shape[1])
+        _add(states, rows, *rules, self.round, self.totals, self.is_over, self._owed, paid)
 
     def take_rewards(self, rows: Ints) -> Array:
         """[rows, seat]: what was earned since the last call."""

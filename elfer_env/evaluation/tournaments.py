@@ -32,6 +32,7 @@ from elfer_env.files import (
     write_json,
 )
 from elfer_env.options import Illegal, RuleFields
+from elfer_env.records import RulesSettings
 from elfer_env.version import __version__
 
 TOURNAMENT_VERSION = 1
@@ -217,12 +218,17 @@ def payoff_matrix(results: TournamentResult | PathLike) -> Array:
         found = read_stamped(Path(results, "results.json"), "tournament", TOURNAMENT_VERSION)
     else:
         found = check_stamp(results, "tournament", TOURNAMENT_VERSION)
-    names, players = found["agents"], Rules(**found["rules"]).players
-    rates = [
-        [1 / players if one == rest else found["cross_play"][one][rest]["mean"] for rest in names]
-        for one in names
-    ]
-    return np.asarray((np.array(rates) - 1 / players) * players / (players - 1))
+    try:
+        names, players = found["agents"], RulesSettings.parse(found["rules"]).rules.players
+        rates = np.full((len(names), len(names)), 1 / players)
+        for (row, one), (column, rest) in itertools.permutations(enumerate(names), 2):
+            rates[row, column] = float(found["cross_play"][one][rest]["mean"])
+        np.asarray_chkfinite(rates)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ElferError(
+            f"the tournament's results are damaged: {type(error).__name__}: {error}"
+        ) from None
+    return np.asarray((rates - 1 / players) * players / (players - 1))
 
 
 def _summary(names: list[str], pairings: dict[Any, _Pairing], players: int) -> dict[str, Any]:

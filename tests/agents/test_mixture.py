@@ -200,3 +200,7 @@ def test_a_stored_tournament_has_a_payoff_matrix_too():
     assert payoff_matrix(STORED / "tournament-1").shape == (len(results["agents"]),) * 2
     with pytest.raises(ElferError, match="not an elfer-tournament"):
         payoff_matrix({"agents": []})
+    for mean in (None, "n/a", np.nan):
+        results["cross_play"]["greedy"]["blocker"]["mean"] = mean
+        with pytest.raises(ElferError, match="damaged"):
+            payoff_matrix(results)

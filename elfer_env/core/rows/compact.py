@@ -168,7 +168,7 @@ def _encode(view: _View, order: Ints, whole: Floats, moves: Array) -> None:
     for place in range(len(order)):
         moves[1 + place] = CARDS - (order[place] >> 40 & 255) if place < count else NO_MOVE
     for place in range(min(count, SLOTS)):
-        _describe_slot(np.int64(place < choices), order[place], whole, place * SLOT.size)
+        _describe_slot((place < choices) + 0, order[place], whole, place * SLOT.size)
     _describe_position(view, whole)
     for column in range(WHOLE.size):
         whole[column] = min(whole[column], np.float32(BOUND))
@@ -182,7 +182,7 @@ def _from_observations(observations: Bytes, order: Ints, out: Floats, moves: Arr
             out[game, WHOLE.hand_sizes + seat] = seen[HAND_SIZES + seat] / 16
         hand, table = read_plane(seen, HAND), read_plane(seen, TABLE)
         fits, deck = read_plane(seen, FITS), read_plane(seen, DECK)
-        turn = np.int64(seen[PILE_SIZE]), seen[HAS_LAID] != 0, seen[PLAY_ON] != 0
+        turn = seen[PILE_SIZE] + 0, seen[HAS_LAID] != 0, seen[PLAY_ON] != 0
         _encode(_View(hand, table, fits, deck, *turn), order, out[game], moves[game])
 
 
