@@ -25,7 +25,6 @@ from elfer_env import (
     evaluate,
 )
 from elfer_env.solo import ElferGymEnv, ElferVectorEnv
-from elfer_env.solo.sb3 import ElferVecEnv
 
 from helpers import SETUPS, same
 
@@ -148,6 +147,9 @@ def gym_steps(env, seed=None):
 
 @given(ANY_RULES, st.integers(0, 99), OPTIONS)
 def test_the_three_single_seat_envs_play_the_same_matches(rules, seed, options):
+    pytest.importorskip("stable_baselines3")
+    from elfer_env.solo.sb3 import ElferVecEnv
+
     pool = [First(), Listener(), rules.family.baselines[-1]]
     options |= {"opponent_pool": pool, "moves": True, "reveal_opponents": True, "rules": rules}
     one, many = ElferGymEnv(**options), ElferVectorEnv(1, **options)
