@@ -142,8 +142,3 @@ def test_eval_writes_each_deals_result_into_a_new_file(elfer):
 def test_eval_says_when_its_default_game_is_not_the_runs(elfer):
     assert "was trained on" in elfer.run("eval", STORED / "run-1", "--games", 4)[2][0]
     assert elfer.run("eval", STORED / "run-1", "--games", 4, "--players", 4)[2] == []
-
-
-def test_train_points_to_the_flags_for_a_trainer_of_ones_own(elfer):
-    assert "--set KEY=VALUE" in elfer.fails("train", "--z-weight", 1)
-    assert "as trainer" in elfer.fails("train", "--algo", "mine:Trainer")

@@ -295,3 +295,8 @@ def test_exploit_takes_the_settings_of_train(variant, settings, tmp_path):
         exploit("random", Rules(2, variant), games=4, out=tmp_path, **sizes, **settings)["games"]
         == 4
     )
+
+
+def test_train_points_to_the_flags_for_a_trainer_of_ones_own(elfer):
+    assert "--set KEY=VALUE" in elfer.fails("train", "--z-weight", 1)
+    assert "as trainer" in elfer.fails("train", "--algo", "mine:Trainer")
