@@ -38,7 +38,6 @@ def _draw_seats(
         seed_game(rng, key, number)
         drawn, agent = below(rng, players), 0
         seats[row] = drawn if given < 0 else given
-        out[row, seats[row]] = OPEN
         for steps in range(1, players):
             if steps <= draws:
                 agent = below(rng, pool)
@@ -127,6 +126,7 @@ class Seating:
         seat, lineup = self._seat if seat is None else seat, self.lineup
         draws = self._is_pool * (1 if self._is_alike else self._rules.players)
         how = -1 if seat is None else seat, len(lineup.agents), draws
+        lineup.seated[rows] = OPEN
         _draw_seats(
             np.empty(1, np.uint64), self._key, rows, numbers, how, self.seats, lineup.seated
         )
