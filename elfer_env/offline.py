@@ -77,10 +77,8 @@ def _lineup(agents: Sequence[Agent], seed: int, numbers: Ints, illegal: Illegal)
     return lineup
 
 
-def _probs(lineup: Lineup, games: GameArray, rows: Ints, seats: Ints) -> dict[str, Array]:
-    """Those of agent 0: how it chooses, and for a greedy network its policy too."""
-    agent, (seen, masks) = lineup.agents[0], games.observe(rows, seats)
-    probs = lineup.probs(0, games, rows, seats)
+def _probs(agent: Agent, probs: Array | None, seen: Bytes, masks: Bytes) -> dict[str, Array]:
+    """The columns for the `probs` that an agent stated, and for a greedy network its policy too."""
     if probs is None or (probs * (masks == 0)).any():  # a substitute may be played instead
         return {}
     is_greedy = isinstance(agent, PolicyAgent) and agent.temperature == 0
@@ -124,10 +122,12 @@ def _episodes(
         for index in range(len(lineup.agents)):
             own, at = games.waiting_for(rows, lineup.seated, index)
             if len(own):
-                probs = _probs(lineup, games, own, at) if index == 0 else {}
+                stated = lineup.probs(0, games, own, at) if index == 0 else None
                 actions = lineup.choices(index, games, own, at)
                 if index == 0:
-                    columns = _decisions(encoder, *games.observe(own, at), actions, probs)
+                    seen, masks = games.observe(own, at)
+                    probs = _probs(lineup.agents[0], stated, seen, masks)
+                    columns = _decisions(encoder, seen, masks, actions, probs)
                     for row, *step in zip(own.tolist(), *columns.values(), strict=True):
                         steps[row].append(dict(zip(columns, step, strict=True)))
                 games.apply(own, actions)
