@@ -36,8 +36,8 @@ def _aec(env):
     return play
 
 
-def aec():
-    return _aec(elfer_env.env(RULES))
+def aec(encoding="v0"):
+    return _aec(elfer_env.env(RULES, encoding=encoding))
 
 
 def leduc_holdem():
@@ -72,14 +72,17 @@ def uno():
     return play
 
 
+def _any_legal(rng, masks):
+    return (rng.random(masks.shape, np.float32) + masks).argmax(axis=1)
+
+
 def compact_batch(games=4096):
     """`random` takes only `v0`, so NumPy chooses."""
     env, rng = BatchEnv(RULES, games, seed=0, encoding="compact"), np.random.default_rng(0)
     step = env.reset()
 
     def play():
-        scores = rng.random(step.action_mask.shape, np.float32) + step.action_mask
-        env.step(scores.argmax(axis=1), out=step)
+        env.step(_any_legal(rng, step.action_mask), out=step)
         return games
 
     return play
@@ -98,12 +101,12 @@ def batch(games=4096, threads=1, reuse=True):
     return play
 
 
-def stepping(games, threads):
+def stepping(games=4096, threads=1, encoding="v0"):
     """`batch` without the choosing, which is not the env's work: it replays a game's actions."""
-    env, agent = BatchEnv(RULES, games, seed=0, threads=threads), load_agent("random", 0)
-    step, script = env.reset(), []
+    env = BatchEnv(RULES, games, seed=0, threads=threads, encoding=encoding)
+    step, script, rng = env.reset(), [], np.random.default_rng(0)
     for _ in range(150):
-        script.append(agent.act_batch(step.observation, step.action_mask))
+        script.append(_any_legal(rng, step.action_mask))
         step = env.step(script[-1], out=step)
 
     def play():
@@ -111,6 +114,21 @@ def stepping(games, threads):
         for actions in script:
             env.step(actions, out=step)
         return games * len(script)
+
+    return play
+
+
+def vec_env(games=256):
+    """The env that Stable-Baselines3 is given. A step is the learner's, with the replies to it."""
+    from elfer_env.solo.sb3 import ElferVecEnv
+
+    env = ElferVecEnv(games, seed=0, rules=RULES, opponents="blocker", encoding="compact")
+    rng = np.random.default_rng(0)
+    env.reset()
+
+    def play():
+        env.step(_any_legal(rng, env.action_masks()))
+        return games
 
     return play
 

@@ -10,9 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from functools import partial
-from pathlib import Path
 
 import typer
 
@@ -22,39 +20,50 @@ app = typer.Typer()
 
 
 @app.command(hidden=True)
-def network():
-    from elfer_env import BatchEnv, Rules, load_agent
+def envs():
+    import loops
+    from speed import bytes_per_game, rates
 
-    def microseconds(call, count):
-        return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=20)) / count * 1e6
-
-    agent, found = load_agent("pretrained-v0"), {}
-    for players in (2, 4):
-        env = BatchEnv(Rules(players), 1024, 0, skip_forced=True)
-        step = env.reset()
-        for _ in range(150):
-            step = env.step(agent.act_batch(step.observation, step.action_mask))
-        each = [{"observation": o, "action_mask": m} for o, m in zip(*step[:2], strict=True)][:200]
-        label = f"`pretrained-v0`, {players} players, µs a choice"
-        found[f"{label} in a batch"] = microseconds(partial(agent.act_batch, *step[:2]), 1024)
-        found[f"{label} by `act`"] = microseconds(lambda each=each: [*map(agent.act, each)], 200)
+    players = {
+        "`BatchEnv`, `v0`, with actions chosen": loops.batch(),
+        "`BatchEnv`, compact, with actions chosen": loops.compact_batch(),
+        "`BatchEnv`, compact, the step alone": loops.stepping(encoding="compact"),
+        "AEC env, `v0`": loops.aec(),
+        "AEC env, compact": loops.aec("compact"),
+        "`ElferVecEnv(256)`, compact, against `blocker`": loops.vec_env(),
+    }
+    found = {f"{name}, ns a step": 1e9 / rate for name, rate in rates(players, 0.7).items()}
+    for name, loop in {"`v0`": loops.batch, "compact": loops.compact_batch}.items():
+        found[f"`BatchEnv`, {name}, peak bytes a game"] = bytes_per_game(10_000, loop)
     print(json.dumps(found))
 
 
 @app.command(hidden=True)
-def training(seed: int, seconds: float):
-    from elfer_env import evaluate
-    from elfer_env.training import train
+def stock_ppo():
+    from sb3_contrib import MaskablePPO
 
-    with tempfile.TemporaryDirectory() as out:
-        train(players=2, minutes=seconds / 60, seed=seed, threads=2, out=out)
-        run = json.loads(Path(out, "run.json").read_text())
-        wins = evaluate(out, "blocker", players=2, games=20_000).win_rate
-    label = f"self-play for {seconds:.0f} s on two cores"
-    speed = 1e6 * run["seconds"] / run["steps"]
-    print(
-        json.dumps({f"{label}, µs a decision": speed, f"{label}, % against `blocker`": 100 * wins})
-    )
+    from elfer_env.solo.sb3 import ElferVecEnv
+
+    class Timed(ElferVecEnv):
+        seconds = 0.0
+
+        def step_wait(self):
+            return self.timed(super().step_wait)
+
+        def env_method(self, name):
+            return self.timed(partial(super().env_method, name))
+
+        def timed(self, call):
+            start, result = time.process_time(), call()
+            self.seconds += time.process_time() - start
+            return result
+
+    env = Timed(256, seed=0, opponents="blocker", encoding="compact")
+    model = MaskablePPO("MlpPolicy", env, n_steps=64, batch_size=1024, n_epochs=2, seed=0).learn(1)
+    env.seconds, start = 0.0, time.process_time()
+    model.learn(40_000)
+    share = 100 * env.seconds / (time.process_time() - start)
+    print(json.dumps({"That env's share of MaskablePPO's time, %": share}))
 
 
 def run(code, *arguments, **environment):
@@ -63,22 +72,20 @@ def run(code, *arguments, **environment):
     return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
 
 
-def one_round(code, seed, seconds):
+def one_round(code):
+    own = partial(run, f"{code}{os.pathsep}{ROOT / 'benchmarks'}", __file__, OMP_NUM_THREADS="1")
+    found = json.loads(own("envs")) | json.loads(own("stock-ppo"))
     with tempfile.TemporaryDirectory() as empty:
         start = time.perf_counter()
-        run(code, "-m", "elfer_env", "eval", "pretrained-v0", NUMBA_CACHE_DIR=empty)
-        found = {"the first `elfer eval pretrained-v0` ever, s": time.perf_counter() - start}
-    own = partial(run, f"{code}{os.pathsep}{ROOT / 'benchmarks'}", __file__)
-    found |= json.loads(own("network", OMP_NUM_THREADS="1"))
-    return found | json.loads(own("training", seed, seconds))
+        run(code, "-m", "elfer_env", "eval", "pretrained", NUMBA_CACHE_DIR=empty)
+        return found | {"The first `elfer eval pretrained` ever, s": time.perf_counter() - start}
 
 
 @app.callback(invoke_without_command=True)
 def main(
     context: typer.Context,
-    commit: str = "7c90984",
-    rounds: int = 5,
-    seconds: float = 15.0,
+    commit: str = "810411e",
+    rounds: int = 3,
     write: bool = False,
 ):
     if context.invoked_subcommand:
@@ -86,16 +93,15 @@ def main(
     with tempfile.TemporaryDirectory() as old:
         archive = subprocess.check_output(["git", "archive", commit, "elfer_env"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
-        pairs = [[one_round(code, seed, seconds) for code in (old, ROOT)] for seed in range(rounds)]
+        pairs = [[one_round(code) for code in (old, ROOT)] for _ in range(rounds)]
     for pair in pairs:  # to show the spread
         print([f"{pair[0][name]:.1f} / {pair[1][name]:.1f}" for name in pair[0]])
     rows = []
     for name in pairs[0][0]:
         before, now = (statistics.median(pair[side][name] for pair in pairs) for side in range(2))
-        rows.append(
-            (name, f"{before:.1f}", f"{now:.1f}", "" if "%" in name else f"{before / now:.1f}")
-        )
-    text = table(("what", f"commit {commit}", "this code", "× as fast"), rows)
+        digits = int(now < 100)
+        rows.append((name, f"{before:,.{digits}f}", f"{now:,.{digits}f}", f"{before / now:.2f}"))
+    text = table(("what", f"commit {commit}", "this code", "before / now"), rows)
     publish("docs/speed.md", "release", f"{text}\n\nMeasured on: {machine()}.", write)
 
 

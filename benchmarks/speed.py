@@ -17,7 +17,7 @@ from pages import ROOT, machine, publish, table
 
 BATCH, SPIEL, LEDUC = "`BatchEnv`", "OpenSpiel `crazy_eights`", "PettingZoo `leduc_holdem`"
 FRESH, AEC = "`BatchEnv`, new arrays each step", "AEC env"
-COMPACT = "`BatchEnv`, compact encoding"
+COMPACT, COMPACT_AEC = "`BatchEnv`, compact encoding", "AEC env, compact encoding"
 FIRST_STEP = """
 import elfer_env
 env = elfer_env.env()
@@ -38,9 +38,10 @@ def rates(players, seconds, clock=time.process_time, rounds=7):
     return {name: statistics.median(each) for name, each in samples.items()}
 
 
-def bytes_per_game(games):
+def bytes_per_game(games, loop=loops.batch):
+    loop(games)()  # so that nothing is compiled or imported while it counts
     tracemalloc.start()
-    loops.batch(games)()
+    loop(games)()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / games
@@ -58,7 +59,7 @@ def seconds_to_run(program, repeats, **environment):
 def chart(speeds):
     figure = new_figure(7, 2.9)
     axes = figure.subplots()
-    colours = ["#2160c4" if name in (BATCH, FRESH, COMPACT, AEC) else "#9aa5b1" for name in speeds]
+    colours = ["#2160c4" if "Env" in name or "AEC" in name else "#9aa5b1" for name in speeds]
     bars = axes.barh([name.replace("`", "") for name in speeds], speeds.values(), color=colours)
     axes.bar_label(bars, [f"{round(each, -2):,.0f}" for each in speeds.values()], padding=3)
     axes.set(xscale="log", xlim=(1e3, 8 * max(speeds.values())))
@@ -70,7 +71,7 @@ def chart(speeds):
 
 def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
     players = {BATCH: loops.batch(), FRESH: loops.batch(reuse=False)}
-    players |= {COMPACT: loops.compact_batch(), AEC: loops.aec()}
+    players |= {COMPACT: loops.compact_batch(), AEC: loops.aec(), COMPACT_AEC: loops.aec("compact")}
     players |= {SPIEL: loops.crazy_eights(), "RLCard UNO": loops.uno(), LEDUC: loops.leduc_holdem()}
     others = {"writing": loops.only_writing(), "clone": loops.clone()}
     speed = rates(players | others | {n: loops.batch(n) for n in (1000, 100_000)}, seconds)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from elfer_env.cli import data, measuring, playing, training
+from elfer_env.cli import compiling, data, measuring, playing, training
 from elfer_env.version import ENV_VERSION, __version__
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command("report")(measuring.report)
 app.command("agents")(measuring.agents)
 app.command("puzzles")(data.puzzles)
 app.command("dataset")(data.dataset)
+app.command("compile")(compiling.compile_all)
 app.command("play")(playing.play)
 app.command("replay")(playing.replay)
 

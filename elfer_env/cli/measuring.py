@@ -15,6 +15,7 @@ from elfer_env.agents import pretrained
 from elfer_env.agents.base import PEEKS
 from elfer_env.agents.loading.registry import SCRIPTED, SEARCH, SOLVED, load_agent
 from elfer_env.cli import options as flag
+from elfer_env.cli.compiling import compile_ahead
 from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn
@@ -87,6 +88,7 @@ def evaluate(
         raise ElferError(f"{deals} exists already: name a new file for the deals")
     rules = game.rules(against)
     player, others = chat.applied(agent, against or None)
+    compile_ahead([agent, *(against or ())])
     with working("playing") as update:
         try:
             result = evaluation.evaluate(

@@ -75,20 +75,29 @@ def working(label: str) -> Iterator[Callable[..., None]]:
 
 
 class _CompileNote(event.Listener):  # type: ignore[misc]
+    """Says once for a command that it is compiling."""
+
     said = False
 
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("elfer_env"):
+    def __call__(self) -> None:
+        if not self.said:
             self.said = True
-            often = (
-                "once for each part"
+            advice = (
+                "Each part is compiled once, and `elfer compile` does them all ahead"
                 if cache_folder()
-                else "each time until NUMBA_CACHE_DIR names a folder"
+                else "That happens each time until NUMBA_CACHE_DIR names a folder"
             )
-            note(f"Compiling the engine. This happens {often}, and takes some seconds.")
+            note(f"Compiling the engine, which takes some seconds. {advice}.")
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("elfer_env"):
+            self()
 
     def on_end(self, ended: Any) -> None:
         pass
+
+
+note_compiling = _CompileNote()
 
 
 class _Warnings(logging.Handler):
@@ -101,8 +110,9 @@ def noting() -> Iterator[None]:
     """Tell of the package's warnings, and of the wait while it compiles."""
     logger, handler = logging.getLogger("elfer_env"), _Warnings()
     logger.addHandler(handler)
+    note_compiling.said = False
     try:
-        with event.install_listener("numba:compile", _CompileNote()):
+        with event.install_listener("numba:compile", note_compiling):
             yield
     finally:
         logger.removeHandler(handler)

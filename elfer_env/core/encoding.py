@@ -143,9 +143,14 @@ class Encoder:
         """The same as `shown`, for these seats of these games."""
         if not self.reads_games:
             return self.shown(*games.observe(rows, seats))
+        return self.read(games.states, rows, seats)
+
+    def read(self, states: Array, rows: Ints, seats: Ints) -> tuple[Array, Bytes, Compact]:
+        """`look` for an encoding that `reads_games`."""
         observations = np.empty((len(rows), self.size), np.float32)
-        masks, moves = (np.empty((len(rows), self.actions), kind) for kind in (np.int8, np.int16))
-        look(games.states, rows, seats, observations, masks, moves)
+        masks = np.empty((len(rows), self.actions), np.int8)
+        moves = np.empty((len(rows), self.actions), np.int16)
+        look(states, rows, seats, observations, masks, moves)
         return observations, masks, Compact(observations, moves)
 
     def shown(self, observations: Bytes, masks: Bytes) -> tuple[Array, Bytes, Compact | None]:

@@ -91,8 +91,8 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         if (seat := self._seats.get(agent)) is None:
             raise unknown("agent", agent, self._seats)
         session = self._session
-        seen = session.game.observe(seat)
-        return session.shown(seen, seat) if session.encoder.is_compact or session.scores else seen
+        is_plain = not (session.encoder.is_compact or session.scores)
+        return session.game.observe(seat) if is_plain else session.observe(seat)
 
     def step(self, action: Any) -> None:
         """Play `action` for the agent to move. Once the episode is over, that must be None.

@@ -9,6 +9,7 @@ from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.common import rounds
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.common.state import NOBODY
+from elfer_env.core.compiled.intrinsics import prefetch
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.compiled.threads import in_parts
 from elfer_env.core.encoding import Compact, Encoder
@@ -75,6 +76,9 @@ def _advance(
     """Do the task in the games from `start` to `stop` and show them, in one pass over memory."""
     for i in range(start, stop):
         game = games[i]
+        prefetch(games, i + 2, games.itemsize)
+        if len(out.observation):
+            prefetch(out.observation, i + 1, out.observation.shape[1])
         was_paid = task == _STEP and game.over
         for seat in range(out.rewards.shape[1]):
             out.rewards[i, seat] = 0

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from elfer_env.core.arrays import Array, Observation
-from elfer_env.core.cards import NUMBERS
+from elfer_env.core.cards import MAX_PLAYERS, NUMBERS
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.common.state import NO_MOVE
 from elfer_env.core.deal import Deal
@@ -36,6 +36,7 @@ RENDER_MODES: list[RenderMode] = [*get_args(RenderMode)]
 METADATA = {"name": f"elfer_raus_{ENV_VERSION}", "render_modes": RENDER_MODES, "render_fps": 2}
 
 _ROW = np.zeros(1, np.int64)
+_SEATS = [np.array([seat]) for seat in range(MAX_PLAYERS)]
 _RESET_OPTIONS = ("deal", "hands", "pile", "lots", "first_player", "dealer", "game_number")
 
 
@@ -118,6 +119,13 @@ class Session:
             return self.game.rewards(self.reward)
         return [*self.scores.take_rewards(_ROW)[0].tolist()]
 
+    def observe(self, seat: int) -> Observation:
+        """A seat's observation as the env gives it."""
+        if not self.encoder.reads_games or self.match.observe_score:
+            return self.shown(self.game.observe(seat), seat)
+        observations, masks, _ = self.encoder.read(self.game._state, _ROW, _SEATS[seat])
+        return {"observation": observations[0], "action_mask": masks[0]}
+
     def shown(self, seen: Observation, seat: int) -> Observation:
         """A seat's `v0` observation as the env gives it."""
         if not (self.encoder.is_compact or self.match.observe_score):
@@ -126,7 +134,7 @@ class Session:
             seen["observation"][None], seen["action_mask"][None]
         )
         if self.scores:
-            observations = self.scores.shown(observations, _ROW, np.array([seat]), self.game._state)
+            observations = self.scores.shown(observations, _ROW, _SEATS[seat], self.game._state)
         return {"observation": observations[0], "action_mask": masks[0]}
 
     def plain(self, action: Any, seat: int) -> int:
@@ -134,8 +142,11 @@ class Session:
         chosen = as_action(action)
         if not self.encoder.is_compact:
             return chosen
-        moves = self.encoder.compacted(self.game.observe(seat)["observation"][None]).moves[0]
-        return int(moves[chosen]) if 0 <= chosen < len(moves) else NO_MOVE
+        if self.encoder.reads_games:
+            compact = self.encoder.read(self.game._state, _ROW, _SEATS[seat])[2]
+        else:
+            compact = self.encoder.compacted(self.game.observe(seat)["observation"][None])
+        return compact.moves.item(0, chosen) if 0 <= chosen < self.encoder.actions else NO_MOVE
 
     def apply(self, action: int) -> None:
         if self.illegal.substitutes:

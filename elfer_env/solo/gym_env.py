@@ -161,7 +161,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
 
     def action_masks(self) -> Array:
         """The legal actions, under the name that MaskablePPO looks for."""
-        seen = self._session.shown(self.game.observe(self.seat), self.seat)
+        seen = self._session.observe(self.seat)
         return seen["action_mask"].astype(bool)
 
     def render(self) -> Any:
@@ -185,7 +185,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     def _shown(self) -> tuple[Bytes, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        seen = self._session.shown(self.game.observe(self.seat), self.seat)
+        seen = self._session.observe(self.seat)
         info = {
             "action_mask": seen["action_mask"],
             "seat": self.seat,

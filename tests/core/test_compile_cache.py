@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from elfer_env import BatchEnv, Rules, load_agent
+from elfer_env.cli import main
 
 from helpers import ROOT
 
@@ -152,7 +153,6 @@ def test_without_a_home_folder_it_works_without_a_cache(tmp_path):
     program = """
 import pwd
 pwd.getpwuid = lambda uid: {}[uid]
-from elfer_env.cli import main
 from elfer_env.core.compiled.jit import cache_folder
 print(cache_folder())
 main(["eval", "trusted:~/none"])
@@ -174,3 +174,34 @@ def test_each_kind_of_cpu_has_a_cache_of_its_own(run, tmp_path, monkeypatch):
     assert run(1, cache) == ["1", "0"]
     assert {path: path.read_bytes() for path in before} == before
     assert len([*cache.rglob("*.nb?")]) == 2 * len(before)
+
+
+@pytest.mark.slow
+def test_compile_fills_the_cache_so_that_a_later_command_compiles_nothing(elfer):
+    assert "The cache is in" in elfer("compile", "agents")
+    command = [sys.executable, "-m", "elfer_env", "eval", "pretrained", "--games", "8"]
+    assert (
+        "Compiling"
+        not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    )
+    assert "did you mean 'envs'" in elfer.fails("compile", "env")
+
+
+def test_a_command_says_once_that_it_is_compiling(elfer, module, capfd):
+    module(
+        "fresh",
+        """
+        import numba
+        from elfer_env import load_agent
+
+        def agent():
+            kernel = lambda: 1
+            kernel.__module__ = "elfer_env"
+            numba.njit(kernel)()
+            return load_agent("random")
+        """,
+    )
+    for _ in range(2):
+        with pytest.raises(SystemExit):
+            main(["eval", "fresh:agent", "--against", "fresh:agent", "--games", "4"])
+        assert capfd.readouterr().err.count("`elfer compile`") == 1

@@ -114,3 +114,22 @@ def test_a_batch_shows_what_encode_makes_of_the_plain_observation(deck, seed):
         assert np.array_equal(step.action_mask, expected.masks(seen.action_mask))
         actions = (rng.random(step.action_mask.shape) + step.action_mask).argmax(axis=1)
         seen, step = plain.step(expected.plain(actions)), short.step(actions)
+
+
+@given(decks(), st.integers(0, 99))
+def test_the_aec_env_shows_every_seat_what_encode_makes_of_its_plain_observation(deck, seed):
+    env, rng = elfer_env.env(Rules(**deck), encoding="compact"), np.random.default_rng(seed)
+    env.reset(seed=seed)
+    for agent in env.agent_iter(20):
+        for seat, name in enumerate(env.agents):
+            plain, seen = env.game.observe(seat), env.observe(name)
+            expected = compacted(
+                env.rules.family, plain["observation"][None], env.action_space(name).n
+            )
+            assert np.array_equal(seen["observation"], expected.observations[0])
+            assert np.array_equal(
+                seen["action_mask"], expected.masks(plain["action_mask"][None])[0]
+            )
+        if env.game.is_over:
+            break
+        env.step(rng.choice(env.observe(agent)["action_mask"].nonzero()[0]))

@@ -2,7 +2,8 @@
 
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common import rounds
-from elfer_env.core.common.state import NOBODY
+from elfer_env.core.common.state import HOT_BYTES, NOBODY
+from elfer_env.core.compiled.intrinsics import prefetch
 from elfer_env.core.compiled.jit import inlined, jit
 
 REFUSED, OVER = -2, -1
@@ -49,6 +50,7 @@ def deal(games: Array, rows: Ints, key: int, numbers: Ints, first_players: Ints)
 def first_illegal(games: Array, rows: Ints, actions: Ints) -> int:
     """The index of the first illegal action, or -1."""
     for i, row in enumerate(rows):
+        prefetch(games, row + 8, HOT_BYTES)
         if not rounds.is_legal(games[row], actions[i]):
             return i
     return -1

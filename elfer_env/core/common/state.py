@@ -15,6 +15,8 @@ NO_ACTION = -1
 NO_MOVE = -(2**15)
 #: No compact observation has a value beyond this.
 BOUND = 5
+#: A game's record begins with the fields that most steps read, which are worth prefetching.
+HOT_BYTES = 192
 
 SET = (np.int64, (2,))
 

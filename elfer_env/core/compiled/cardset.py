@@ -156,12 +156,11 @@ def neighbours(cards: CardSet) -> CardSet:
 @inlined
 def run_from(cards: CardSet, card: int, upward: bool) -> int:
     """How many of `cards` follow `card` without a gap, in its colour."""
-    place, word = card % NUMBERS, cards.low if card < WORD else cards.high
-    gaps = ~(word >> card % WORD - place & _ROW)
+    word, place = (cards.low, card) if card < WORD else (cards.high, card - WORD)
     count: int = (
-        trailing_zeros(gaps >> place + 1)
+        trailing_zeros((~word | _ONES) >> 1 >> place)
         if upward
-        else leading_zeros((gaps << 1 | 1) << 63 - place)
+        else leading_zeros(((~word | _TWENTIES) << 1 | 1) << 63 - place)
     )
     return count
 
@@ -170,7 +169,9 @@ def run_from(cards: CardSet, card: int, upward: bool) -> int:
 def following(cards: CardSet, card: int, upward: bool, count: int) -> int:
     """Which of the next `count` cards after `card` are among `cards`, as bits from the lowest."""
     word, place = (cards.low, card) if card < WORD else (cards.high, card - WORD)
-    bits: int = word >> place if upward else reverse_bits(word << 63 - place)
+    # Both words are reversed, so that a loop over cards does it only once.
+    low, high = reverse_bits(cards.low), reverse_bits(cards.high)
+    bits: int = word >> place if upward else (low if card < WORD else high) >> 63 - place
     return bits >> 1 & (1 << count) - 1
 
 

@@ -5,16 +5,18 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 #: Cards in one word of a card set: two colours.
 WORD = 40
+CACHE_LINE = 64
 
 # A plane has a byte for each card of two words. It goes as vectors of usual sizes, since LLVM
 # scrambles one of 80 flags: (first card, cards).
 _PARTS = ((0, 32), (32, 32), (64, 16))
-_I1, _I8, _I64, _I128 = (ir.IntType(bits) for bits in (1, 8, 64, 128))
+_I1, _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (1, 8, 32, 64, 128))
 
 
 def _plane(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> list[Any]:
@@ -124,3 +126,19 @@ def gather_bits(_: Any, source: Any, offset: Any) -> Any:
         return context.make_tuple(builder, words, [low, high])
 
     return words(source, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, size: Any) -> Any:
+    """Ask the cache for the first `size` bytes of a row. It may lie past the array's end."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        given, bytes_ = context.make_array(array)(context, builder, args[0]), _I8.as_pointer()
+        start = builder.mul(args[1], builder.extract_value(given.strides, 0))
+        start = builder.gep(builder.bitcast(given.data, bytes_), [start])
+        kind = ir.FunctionType(ir.VoidType(), [bytes_, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, _I64(0), args[2], _I64(CACHE_LINE)) as (offset, _):
+            builder.call(function, [builder.gep(start, [offset]), _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, types.int64, types.int64), generate

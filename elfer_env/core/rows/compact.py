@@ -12,7 +12,7 @@ import numpy as np
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import CARDS, DRAW, END_TURN, MAX_PLAYERS, NUMBERS
 from elfer_env.core.common.layout import columns
-from elfer_env.core.common.state import BOUND, NO_MOVE, seat_after
+from elfer_env.core.common.state import BOUND, HOT_BYTES, NO_MOVE, seat_after
 from elfer_env.core.compiled.cardset import (
     CardSet,
     following,
@@ -22,12 +22,13 @@ from elfer_env.core.compiled.cardset import (
     nothing,
     pop,
     read_plane,
+    run_from,
     size,
 )
-from elfer_env.core.compiled.intrinsics import count_ones, leading_zeros, trailing_zeros
+from elfer_env.core.compiled.intrinsics import count_ones, leading_zeros, prefetch, trailing_zeros
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows import engine
-from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, length
+from elfer_env.core.rows.half_rows import in_one_turn
 from elfer_env.core.rows.observation import (
     DECK,
     FITS,
@@ -70,76 +71,108 @@ class _View(NamedTuple):
 
 
 @inlined
-def _reach(view: _View, card: int, direction: int) -> int:
-    """The cards still to come behind a fitting card."""
-    return (length(card, direction, view.deck - view.table) - 1) * grows(
-        card, direction, view.table
-    )
-
-
-@inlined
 def _gaps(bits: int) -> int:
     """The zeros below the highest one."""
     return int(64 - leading_zeros(bits) - count_ones(bits))
 
 
 @inlined
-def _sort_slots(view: _View, order: Ints) -> int:
-    """Fill `order` with the first slots, and count them.
+def _sort_slots(view: _View, order: Ints) -> None:
+    """Fill `order` with the first slots, and then zeros.
 
     Below its rank, each carries its half-rows: their lengths, and as bits the cards that are held.
     """
-    cards, count = view.fits, min(size(view.fits), len(order))
-    for place in range(count):
+    cards, unlaid = view.fits, view.deck - view.table
+    for place in range(len(order)):
         order[place] = 0
     while not is_empty(cards):
         card, cards = pop(cards)
-        down, up = _reach(view, card, DOWN), _reach(view, card, UP)
+        down, up = run_from(unlaid, card, False), run_from(unlaid, card, True)
         below, above = following(view.hand, card, False, down), following(view.hand, card, True, up)
         needed = min(_gaps(below) + _gaps(above), 9)
         rank = (has(view.hand, card) * 10 + needed) * NUMBERS + NUMBERS - 1 - down - up
         # Among equals, the lowest card comes first.
         entry = rank << 48 | CARDS - card << 40 | down << 32 | up << 24 | above << down | below
-        for place in range(count):
+        for place in range(SLOTS):  # apart, since a loop of a known length is far faster
             order[place], entry = max(order[place], entry), min(order[place], entry)
-    return count
+        for place in range(SLOTS, len(order)):
+            order[place], entry = max(order[place], entry), min(order[place], entry)
+
+
+class _HalfRow(NamedTuple):
+    """What lies behind a fitting card, in cards."""
+
+    next_held: int
+    own: int
+    needed: int
+    beyond_own: int
+    opens: int
+    wanted: int
+    spare: int
 
 
 @inlined
-def _describe_half_row(is_held: int, reach: int, own: int, whole: Floats, at: int) -> None:
-    """Add it to the slot that begins at `at`. `own` has a bit for each of its `reach` cards."""
-    foreign = own ^ (1 << reach) - 1
+def _half_row(is_held: int, reach: int, own: int) -> _HalfRow:
+    """`own` has a bit for each of its `reach` cards. One without any counts for nothing."""
+    foreign, exists = own ^ (1 << reach) - 1, reach > 0
     needed = (own != 0) * (1 - is_held + _gaps(own))
     wanted = (foreign != 0) * (is_held + _gaps(foreign))
-    run = trailing_zeros(~(own if is_held else foreign))
-    whole[at + SLOT.next_held] += np.float32(2 * (own & 1) - 1)
-    whole[at + SLOT.own] += np.float32(count_ones(own)) * _HALF
-    whole[at + SLOT.needed] += np.float32(needed) * _HALF
-    whole[at + SLOT.beyond_own] += np.float32(1 - is_held + count_ones(foreign) - needed) * _HALF
-    whole[at + SLOT.opens] = max(whole[at + SLOT.opens], np.float32(run == 0))
-    whole[WHOLE.wanted] += np.float32(wanted) / np.float32(16)
-    whole[WHOLE.own_spare] += np.float32(is_held * run) * _HALF
-    whole[WHOLE.foreign_spare] += (1 - is_held) * run / 6
+    spare = trailing_zeros(~(own if is_held else foreign))
+    beyond_own = exists * (1 - is_held + count_ones(foreign) - needed)
+    next_held, opens = (own & 1) - (foreign & 1), exists & (spare == 0)
+    return _HalfRow(next_held, count_ones(own), needed, beyond_own, opens + 0, wanted, spare)
 
 
 @inlined
-def _describe_slot(is_held: int, entry: int, whole: Floats, at: int) -> None:
+def _halved(count: int) -> np.float32:
+    return np.float32(min(count, 2 * BOUND)) * _HALF
+
+
+@inlined
+def _describe_slots(order: Ints, choices: int, whole: Floats) -> None:
     """A card that starts a row has two half-rows, which are added up."""
-    down, up, own = entry >> 32 & 255, entry >> 24 & 255, entry & (1 << 24) - 1
-    starts_row = min(down, up) > 0
-    if starts_row:
-        _describe_half_row(is_held, down, own & (1 << down) - 1, whole, at)
-        _describe_half_row(is_held, up, own >> down, whole, at)
-    elif down + up:
-        _describe_half_row(is_held, down + up, own, whole, at)
-    whole[at + SLOT.held] = 2 * is_held - 1
-    whole[at + SLOT.needs_any] = whole[at + SLOT.needed] > 0
-    whole[at + SLOT.starts_row] = starts_row
-    whole[WHOLE.needed] += whole[at + SLOT.needed] / np.float32(8)
+    all_needed, wanted, own_spare, foreign_spare, most = 0, 0, 0, np.float32(0), 1
+    for place in range(SLOTS):
+        entry, is_held, at = order[place], (place < choices) + 0, place * SLOT.size
+        down, up, own = entry >> 32 & 255, entry >> 24 & 255, entry & (1 << 24) - 1
+        starts_row, other = min(down, up) > 0, _HalfRow(0, 0, 0, 0, 0, 0, 0)
+        if starts_row:
+            other = _half_row(is_held, down, own & (1 << down) - 1)
+            foreign_spare = np.float32(foreign_spare + (1 - is_held) * other.spare / 6)
+            down, own = 0, own >> down
+        one = _half_row(is_held, down + up, own)
+        needed = one.needed + other.needed
+        whole[at + SLOT.held] = (entry != 0) * (2 * is_held - 1)
+        whole[at + SLOT.next_held] = one.next_held + other.next_held
+        whole[at + SLOT.own] = _halved(one.own + other.own)
+        whole[at + SLOT.needed] = _halved(needed)
+        whole[at + SLOT.needs_any] = needed > 0
+        whole[at + SLOT.needed_of_most] = is_held * needed
+        whole[at + SLOT.beyond_own] = _halved(one.beyond_own + other.beyond_own)
+        whole[at + SLOT.opens] = one.opens | other.opens
+        whole[at + SLOT.starts_row] = starts_row
+        all_needed, wanted = all_needed + needed, wanted + one.wanted + other.wanted
+        own_spare += is_held * (one.spare + other.spare)
+        foreign_spare = np.float32(foreign_spare + (1 - is_held) * one.spare / 6)
+        most = max(most, is_held * needed)
+    for place in range(SLOTS):
+        whole[place * SLOT.size + SLOT.needed_of_most] /= np.float32(most) * _HALF
+    whole[WHOLE.needed] = min(all_needed, 16 * BOUND) / 16
+    whole[WHOLE.wanted] = min(wanted, 16 * BOUND) / 16
+    whole[WHOLE.own_spare] = _halved(own_spare)
+    whole[WHOLE.foreign_spare] = min(foreign_spare, np.float32(BOUND))
+    whole[WHOLE.most_needed] = most / 4
 
 
 @inlined
-def _describe_position(view: _View, whole: Floats) -> None:
+def _encode(view: _View, order: Ints, whole: Floats, moves: Array) -> None:
+    """Fill all but the hand sizes, which are in `whole` already."""
+    _sort_slots(view, order)
+    choices = size(view.hand & view.fits)
+    moves[0] = DRAW if choices == 0 and view.pile_size > 0 and not view.has_laid else END_TURN
+    for place in range(len(order)):
+        moves[1 + place] = CARDS - (order[place] >> 40 & 255) if order[place] else NO_MOVE
+    _describe_slots(order, choices, whole)
     left_over = size(view.hand) - size(in_one_turn(view.hand, view.fits, view.table))
     lead = (whole[WHOLE.hand_sizes + 1] - whole[WHOLE.hand_sizes]) * 4
     whole[WHOLE.pile] = view.pile_size / 16
@@ -149,29 +182,7 @@ def _describe_position(view: _View, whole: Floats) -> None:
     whole[WHOLE.left_over] = left_over / 16
     whole[WHOLE.play_on] = view.play_on
     whole[WHOLE.lead] = min(max(lead, -3), 3)
-    choices = size(view.hand & view.fits)
-    whole[WHOLE.choices] = choices / 4
-    most = 0.5
-    for place in range(min(choices, SLOTS)):
-        most = max(most, whole[place * SLOT.size + SLOT.needed])
-    for place in range(min(choices, SLOTS)):
-        at = place * SLOT.size
-        whole[at + SLOT.needed_of_most] = 2 * whole[at + SLOT.needed] / most
-    whole[WHOLE.most_needed] = most / 2
-
-
-@inlined
-def _encode(view: _View, order: Ints, whole: Floats, moves: Array) -> None:
-    """`whole` is all zero, but for its hand sizes."""
-    count, choices = _sort_slots(view, order), size(view.hand & view.fits)
-    moves[0] = DRAW if choices == 0 and view.pile_size > 0 and not view.has_laid else END_TURN
-    for place in range(len(order)):
-        moves[1 + place] = CARDS - (order[place] >> 40 & 255) if place < count else NO_MOVE
-    for place in range(min(count, SLOTS)):
-        _describe_slot((place < choices) + 0, order[place], whole, place * SLOT.size)
-    _describe_position(view, whole)
-    for column in range(WHOLE.size):
-        whole[column] = min(whole[column], np.float32(BOUND))
+    whole[WHOLE.choices] = min(choices / 4, BOUND)
 
 
 @jit
@@ -187,7 +198,7 @@ def _from_observations(observations: Bytes, order: Ints, out: Floats, moves: Arr
 
 
 def encode(observations: Bytes, out: Floats, moves: Array) -> None:
-    """Fill zeroed observations, and `moves` [game, action] with the `v0` action of each."""
+    """Fill the observations, and `moves` [game, action] with the `v0` action of each."""
     _from_observations(observations, np.empty(moves.shape[1] - 1, np.int64), out, moves)
 
 
@@ -198,10 +209,11 @@ def _from_games(
     for i, row in enumerate(rows):
         game, whole = games[row], out[i]
         seat = seats[i] if seats[i] >= 0 else game.player + 0
-        for column in range(WHOLE.size):
-            whole[column] = 0
-        for steps in range(game.players):
-            held = size(load(game.hands[seat_after(game, seat, steps)]))
+        prefetch(games, row + 2, HOT_BYTES)
+        prefetch(out, i + 2, WHOLE.size * out.itemsize)
+        for steps in range(MAX_PLAYERS):
+            is_taken = steps < game.players
+            held = size(load(game.hands[seat_after(game, seat, steps)])) if is_taken else 0
             whole[WHOLE.hand_sizes + steps] = held / 16
         cards = load(game.hands[seat]), load(game.table), load(game.fits), load(game.deck)
         view = _View(*cards, game.pile_size + 0, game.has_laid, game.play_on_after_draw)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elfer_env.core.arrays import Array, Floats, Ints
+from elfer_env.core.compiled.intrinsics import CACHE_LINE
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.compiled.vectors import (
     SPAN,
@@ -23,7 +24,6 @@ from elfer_env.core.compiled.vectors import (
 )
 
 _START, _INPUTS, _OUTPUTS, _STRIDE = range(4)
-_CACHE_LINE = 64
 
 
 class Dense(NamedTuple):
@@ -39,8 +39,8 @@ class Dense(NamedTuple):
             stride = 8 if outputs <= 8 else outputs + -outputs % 32
             layers.append((size, inputs, outputs, stride))
             size += (inputs + 1) * stride + -(inputs + 1) * stride % 16
-        spare = np.zeros(size + _CACHE_LINE, np.float32)
-        skipped = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+        spare = np.zeros(size + CACHE_LINE, np.float32)
+        skipped = -spare.ctypes.data % CACHE_LINE // spare.itemsize
         return cls(spare[skipped : skipped + size], np.array(layers, np.int64))
 
     def views(self, layer: int) -> tuple[Array, Array]:
