@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import statistics
 import subprocess
@@ -42,7 +43,7 @@ def one(out: Path, algo: str, threads: int, seconds: float):
     def progress(_, status):
         if not speeds:  # the first update loads compiled code
             spent.clear()
-        speeds.append(float(status.split()[-2].replace(",", "")))
+        speeds.append(float(re.findall(r"([\d,]+) decisions/s", status)[0].replace(",", "")))
 
     settings = {"players": 2, "minutes": seconds / 60, "eval_points": 1, "eval_games": 2}
     settings |= {"network": "mlp", "width": 64} if algo == "sb3" else {}  # SB3's usual policy
