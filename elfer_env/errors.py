@@ -48,6 +48,7 @@ _EXTRAS = {
     "stable_baselines3": "train",
     "tensorboard": "train",
     "matplotlib": "train",
+    "optuna": "train",
     "fastapi": "web",
     "uvicorn": "web",
     "ray": "ray",

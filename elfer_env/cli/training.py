@@ -1,4 +1,4 @@
-"""The commands that train: train, exploit, sweep."""
+"""The commands that train: train, exploit, sweep, tune."""
 
 import inspect
 import os
@@ -11,7 +11,7 @@ import typer
 from elfer_env import training
 from elfer_env.cli import options as flag
 from elfer_env.cli.measuring import show_evaluations
-from elfer_env.cli.output import say, show_json, working
+from elfer_env.cli.output import say, show_json, show_table, working
 from elfer_env.core.decks import deck_options
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted
@@ -29,6 +29,7 @@ from elfer_env.training.config import (
 )
 
 _SWITCHES = ("drop_blue", "play_on_after_draw", "history", "eval_exact")
+_SPAN = "{low} to {high}"
 _SAMPLED = "The agent does not state its probabilities, so they were sampled, which errs upward."
 
 
@@ -205,3 +206,32 @@ def sweep(
         )
     has_code = any(map(has_own_network, runs))
     say(f"{len(runs)} runs are in {folder}. Next: elfer report {'trusted:' * has_code}{folder}")
+
+
+def tune(
+    config: Annotated[Path, typer.Argument(help="A sweep file in which some values are ranges.")],
+    track: Annotated[str, flag.word("play, learn, solve or adapt: how a trial is scored.")],
+    trials: Annotated[int, flag.count("Trials for each game.")] = 24,
+    out: flag.Out = None,
+    resume: flag.Resume = False,
+    workers: flag.WorkerCount = None,
+    ray: flag.Ray = None,
+    json: flag.Json = False,
+) -> None:
+    """Search for a method's best settings, as the baselines' were found."""
+    folder = flag.output_folder(out, resume, "tune")
+    with working("tuning") as update:
+        options: dict[str, Any] = {"resume": resume, "workers": workers, "ray": ray, "track": track}
+        studies = training.tune(config, folder, trials=trials, progress=update, **options)
+    if json:
+        show_json(studies)
+        return
+    for name, study in studies.items():
+        best = next(each for each in study["trials"] if each["number"] == study["best"])
+        rows = [
+            [key, str(best["settings"][key]), str(each.get("choices") or _SPAN.format(**each))]
+            for key, each in study["ranges"].items()
+        ]
+        title = f"{name}: the best of {len(study['trials'])} trials scores {best['score']}"
+        show_table(title, ["setting", "best", "final range"], rows)
+    say(f"Next: elfer sweep {folder / 'recipe.toml'}")

@@ -26,6 +26,8 @@ from elfer_env.solver.tree import Tree
 _BATCH, _SMALL_BATCH = 4096, 256
 #: An agent that states nothing is asked at least twice everywhere, and this often in all.
 _LEAST_ASKED = 100_000
+#: Information sets at one depth, from which it pays to find those that look alike.
+_MANY = 100_000
 
 
 class _ChoosesAtRandomError(Exception):
@@ -49,6 +51,7 @@ class ReachProbs:
     progress: Callable[[float], None]
     #: Whether its probabilities are estimates.
     is_sampled = False
+    _states = False
 
     def reach_probs(self) -> Iterator[Array]:
         """[sequence] for the rounds that seat 0 opens, then for seat 1's if they may differ."""
@@ -92,26 +95,31 @@ class ReachProbs:
         return rows, self.tree.infosets["first"][infosets][rows] + places, probs[rows, actions]
 
     def _without_memory(self) -> Array:
-        reach, parents, depths = (
-            self._start(),
-            self.tree.infosets["parent"],
-            self.tree.infosets["depth"],
-        )
-        size, done = _SMALL_BATCH if self.agent.is_slow else _BATCH, 0
+        reach, sets = self._start(), self.tree.infosets
+        policy, is_known = np.zeros(len(reach)), np.zeros(len(sets), bool)
+        size, done, depths = _SMALL_BATCH if self.agent.is_slow else _BATCH, 0, sets["depth"].copy()
         for depth in range(depths.max(initial=-1) + 1):
             level = np.flatnonzero(depths == depth)
-            asked = level[reach[parents[level]] > 0]
+            reached = level[reach[sets["parent"][level]] > 0]
+            # Without a memory it cannot tell most of them apart, so one answer serves many.
+            alike = self.tree.alike[reached] if self._states and len(reached) > _MANY else reached
+            asked = np.unique(alike[~is_known[alike]])
             for start in range(0, len(asked), size):
-                self.progress((done + len(level) * start / len(asked)) / len(depths))
-                infosets = asked[start : start + size]
-                seen, masks, spare = self.tree.observe(infosets)
-                rows, own, probs = self._spread(infosets, self._probs(seen, masks), masks, spare)
-                reach[own] = reach[parents[infosets]][rows] * probs
+                self.progress((done + len(level) * start / len(asked)) / len(sets))
+                seen, masks, spare = self.tree.observe(infosets := asked[start : start + size])
+                _, own, probs = self._spread(infosets, self._probs(seen, masks), masks, spare)
+                policy[own], is_known[infosets] = probs, True
+            before, counts = reach[sets["parent"][reached]], sets["count"][reached]
+            firsts, sources = sets["first"][reached], sets["first"][alike]
+            for place in range(counts.max(initial=0)):
+                has = counts > place
+                reach[firsts[has] + place] = before[has] * policy[sources[has] + place]
             done += len(level)
         return reach
 
     def _probs(self, seen: Bytes, masks: Bytes) -> Array:
         if (probs := stated_probs(self.agent, seen, masks)) is not None:
+            self._states = True
             return probs
         few = min(max(_LEAST_ASKED // len(self.tree.infosets), 2), SAMPLES)
         probs = sampled_probs(self.agent, seen, masks, SAMPLES if self.is_sampled else few)

@@ -26,6 +26,7 @@ from elfer_env.solver.growth import DONE, INFOSET, LEAF, NONE, VIEW, Deals, Part
 MAX_POSITIONS = 100_000_000
 #: Positions between two chances for Ctrl-C.
 _STRIDE = 1_000_000
+_REPLAYED = 1024
 
 _KEPT: dict[Rules, "Tree"] = {}
 _LOCK = threading.Lock()
@@ -147,6 +148,16 @@ class Tree:
         _replay(games, path, self.views, views, orders, observations, masks, spare)
         return observations, masks, spare
 
+    @functools.cached_property
+    def alike(self) -> Array:
+        """[information set]: the first one with the same observation. It replays the whole tree."""
+        digests = np.empty(len(self.infosets), np.uint64)
+        for start in range(0, len(digests), _REPLAYED):
+            infosets = np.arange(start, min(start + _REPLAYED, len(digests)))
+            _digest(self.observe(infosets)[0].view(np.uint32), digests[start:])
+        _, firsts, places = np.unique(digests, return_index=True, return_inverse=True)
+        return firsts.astype(np.int32)[places]
+
     def moves_to(self, infoset: int, opener: int) -> list[Move]:
         """What the seat saw from its last choice on, with `opener` as the seat that began."""
         view, moves = self.views[self.infosets[infoset]["view"]].item(), list[Move]()
@@ -179,6 +190,17 @@ def tree_of(rules: Rules) -> Tree:
         with within_memory(rules):
             _KEPT[rules] = tree or Tree(rules)
         return _KEPT[rules]
+
+
+@jit
+def _digest(rows: Array, out: Array) -> None:
+    """64 bits of each row. Among a million rows, two share theirs once in 30 million trees."""
+    for row in range(len(rows)):
+        word = np.uint64(0)
+        for part in rows[row]:
+            word = (word ^ np.uint64(part)) * np.uint64(0x9E3779B97F4A7C15)
+            word ^= word >> np.uint64(29)
+        out[row] = word
 
 
 @jit

@@ -1,6 +1,8 @@
 from .algorithms.dmc import DeepMonteCarlo as DeepMonteCarlo
+from .algorithms.escher import Escher as Escher
 from .algorithms.mmd import MagneticMirrorDescent as MagneticMirrorDescent
 from .algorithms.nfsp import FictitiousSelfPlay as FictitiousSelfPlay
+from .algorithms.psro import PolicySpaceResponseOracles as PolicySpaceResponseOracles
 from .algorithms.selfplay import SelfPlay as SelfPlay
 from .best_response import exploit as exploit
 from .config import TrainConfig as TrainConfig
@@ -15,3 +17,4 @@ from .networks import save_weights as save_weights
 from .run import Run as Run
 from .sb3_policy import HalfRowPolicy as HalfRowPolicy
 from .sweeps import sweep as sweep
+from .tuning.api import tune as tune

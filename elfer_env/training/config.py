@@ -92,7 +92,7 @@ class TrainConfig(Settings):
     """The settings of every trainer."""
 
     algo: str
-    """selfplay (the default), sb3, mmd, dmc, nfsp or lookahead."""
+    """selfplay (the default), sb3, mmd, dmc, nfsp, escher, psro or lookahead."""
     trainer: str | None = None
     """A subclass of SelfPlay, as module:Class, or one of the names that algo takes."""
     players: Annotated[list[Count | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
@@ -291,11 +291,17 @@ class SelfPlayConfig(TrainConfig):
     """Self-play: with match, its result is paid, and returns and gradients span its rounds."""
     round_rewards: Flag | None = None
     """Self-play: where the episode is a match, pay each round instead of the match's result."""
+    trick_rewards: Flag | None = None
+    """Self-play: in ratefix, pay each trick as it is taken, instead of the result."""
+    averaging: Number | None = Field(None, ge=0, le=1)
+    """Self-play: the agent is a mean of past weights. 1 weighs all alike, and 0 only the last."""
 
     @model_validator(mode="after")
     def _check_league(self) -> Self:
         if "ratefix" in self.variant and self.critic == "state" and not self.trainer:
             raise ElferError("the full-state critic is for the row games")
+        if self.trick_rewards and "ratefix" not in self.variant:
+            raise ElferError("trick_rewards is for ratefix: the row games have no tricks")
         if self.episode == "match" and not self.rounds:
             raise ElferError("an episode that is a match needs its number of rounds")
         if sum(self.league.values()) > 1 + 1e-9:
@@ -343,6 +349,8 @@ ALGORITHMS = {
     "mmd": Algorithm("elfer_env.training.algorithms.mmd:MagneticMirrorDescent"),
     "dmc": Algorithm("elfer_env.training.algorithms.dmc:DeepMonteCarlo"),
     "nfsp": Algorithm("elfer_env.training.algorithms.nfsp:FictitiousSelfPlay"),
+    "escher": Algorithm("elfer_env.training.algorithms.escher:Escher"),
+    "psro": Algorithm("elfer_env.training.algorithms.psro:PolicySpaceResponseOracles"),
     "lookahead": Algorithm("elfer_env.training.lookahead.trainer:Lookahead"),
 }
 

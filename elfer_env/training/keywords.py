@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from elfer_env.files import PathLike
 from elfer_env.options import Encoding, Reward, VariantName
 
-Algo = Literal["selfplay", "sb3", "mmd", "dmc", "nfsp", "lookahead"]
+Algo = Literal["selfplay", "sb3", "mmd", "dmc", "nfsp", "escher", "psro", "lookahead"]
 
 
 class _Settings(TypedDict, total=False):
@@ -56,6 +56,8 @@ class _Settings(TypedDict, total=False):
     rounds: int
     episode: Literal["round", "match"]
     round_rewards: bool
+    trick_rewards: bool
+    averaging: float
     # MaskablePPO
     opponents: str | Sequence[str]
     # The other algorithms
@@ -63,6 +65,10 @@ class _Settings(TypedDict, total=False):
     epsilon: float
     anticipation: float
     reservoir: int
+    responses: int
+    warm_start: bool
+    payoff_games: int
+    distillation: float
     own_decks: float
     spread: float
     belief_weight: float

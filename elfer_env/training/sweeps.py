@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Unpack
@@ -33,6 +33,12 @@ class _Axes(Settings):
 def _folder_name(parts: list[str]) -> str:
     name = re.sub(r"[^\w=,.+-]+", "_", ",".join(filter(None, parts)))
     return name.strip("._")[:150] or "default"
+
+
+def cases_of(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each case's own settings. A file without cases has one, with no name."""
+    cases = _Axes.parse({key: values[key] for key in ("seeds", "cases") if key in values}).cases
+    return {name: plain_keys("a case", own) for name, own in cases.items()} or {"": {}}
 
 
 def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:

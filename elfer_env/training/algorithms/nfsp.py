@@ -8,7 +8,6 @@ import copy
 from typing import Any
 
 import numpy as np
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -18,29 +17,9 @@ from elfer_env.errors import ElferError
 from elfer_env.networks.base import UNREACHABLE
 from elfer_env.networks.torch_policy import Outputs, Policy, as_array
 from elfer_env.settings import Count, Number
+from elfer_env.training.algorithms.reservoir import Reservoir
 from elfer_env.training.algorithms.selfplay import Batch, SelfPlay, masked_log_probs
 from elfer_env.training.config import League, SelfPlayConfig
-
-
-class Reservoir(nn.Module):
-    """An even sample of all the decisions that it was given. As buffers they are checkpointed."""
-
-    def __init__(self, capacity: int, inputs: int, actions: int) -> None:
-        super().__init__()
-        self.given = nn.Buffer(torch.zeros((), dtype=torch.int64))
-        self.observation = nn.Buffer(torch.zeros(capacity, inputs, dtype=torch.int8))
-        self.mask = nn.Buffer(torch.zeros(capacity, actions, dtype=torch.int8))
-        self.action = nn.Buffer(torch.zeros(capacity, dtype=torch.int64))
-
-    def add(self, batch: dict[str, Array], rows: Ints, rng: np.random.Generator) -> None:
-        numbers, capacity = int(self.given) + np.arange(len(rows)), len(self.action)
-        drawn = np.where(numbers < capacity, numbers, rng.integers(numbers + 1))
-        places, latest = np.unique(drawn[::-1], return_index=True)
-        kept = places < capacity
-        for name in ("observation", "mask", "action"):
-            column, values = self.get_buffer(name), batch[name][rows[::-1][latest[kept]]]
-            column[places[kept]] = torch.from_numpy(values).to(column)
-        self.given.add_(len(rows))
 
 
 class FictitiousSelfPlay(SelfPlay):
@@ -112,17 +91,16 @@ class FictitiousSelfPlay(SelfPlay):
         return super().update(batch)
 
     def loss(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, dict[str, Tensor]]:
-        q_values, kept = self._response(as_array(batch["observation"])).logits, self._kept
+        q_values = self._response(as_array(batch["observation"])).logits
         chosen = q_values.gather(1, batch["action"][:, None])[:, 0]
         losses = {
             "q_loss": nn.functional.mse_loss(chosen, batch["target"]),
             "value_loss": nn.functional.mse_loss(outputs.values, batch["target"]),
             "average_loss": chosen.new_zeros(()),
         }
-        if count := min(int(kept.given), len(kept.action)):
-            picks = self.rng.integers(count, size=len(chosen))
-            logits = self._policy(as_array(kept.observation[picks])).logits
-            log_probs = masked_log_probs(logits, kept.mask[picks])
-            losses["average_loss"] = nn.functional.nll_loss(log_probs, kept.action[picks])
+        if kept := self._kept.sample(len(chosen), self.rng):
+            logits = self._policy(as_array(kept["observation"])).logits
+            log_probs = masked_log_probs(logits, kept["mask"])
+            losses["average_loss"] = nn.functional.nll_loss(log_probs, kept["action"])
         total = losses["q_loss"] + losses["average_loss"]
         return total + self.config.value_weight * losses["value_loss"], losses

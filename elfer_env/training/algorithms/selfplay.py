@@ -1,5 +1,6 @@
 """Masked PPO with self-play and a league. It is made to be subclassed."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -64,6 +65,9 @@ class SelfPlay:
         self.modules = nn.ModuleDict(
             {"network": self.network, "critic": self.critic or nn.Identity(), "heads": self.heads}
         )
+        if config.averaging:  # the run's agent is the module that is named "network"
+            mean = copy.deepcopy(self.network).requires_grad_(requires_grad=False)
+            self.modules.update({"network": mean, "latest": self.network})
         self.parameters = [
             each for each in self.modules.to(run.device).parameters() if each.requires_grad
         ]
@@ -96,6 +100,8 @@ class SelfPlay:
         self._matches = Matches(games, options, config.reward, self._lineup)
         self._matches.is_over[:] = True
         self._earned = np.zeros((config.num_envs, games.seats), np.float32)
+        #: [game, seat]: the tricks that `trick_rewards` has paid in this round.
+        self._paid = np.zeros_like(self._earned)
         games.check_for_choices()
         self._deal(games.rows)
 
@@ -105,8 +111,19 @@ class SelfPlay:
         self.run.begin()
         while not self.run.is_done:
             batch = batch or self.collect()
-            self.run.after_update(len(batch["action"]), self.update(batch))
+            metrics = self.update(batch)
+            if self.config.averaging:
+                self._average()
+            self.run.after_update(len(batch["action"]), metrics)
             batch = None
+
+    def _average(self) -> None:
+        """Polynomial-decay averaging (Shamir and Zhang, 2013), which needs no known budget."""
+        share = 1 / (1 + self.config.averaging * self.run.progress.updates)
+        means = self.modules["network"].state_dict()
+        for name, latest in self.network.state_dict().items():
+            mean = means[name]
+            mean.copy_(mean.lerp(latest, share) if latest.is_floating_point() else latest)
 
     def collect(self) -> dict[str, Array]:
         """Play until `batch_size` of the learner's decisions have a known consequence."""
@@ -119,15 +136,26 @@ class SelfPlay:
             if len(own):
                 self._decide(own, seats)
             games.play_forced(rows)  # a move without a choice never reaches a network
+            if self.config.trick_rewards:
+                self._pay_tricks()
             self._deal(self._scored(rows))
         most = self.run.affordable(self._trajectories.closed)
         return self._trajectories.take(self.config.gamma, self.config.gae_lambda, most)
+
+    def _pay_tricks(self) -> None:
+        """1 for each new trick, less the even share, so that the seats' rewards add up to zero."""
+        games = self.games
+        tricks = games.states["won"][:, : games.seats] / games.seats
+        new = tricks - self._paid
+        self._trajectories.pay(games.rows, new - new.mean(axis=1, keepdims=True))
+        self._paid[:] = tricks
 
     def _scored(self, rows: Ints) -> Ints:
         """Pay the rounds that have ended among these, and return their rows."""
         ended, matches = rows[self.games.players(rows) < 0], self._matches
         matches.score(ended)
-        self._earned[ended] = matches.take_rewards(ended)
+        self._earned[ended] = matches.take_rewards(ended) * (not self.config.trick_rewards)
+        self._paid[ended] = 0
         self._trajectories.pay(ended, self.final_rewards(ended))
         goes_on = ~matches.is_over[ended] & (self.config.episode == "match")
         self._trajectories.end(ended[~goes_on])
@@ -186,7 +214,7 @@ class SelfPlay:
         """Take the gradient steps on one `batch`. Returns the means of the metrics of `loss`."""
         self.modules.train()
         for group, rate in zip(self.optimizer.param_groups, self._first_rates, strict=True):
-            group["lr"] = rate * (1 - self.run.spent)
+            group["lr"] = rate * self._still_to_learn()
         advantage = batch["advantage"]
         batch["advantage"] = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         # A fixed number of steps, so that ranks with batches of different sizes stay in step.
@@ -202,6 +230,10 @@ class SelfPlay:
                 for name, value in report.items():
                     reports[name].append(torch.as_tensor(value).item())
         return {name: float(np.mean(values)) for name, values in reports.items()}
+
+    def _still_to_learn(self) -> float:
+        """The share of the first learning rate that is used now."""
+        return 1 - self.run.spent
 
     def _backward(self, batch: dict[str, Array], steps: list[Ints]) -> dict[str, Any]:
         """Give the parameters a minibatch's gradients. Returns what `loss` reports."""

@@ -92,8 +92,8 @@ class Trajectories:
     def take(self, gamma: float, gae_lambda: float, most: int | None = None) -> dict[str, Array]:
         """The ready decisions, with `advantage` and `target`. The others stay for next time.
 
-        Ready ones beyond the first `most` are dropped. If there is a column `is_greedy`, no return
-        runs on through a decision for which it is false.
+        Ready ones beyond the first `most` are dropped. If there is a column `is_greedy`, it scales
+        `gae_lambda`: no return runs on through a decision for which it is 0.
         """
         columns = {name: column[: self._count] for name, column in self._columns.items()}
         values, following, waiting = columns["value"], columns["following"], self._latest != OPEN

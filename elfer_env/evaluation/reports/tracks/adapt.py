@@ -1,15 +1,18 @@
 """`adapt`: can it read opponents that it has never met?"""
 
 from collections.abc import Iterator, Mapping
+from statistics import fmean
 from typing import Any
 
+from elfer_env.agents.base import Agent
 from elfer_env.agents.populations import population
 from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules
 from elfer_env.errors import plain_name
+from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.reports.entries import Entry
 from elfer_env.evaluation.reports.planner import Contender, Task
-from elfer_env.evaluation.reports.tracks.base import Track
+from elfer_env.evaluation.reports.tracks.base import TUNING, Track
 from elfer_env.options import Illegal
 
 _GAMES = {
@@ -37,6 +40,11 @@ class Adapt(Track):
     )
     generalises = False
     rounds = 3
+
+    def validate(self, agent: Agent, rules: Rules, effort: float) -> float:
+        options: dict[str, Any] = {"games": int(300 * effort), "rounds": self.rounds}
+        names = population("regulars", rules.variant)
+        return fmean(evaluate(agent, n, rules, seed=TUNING, **options).win_rate for n in names)
 
     def extra_keys(
         self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal

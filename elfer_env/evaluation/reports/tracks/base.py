@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from elfer_env import compat, errors
-from elfer_env.agents.loading.registry import SCRIPTED, Factory
+from elfer_env.agents.base import Agent
+from elfer_env.agents.loading.registry import SCRIPTED, Factory, default_opponent
 from elfer_env.core.arrays import Array
+from elfer_env.core.rules import Rules
 from elfer_env.errors import plain_name
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.reports.entries import Entry, recipe_of
@@ -19,6 +21,8 @@ from elfer_env.runs import OVERSHOOT
 PROTOCOL = "elfer-benchmark-2"
 ENV_VERSION = "v0"
 SEED = 2222
+#: The seed of the deals on which trials are scored.
+TUNING = 3333
 #: Rounds for each task, for an agent that `is_slow`.
 SEARCH_GAMES = 200
 #: The deals are split into this many fixed groups. A published row stores its mean on each, so
@@ -48,6 +52,8 @@ class Track:
     #: What a figure is multiplied by to be shown, and its name then.
     scale, unit = 100, "win rate (%)"
     rounds = 1
+    #: The shares of the budget at which a trial that is behind may be stopped.
+    pruning_points: Sequence[float] = (0.2, 0.5)
     #: For a task whose stored name is not the one to show.
     labels: Mapping[str, str] = {}
 
@@ -66,6 +72,15 @@ class Track:
         result = evaluate(maker, task.against, task.rules, games=deals * players, **options)
         blocks = result.wins.reshape(-1, BLOCKS, players).mean(axis=(0, 2))
         return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate}
+
+    def validation_game(self, rules: Rules) -> Rules:
+        """The game on which settings for `rules` are tuned."""
+        return rules
+
+    def validate(self, agent: Agent, rules: Rules, effort: float) -> float:
+        """A trial's score, on none of the tasks' deals. An `effort` below 1 plays fewer games."""
+        games = int(4000 * effort)
+        return evaluate(agent, default_opponent(rules), rules, games=games, seed=TUNING).win_rate
 
     def estimate(self, values: Array, deals: float) -> Estimate:
         """From values [seed, block]."""

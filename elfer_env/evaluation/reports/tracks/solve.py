@@ -13,7 +13,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.errors import warn
 from elfer_env.evaluation.exact import LADDER, best_guesses, best_response
 from elfer_env.evaluation.reports.planner import Task
-from elfer_env.evaluation.reports.tracks.base import SEED, Track
+from elfer_env.evaluation.reports.tracks.base import SEED, TUNING, Track
 from elfer_env.options import Illegal
 
 _TASKS = [
@@ -22,16 +22,18 @@ _TASKS = [
 ]
 
 
-def exploitability(agent: Agent, rules: Rules, games: int, illegal: Illegal = "raise") -> float:
+def exploitability(
+    agent: Agent, rules: Rules, games: int, illegal: Illegal = "raise", seed: int = SEED
+) -> float:
     """A policy network may mean to sample or to take its likeliest action, so the lower counts."""
     ways = [agent]
     if isinstance(agent, PolicyAgent) and agent.temperature == 0 and not agent.gives_q_values:
         ways.append(sampling := copy.copy(agent))
         sampling.temperature = 1.0
     if rules.is_row_game:
-        responses = (best_response(way, rules, seed=SEED, illegal=illegal) for way in ways)
+        responses = (best_response(way, rules, seed=seed, illegal=illegal) for way in ways)
         return min(response.exploitability for response in responses)
-    return max(min(best_guesses(way, rules, games=games, seed=SEED).gain for way in ways), 0.0)
+    return max(min(best_guesses(way, rules, games=games, seed=seed).gain for way in ways), 0.0)
 
 
 class Solve(Track):
@@ -47,6 +49,14 @@ class Solve(Track):
     generalises = False
     lower_is_better = True
     scale, unit = 1000, "exploitability (thousandths; lower is better)"
+    pruning_points = ()  # exploitability does not fall steadily
+
+    def validation_game(self, rules: Rules) -> Rules:
+        """A deck's figure is over all of its deals, so one other deck stands in for all four."""
+        return Rules(2, colours=1, numbers=(6, 15), hand_size=4) if rules.is_row_game else rules
+
+    def validate(self, agent: Agent, rules: Rules, effort: float) -> float:
+        return exploitability(agent, rules, int(300 * effort), seed=TUNING)
 
     def deals(self, tasks: Sequence[Task], games: int) -> float:
         return math.inf  # the figures are exact, and only the seeds differ

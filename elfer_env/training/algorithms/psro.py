@@ -1,0 +1,175 @@
+"""Policy-space response oracles (Lanctot et al., 2017), with PPO as the oracle."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy import optimize
+from torch import Tensor, nn
+
+from elfer_env.agents.adapters.torch_agent import TorchAgent
+from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.cards import MAX_PLAYERS
+from elfer_env.errors import ElferError
+from elfer_env.evaluation.head_to_head import evaluate
+from elfer_env.networks.torch_policy import Outputs, Policy, as_array
+from elfer_env.settings import Count, Flag, Number
+from elfer_env.training import ranks
+from elfer_env.training.algorithms.selfplay import Batch, SelfPlay, masked_log_probs
+from elfer_env.training.config import League, SelfPlayConfig
+
+
+def maximin(payoffs: Array) -> Array:
+    """The mixture of rows whose worst column is best: in a zero-sum game, an equilibrium."""
+    count = len(payoffs)
+    # With positive payoffs, the least total weight that earns 1 in each column is that mixture.
+    positive = payoffs - payoffs.min() + 1
+    weights = optimize.linprog(np.ones(count), -positive.T, -np.ones(count)).x.clip(0)
+    return np.asarray(weights / weights.sum())
+
+
+class _Population(nn.Module):
+    """The first network and the responses so far. As a module it is checkpointed."""
+
+    def __init__(self, network: nn.Module, capacity: int) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(copy.deepcopy(network) for _ in range(capacity))
+        self.members.requires_grad_(requires_grad=False)
+        self.size = nn.Buffer(torch.tensor(1))
+        #: [member, member]: the win rate above the even share, against copies of the other.
+        self.payoffs = nn.Buffer(torch.zeros(capacity, capacity))
+
+
+class PolicySpaceResponseOracles(SelfPlay):
+    """PSRO. Each response trains against an equilibrium of the population, and then joins it.
+
+    In the last part of the budget the network learns to play as the final equilibrium does, so that
+    the run's agent is one network without a memory. Neither the opponents' moves nor the games that
+    measure the payoffs count as decisions.
+
+    Args:
+        config: The run's settings, an instance of `Config`.
+        *rest: As for `SelfPlay`.
+    """
+
+    class Config(SelfPlayConfig):
+        """Its own settings.
+
+        It trains that many `responses`, each from the last one if `warm_start`, and measures each
+        payoff on `payoff_games`. A share `distillation` of the budget is left for the last part.
+        """
+
+        league: League = {}
+        entropy: Number = Field(0.02, ge=0)
+        final_entropy: Number = Field(default_factory=lambda given: given.get("entropy", 0), ge=0)
+        responses: Count = Field(8, ge=1, le=100)
+        warm_start: Flag = True
+        payoff_games: Count = Field(600, ge=1, le=1_000_000)
+        distillation: Number = Field(0.2, gt=0, lt=1)
+
+    def __init__(self, config: Any, *rest: Any) -> None:
+        if config.league or config.averaging or ranks.count() > 1:
+            raise ElferError("psro takes no league and no averaging, and runs in one process")
+        #: [game, seat]: numbers from 0 to 1, which pick the members for this round.
+        self._lots = np.zeros((config.num_envs, MAX_PLAYERS))
+        super().__init__(config, *rest)
+        if self._policy.is_recurrent:
+            raise ElferError("psro trains no recurrent network")
+        self._members = [Policy(each, self.run.encoding) for each in self._population.members]
+        self._actions = config.rule_sets()[0].actions
+        self._solve()
+
+    def make_heads(self) -> dict[str, nn.Module]:
+        self._population = _Population(self.network, self.config.responses + 1)
+        return {"population": self._population}
+
+    @property
+    def _phase(self) -> float:
+        """It rises by 1 for each response, and by 1 more over the distillation."""
+        responses, rest = self.config.responses, self.config.distillation
+        spent = self.run.spent
+        return float(min(spent / (1 - rest), 1) * responses + max(spent - 1 + rest, 0) / rest)
+
+    @property
+    def _distils(self) -> bool:
+        return int(self._population.size) > int(self.config.responses)
+
+    def _still_to_learn(self) -> float:
+        return min(int(self._population.size) - self._phase, 1)
+
+    def _solve(self) -> None:
+        size = int(self._population.size)
+        self._edges = maximin(as_array(self._population.payoffs[:size, :size])).cumsum()[:-1]
+
+    def _add_response(self) -> None:
+        population, rules = self._population, self.config.rule_sets()[0]
+        new = int(population.size)
+        population.members[new].load_state_dict(self.network.state_dict())
+        agents = [
+            TorchAgent(each, temperature=1, encoding=self.run.encoding)
+            for each in population.members[: new + 1]
+        ]
+
+        def payoff(one: int, other: int) -> float:
+            games, seed = self.config.payoff_games, int(self.rng.integers(2**62))
+            result = evaluate(agents[one], agents[other], rules, games=games, seed=seed)
+            return result.win_rate - 1 / rules.players
+
+        for old in range(new):
+            population.payoffs[new, old] = gain = payoff(new, old)
+            population.payoffs[old, new] = -gain if rules.players == 2 else payoff(old, new)
+        population.size.add_(1)
+        self._solve()
+        if not self.config.warm_start:
+            self.network.load_state_dict(population.members[0].state_dict())
+
+    def collect(self) -> dict[str, Array]:
+        while not self._distils and self._phase >= int(self._population.size):
+            self._add_response()
+        return super().collect()
+
+    def _deal(self, rows: Ints) -> None:
+        self._lots[rows] = self.rng.random((len(rows), MAX_PLAYERS))
+        super()._deal(rows)
+
+    def _equilibrium_logits(self, rows: Ints, seats: Ints, observation: Bytes) -> Array:
+        members = np.searchsorted(self._edges, self._lots[rows, seats], "right")
+        logits = np.empty((len(rows), self._actions), np.float32)
+        for member in np.unique(members):
+            own = members == member
+            logits[own] = as_array(self._members[member](observation[own]).logits)
+        return logits
+
+    @torch.inference_mode()
+    def _decide(self, rows: Ints, seats: Ints) -> None:
+        """The response has seat 0. In the distillation every seat's moves are kept."""
+        is_kept = (seats == 0) | self._distils
+        if len(others := rows[~is_kept]):
+            observation, mask = self.games.observe(others, seats[~is_kept])
+            logits = self._equilibrium_logits(others, seats[~is_kept], observation)
+            self.games.apply(others, self.choose(logits, mask)[0])
+        if is_kept.any():
+            super()._decide(rows[is_kept], seats[is_kept])
+
+    def _assess(
+        self, rows: Ints, seats: Ints, observation: Bytes
+    ) -> tuple[Outputs, dict[str, Array]]:
+        outputs, columns = super()._assess(rows, seats, observation)
+        if self._distils:
+            logits = self._equilibrium_logits(rows, seats, observation)
+            outputs = outputs._replace(logits=self.tensor(logits))
+        return outputs, columns | {"played_logits": as_array(outputs.logits)}
+
+    def loss(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, dict[str, Tensor]]:
+        if not self._distils:
+            return super().loss(batch, outputs)
+        played = masked_log_probs(batch["played_logits"], batch["mask"]).exp()
+        losses = {
+            "policy_loss": -(played * masked_log_probs(outputs.logits, batch["mask"]))
+            .sum(1)
+            .mean(),
+            "value_loss": nn.functional.mse_loss(outputs.values, batch["target"]),
+        }
+        return losses["policy_loss"] + self.config.value_weight * losses["value_loss"], losses

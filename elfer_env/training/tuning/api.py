@@ -1,0 +1,147 @@
+"""From a file with ranges to a folder with the trials, their picture and the best recipe."""
+
+import statistics
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from elfer_env.errors import ElferError, choice, whole_number
+from elfer_env.evaluation.curves import literal, new_figure, save_for_papers
+from elfer_env.evaluation.jobs import Workers
+from elfer_env.evaluation.parts import planned
+from elfer_env.evaluation.reports.tracks import TRACKS
+from elfer_env.evaluation.reports.tracks.base import Track
+from elfer_env.files import PathLike, about, read_stamped, stamp, write_atomically, write_json
+from elfer_env.options import TrackName
+from elfer_env.training.config import overridden, read_settings
+from elfer_env.training.recipe import Loader
+from elfer_env.training.sweeps import cases_of
+from elfer_env.training.tuning.ranges import Trial, is_range
+from elfer_env.training.tuning.study import Study, StudyResult
+
+TUNING_VERSION = 1
+TRIALS, RECIPE = "trials.json", "recipe.toml"
+MAX_TRIALS = 1000
+
+
+def _studies(track: Track, values: Mapping[str, Any]) -> dict[str, Study]:
+    """By case. Cases that would have the same trials share one."""
+    shared = {key: value for key, value in values.items() if key not in ("seeds", "seed", "cases")}
+    if "grid" in shared:
+        raise ElferError("has a grid. To tune those settings, write { choices = [...] }")
+    studies: dict[str, Study] = {}
+    for case, own in cases_of(values).items():
+        new = Study(track, overridden({"threads": 1, **shared}, own))
+        twins = (s for s in studies.values() if (s.fixed, s.ranges) == (new.fixed, new.ranges))
+        studies[case] = next(twins, new)
+    return studies
+
+
+def _restore(path: Path, studies: Mapping[str, Study]) -> None:
+    stored = read_stamped(path, "tuning", TUNING_VERSION)
+    with about(path):
+        try:
+            listed = {name: [*stored["studies"][name]["trials"]] for name in studies}
+        except (KeyError, TypeError):
+            raise ElferError("is damaged: it does not list the trials of each game") from None
+        for name, study in studies.items():
+            study.trials = {each.number: each for each in map(Trial.parse, listed[name])}
+            if any({*each.settings} != {*study.ranges} for each in study.trials.values()):
+                raise ElferError("holds the trials of other settings")
+
+
+def _recipe(values: Mapping[str, Any], studies: Mapping[str, Study]) -> dict[str, Any]:
+    """The file's settings with the best values in place of the ranges."""
+    recipe = {key: value for key, value in values.items() if not is_range(value)}
+    cases = cases_of(values)
+    for case, study in studies.items():
+        if not (best := study.best()):
+            errors = (each.error for each in study.trials.values() if each.error)
+            raise ElferError(f"no trial reached the end of its budget: {next(errors)}")
+        cases[case] |= best.settings
+    return recipe | (cases[""] if [*cases] == [""] else {"cases": cases})
+
+
+def draw_effort(axes: Any, track: Track, studies: Mapping[str, StudyResult]) -> None:
+    """The best score so far against the number of trials, and a dot for each finished trial."""
+    keep, scale = (np.fmin, "log") if track.lower_is_better else (np.fmax, "linear")
+    for name, study in studies.items():
+        scores = track.scale * np.array([each.get("score", np.nan) for each in study["trials"]])
+        counts = np.arange(len(scores)) + 1
+        (line,) = axes.step(counts, keep.accumulate(scores), where="post", label=literal(name))
+        axes.plot(counts, scores, ".", color=line.get_color(), alpha=0.4, markersize=4)
+    axes.set(xlabel="trials (a line is the best so far)", ylabel=track.unit, yscale=scale)
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend(fontsize=8)
+    axes.grid(alpha=0.3)
+
+
+def tune(
+    config: PathLike,
+    out: PathLike,
+    *,
+    track: TrackName,
+    trials: int = 24,
+    resume: bool = False,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> dict[str, StudyResult]:
+    """Search for a method's best settings with Optuna, on none of the track's test deals.
+
+    It writes `trials.json`, the picture `effort.png`, and `recipe.toml` for `sweep`.
+
+    Args:
+        config: A sweep file in which some values are ranges, such as
+            `{ low = 0.0001, high = 0.1, log = true }` or `{ choices = [true, false] }`.
+        out: A new or empty folder.
+        track: The track, which says how a trial is scored.
+        trials: For each game, rounded up to a multiple of four. Up to eight more follow if the
+            last ones widen a range.
+        resume: Keep the finished trials in `out`, and do only the rest. `trials` may be higher now.
+        workers: The number of local processes, of which up to four are used; by default one for
+            each core. The results do not depend on it.
+        ray: The address of a Ray cluster to run on instead.
+        progress: Called from time to time with the share of the work that is done, from 0 to 1.
+
+    Returns:
+        The trials for each game, by the names of its cases. Each has the final `ranges`, the
+        `trials`, and the number of the `best`.
+
+    Raises:
+        ElferError: If the file or an argument is not valid, or all trials of a game fail.
+    """
+    chosen, folder, pool = TRACKS[choice("track", track, TRACKS)], Path(out), Workers(workers, ray)
+    wanted, loader = whole_number("trials", trials, 1, MAX_TRIALS), Loader()
+    values = read_settings(config)
+    with about(config):
+        by_case = _studies(chosen, values)
+        studies = {
+            ", ".join(case for case, own in by_case.items() if own is each) or chosen.name: each
+            for each in by_case.values()
+        }
+        recipes = [loader.recipe(each.config({})) for each in studies.values()]
+    identities = {name: text for each in recipes for name, text in each.identities.items()}
+    plan = {"command": "tune", "track": chosen.name, "settings": values}
+
+    def save() -> dict[str, StudyResult]:
+        results = {name: study.result() for name, study in studies.items()}
+        header = stamp("tuning", TUNING_VERSION) | {"track": chosen.name}
+        write_json(folder / TRIALS, header | {"studies": results})
+        return results
+
+    with planned(folder, plan, identities, resume, lambda stored: None):
+        if (folder / TRIALS).exists():
+            _restore(folder / TRIALS, studies)
+        for study in studies.values():
+            for _ in study.run(wanted, loader, pool):
+                save()
+                progress(statistics.fmean(min(len(s.trials) / wanted, 1) for s in studies.values()))
+        results = save()
+        write_atomically(folder / RECIPE, tomli_w.dumps(_recipe(values, by_case)))
+        draw_effort((figure := new_figure(6.5, 4)).subplots(), chosen, results)
+        save_for_papers(figure, folder / "effort")
+    return results

@@ -1,0 +1,150 @@
+"""The trials for one game: which are run, which are pruned, and when a range is widened."""
+
+import contextlib
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypedDict
+
+from elfer_env.core.rng import derive
+from elfer_env.errors import ElferError
+from elfer_env.evaluation.jobs import Needs, Workers
+from elfer_env.evaluation.reports.tracks.base import Track
+from elfer_env.files import about
+from elfer_env.runs import RunInMemory
+from elfer_env.training.config import TrainConfig, make_config
+from elfer_env.training.launch import fit
+from elfer_env.training.recipe import Loader, Recipe
+from elfer_env.training.run import DivergedError, Run
+from elfer_env.training.tuning.ranges import Range, Trial, is_range, suggestions
+
+#: Trials are suggested this many at a time, so that the number of workers changes nothing.
+BATCH = 4
+#: The most trials that are added because a range was widened at the end.
+_MOST_ADDED = 8
+_GAME = ("players", "variant", "drop_blue", "play_on_after_draw", "colours", "numbers", "hand_size")
+
+
+class StudyResult(TypedDict):
+    """The tuning for one game: each setting's final range, the best trial's number, all trials."""
+
+    ranges: dict[str, dict[str, Any]]
+    best: int | None
+    trials: list[dict[str, Any]]
+
+
+def _scored(recipe: Recipe, track: Track, trial: Trial, bars: Sequence[float | None]) -> Trial:
+    """Train it. At each pruning point it stops, unless it is as good as the bar there."""
+    early: list[float] = []
+    runs: list[Run] = []
+    rules, sign = recipe.config.rule_sets()[0], -1 if track.lower_is_better else 1
+
+    def watch(run: Run) -> None:
+        runs[:] = [run]
+        if not run.is_done and any(run.spent >= at for at in track.pruning_points[len(early) :]):
+            early.append(round(track.validate(run.agent(), rules, 0.5), 5))
+            if (bar := bars[len(early) - 1]) is not None and sign * early[-1] < sign * bar:
+                run.stop()
+
+    try:
+        fit(recipe, RunInMemory(f"trial {trial.number}"), callbacks=[watch])
+    except DivergedError:
+        return trial.model_copy(update={"early": early, "error": "the loss turned NaN"})
+    (run,) = runs
+    score = round(track.validate(run.agent(), rules, 1), 5) if run.spent >= 1 else None
+    spent = {"steps": run.progress.steps, "seconds": round(run.progress.seconds, 1)}
+    return trial.model_copy(update={"score": score, "early": early, **spent})
+
+
+class Study:
+    """From one case's settings, some of which are ranges. It checks them."""
+
+    def __init__(self, track: Track, settings: Mapping[str, Any]) -> None:
+        self.track = track
+        self.fixed = {key: value for key, value in settings.items() if not is_range(value)}
+        self.ranges: dict[str, Range] = {}
+        self.trials: dict[int, Trial] = {}
+        for name in (name for name in settings if name not in self.fixed):
+            if name in (*_GAME, "steps", "minutes"):
+                raise ElferError(f"{name} cannot be tuned: the track fixes the game and the budget")
+            with about(name):
+                self.ranges[name] = Range.parse(settings[name])
+        if not self.ranges:
+            raise ElferError(
+                "has no range to tune. Write one as "
+                "learning_rate = { low = 0.0001, high = 0.1, log = true }"
+            )
+        self.config({name: each.ends[0] for name, each in self.ranges.items()})
+        highest = self.config({})
+        for name, each in self.ranges.items():
+            is_whole = type(getattr(highest, name)) is int
+            self.ranges[name] = each.model_copy(update={"whole": is_whole})
+            for value in each.choices:
+                self.config({name: value})
+        if (rules := highest.rule_sets()[0]) not in {task.rules for task in track.tasks}:
+            raise ElferError(f"the track {track.name} has no such game: {rules}")
+        if (game := track.validation_game(rules)) != rules:
+            self.fixed = {k: v for k, v in self.fixed.items() if k not in _GAME} | vars(game)
+
+    def config(self, settings: Mapping[str, Any], number: int = 0) -> TrainConfig:
+        """With the top of each range that is not set. A trial's seed is none that people type."""
+        highest = {name: each.ends[-1] for name, each in self.ranges.items()}
+        brief = {"eval_points": 1, "eval_games": 1, "seed": derive(number, "trial")}
+        return make_config({**self.fixed, **highest, **settings, **brief})
+
+    def best(self, before: float = math.inf) -> Trial | None:
+        pick = min if self.track.lower_is_better else max
+        scored = [t for n, t in sorted(self.trials.items()) if n < before and t.score is not None]
+        return pick(scored, key=lambda each: each.score or 0, default=None)
+
+    def run(self, wanted: int, loader: Loader, workers: Workers) -> Iterator[None]:
+        """Do the trials that are missing, and yield after each."""
+        start, has_widened = 0, False
+        while start < wanted + _MOST_ADDED * has_widened or start <= max(self.trials, default=-1):
+            yield from self._run_batch(start, loader, workers)
+            has_widened = self._widen(start := start + BATCH)
+
+    def _run_batch(self, start: int, loader: Loader, workers: Workers) -> Iterator[None]:
+        past, track = [self.trials[number] for number in range(start)], self.track
+        reached = (
+            [each.early[point] for each in past if len(each.early) > point]
+            for point in range(len(track.pruning_points))
+        )
+        bars = [statistics.median(scores) if scores else None for scores in reached]
+        suggested = suggestions(self.ranges, past, BATCH, track.lower_is_better)
+        jobs, needs = {}, {}
+        for number, settings in enumerate(suggested, start):
+            if number in self.trials:
+                continue
+            trial = Trial(number=number, settings=settings)
+            try:
+                config = self.config(settings, number)
+            except ElferError as error:  # values that are valid alone may not be together
+                self.trials[number] = trial.model_copy(update={"error": str(error)})
+                continue
+            jobs[str(number)] = partial(_scored, loader.recipe(config), track, trial, bars)
+            needs[str(number)] = Needs(config.threads, int("cuda" in config.device))
+        for _, trial in workers.run(jobs, needs):
+            self.trials[trial.number] = trial
+            yield
+
+    def _widen(self, before: int) -> bool:
+        """Widen each range at whose edge the best of those trials is, if the trainer allows it."""
+        best, old = self.best(before), dict(self.ranges)
+        settings = best.settings if best else {}
+        for name, value in settings.items():
+            wider = old[name].around(value)
+            with contextlib.suppress(ElferError):
+                for end in {*wider.ends} - {*old[name].ends}:
+                    self.config(settings | {name: end})
+                self.ranges[name] = wider
+        return self.ranges != old
+
+    def result(self) -> StudyResult:
+        best = self.best()
+        return {
+            "ranges": {name: each.to_dict() for name, each in self.ranges.items()},
+            "best": best.number if best else None,
+            "trials": [t.model_dump(exclude_defaults=True) for _, t in sorted(self.trials.items())],
+        }
