@@ -4,13 +4,15 @@ Run it from the project's root. It keeps finished work in --out, and goes on fro
 names, only those rows are made. `docs` in place of a track only draws what is published.
 """
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from elfer_env import Rules, load_agent
-from elfer_env.agents.loading.registry import agent_factory
+from elfer_env import Agent, Rules, load_agent
+from elfer_env.agents.loading.registry import Factory, agent_factory
 from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.evaluation.curves import new_figure, save_figure
 from elfer_env.evaluation.jobs import Workers
@@ -24,29 +26,37 @@ from elfer_env.training import sweep
 from pages import ROOT, publish, table
 
 PAGE = "docs/tracks.md"
+WIPED = ", memory wiped"
 #: Besides the baselines, which are the files in configs/tracks: by name, a role and its agents.
 #: None stands for an agent for each task.
 OTHERS = {
     "play": {
         "random": ("floor", "random"),
         "blocker": ("context", "blocker"),
+        "staller": ("rule", "staller"),
+        "clairvoyant": ("context", "clairvoyant"),
         "pretrained-v1": ("context", "pretrained-v1"),
         "expert": ("reference", "expert"),
     },
     "learn": {
         "random": ("floor", "random"),
+        "blocker": ("rule", "blocker"),
+        "staller": ("rule", "staller"),
         "ppo, our features": ("context", Path("configs/sweeps/learn-with-features.toml")),
         "pretrained-v1": ("reference", "pretrained-v1"),
     },
     "solve": {
         "random": ("floor", "random"),
         "blocker, counter": ("context", ["blocker", "counter"]),
+        "staller, spreader": ("rule", ["staller", "spreader"]),
         "equilibrium": ("reference", None),
     },
     "adapt": {
         "random": ("floor", "random"),
         "blocker, counter": ("context", ["blocker", "counter"]),
         "pretrained-v1": ("context", "pretrained-v1"),
+        "staller, responder": ("rule", ["staller", "responder"]),
+        f"ppo-counts{WIPED}": ("context", Path("configs/tracks/adapt/ppo-counts.toml")),
         "best responses": ("reference", None),
     },
 }
@@ -56,6 +66,25 @@ QUESTIONS = {
     "solve": "solve: how near to an equilibrium?",
     "adapt": "adapt: can it read its opponents?",
 }
+
+
+class Forgetful(Agent):
+    """A recurrent agent that gets a new memory for each decision."""
+
+    def __init__(self, make, seed):
+        self.agent = make(seed)
+        self.name = self.agent.name + WIPED
+
+    def seed(self, seed):
+        self.agent.seed(seed)
+
+    def act_batch(self, observations, action_masks):
+        memories = [self.agent.initial_memory()] * len(observations)
+        return self.agent.step_batch(observations, action_masks, memories)[0]
+
+
+def wiped(entry):
+    return replace(entry, makers=[Factory(partial(Forgetful, make)) for make in entry.makers])
 
 
 def trained(config, out, workers):
@@ -81,18 +110,22 @@ def for_each_task(track, name, out, workers):
 def row(track, name, role, agents, out, workers):
     folder = out / track.name / name.replace(", ", "-").replace(" ", "-")
     if isinstance(agents, Path):
-        agents = f"trusted:{trained(agents, folder / 'runs', workers)}"
+        runs = folder.with_name(agents.stem) if name.endswith(WIPED) else folder
+        agents = f"trusted:{trained(agents, runs / 'runs', workers)}"
     if agents is None:
         contender = for_each_task(track, name, folder / "runs", workers)
     else:
         (contender,) = contenders(track, track.tasks, {name: agents})
+    if name.endswith(WIPED):
+        contender = Contender(name, {task: wiped(e) for task, e in contender.players.items()})
     report = scoring.score(
         track, [contender], folder / "report", resume=True, workers=Workers(workers)
     )
     (new,) = (each for each in report["rows"] if each["role"] == "entry")
     # A floor, a reference or a shipped agent makes no claim to keep the budget.
     is_entry = role in ("baseline", "context") and contender.entries[0].runs != []
-    return new | {"role": role, "departures": new["departures"] * is_entry}
+    departures = [each for each in new["departures"] if is_entry or each == "sees every hand"]
+    return new | {"role": role, "departures": departures}
 
 
 def draw(write):
@@ -116,7 +149,8 @@ def verdict(track, report):
         next(each for each in report["rows"] if each["role"] == role)
         for role in ("baseline", "reference")
     )
-    figure, gaps = best["columns"]["score"], report["comparisons"]
+    figure = best["columns"]["score"]
+    gaps = [each for each in report["comparisons"] if each["minus_role"] == "baseline"]
     room = track.scale * abs(reference["columns"]["score"]["mean"] - figure["mean"])
     margin = track.scale * (figure["high"] - figure["mean"])
     return (

@@ -71,7 +71,7 @@ class Counts(nn.Module):
     def forward(self, observations, memory):
         seen = OBSERVATION.split(observations)
         mean, deviation = next_total(seen)
-        counts, last_middle = memory or (0, mean)
+        counts, last_middle = memory or (0, mean.round())
         guesses = seen["guesses"][:, : seen["players"][0]]
         places = (guesses - last_middle).clamp(-self.REACH, self.REACH).long() + self.REACH
         new = nn.functional.one_hot(places, len(self.offsets)) * (guesses > 0)[..., None]

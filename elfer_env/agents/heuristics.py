@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from elfer_env.agents.base import Agent, RecurrentAgent, off_turn, one_hot
 from elfer_env.agents.scripted import expected_totals
@@ -17,6 +16,13 @@ from elfer_env.core.variants import ROW_GAMES
 from elfer_env.solver.guesses import total_probs, trick_probs
 
 
+def _bell(distances: Array, deviation: float) -> Array:
+    """A normal curve that adds up to 1 over the last axis."""
+    squares = (distances / deviation) ** 2
+    weights = np.exp((squares.min(axis=-1, keepdims=True) - squares) / 2)
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
 class _Heuristic(Agent):
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
         observations, masks = super().checked(observations, action_masks)
@@ -26,31 +32,33 @@ class _Heuristic(Agent):
 
 
 class StallerAgent(_Heuristic):
-    """Scores each card by what lies behind it, and likes moves that open nothing to the others."""
+    """Lays freely while there is a pile or the others have moves to spare, and then holds back.
+
+    It scores each card, and ending the turn, by a weighted sum of the compact encoding's columns.
+    """
 
     name = "staller"
     variants = ROW_GAMES
-    #: For the columns of a card in the compact encoding, and for ending the turn.
-    WEIGHTS = {
-        "next_held": 0.0,
-        "own": 0.0,
-        "needed": 2.0,
-        "needs_any": 0.0,
-        "needed_of_most": 0.0,
-        "beyond_own": -1.0,
-        "opens": 0.0,
-        "starts_row": 0.0,
+    weights = {
+        "needed": 4,
+        "opens": -1,
+        "stop": 25,
+        "pile": -37,
+        "foreign_spare": -7,
+        "own_spare": 3,
     }
-    STOP = 20.0
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         compact = compacted(ROWS, observations, 1 + SLOTS)
-        cards = compact.observations[:, : SLOTS * SLOT.size].reshape(len(masks), SLOTS, SLOT.size)
-        scores = sum(weight * cards[..., getattr(SLOT, k)] for k, weight in self.WEIGHTS.items())
-        stop = np.where(compact.observations[:, WHOLE.can_finish], -1e9, self.STOP)
-        scores = np.where(compact.masks(masks), np.column_stack([stop, scores]), -np.inf)
-        return compact.plain(scores.argmax(axis=1))
+        whole, scores = compact.observations, np.zeros((len(masks), 1 + SLOTS))
+        scores[:, 0] = np.where(whole[:, WHOLE.can_finish], -1e9, self.weights["stop"])
+        for name in ("pile", "foreign_spare", "own_spare"):
+            scores[:, 0] += self.weights[name] * whole[:, getattr(WHOLE, name)]
+        for name in ("needed", "opens"):
+            columns = whole[:, getattr(SLOT, name) : SLOTS * SLOT.size : SLOT.size]
+            scores[:, 1:] += self.weights[name] * columns
+        return compact.plain(np.where(compact.masks(masks), scores, -np.inf).argmax(axis=1))
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         return one_hot(self.act_batch(observations, action_masks), action_masks)
@@ -61,14 +69,14 @@ class SpreaderAgent(_Heuristic):
 
     name = "spreader"
     variants = ("ratefix",)
-    REACH = 0.67
+    weights = {"reach": 0.68}
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         observations, masks = self.checked(observations, action_masks)
         off = abs(np.arange(masks.shape[1]) - expected_totals(observations)[:, None])
         deviation = np.sqrt((total_probs(observations) * off**2).sum(axis=1, keepdims=True))
         # A guess at the edge counts with the part of it that lies inside.
-        weights = np.clip(self.REACH * deviation + 0.5 - off, 1e-12, 1) * masks
+        weights = np.clip(self.weights["reach"] * deviation + 0.5 - off, 1e-12, 1) * masks
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
@@ -85,13 +93,13 @@ class ResponderAgent(_Heuristic, RecurrentAgent):
 
     name = "responder"
     variants = ("ratefix",)
-    BLUR, DECAY, PRIOR, PRIOR_SPREAD = 0.7, 0.95, 1.0, 3.0
+    weights = {"blur": 0.35, "forgetting": 0.013, "prior": 0.25, "prior_spread": 1.5}
     _OFFSETS = np.arange(-20, 21)
 
     def initial_memory(self) -> Array:
         """The counts, and then the rounded expected total of the last trick."""
-        prior = special.softmax(-0.5 * (self._OFFSETS / self.PRIOR_SPREAD) ** 2)
-        return np.append(self.PRIOR * prior, 0)
+        prior = _bell(self._OFFSETS, self.weights["prior_spread"])
+        return np.append(self.weights["prior"] * prior, 0)
 
     def step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
@@ -99,10 +107,8 @@ class ResponderAgent(_Heuristic, RecurrentAgent):
         seen, masks = self.checked(observations, action_masks)
         counts, last = np.split(np.array(memories), [-1], axis=1)
         guesses = seen[:, GUESSES + 1 : GUESSES + seen.item(0, PLAYERS), None]
-        bells = special.softmax(
-            -0.5 * ((last[:, None] + self._OFFSETS - guesses) / self.BLUR) ** 2, 2
-        )
-        counts = self.DECAY * counts + (bells * (guesses > 0)).sum(axis=1)
+        bells = _bell(last[:, None] + self._OFFSETS - guesses, self.weights["blur"])
+        counts = (1 - self.weights["forgetting"]) * counts + (bells * (guesses > 0)).sum(axis=1)
         middle = np.floor(expected_totals(seen) + 0.5).astype(np.int64)[:, None]
         others = np.zeros(masks.shape)
         places = (middle + self._OFFSETS).clip(0, masks.shape[1] - 1)

@@ -13,7 +13,7 @@ import typer
 from elfer_env import evaluation
 from elfer_env.agents import pretrained
 from elfer_env.agents.base import PEEKS
-from elfer_env.agents.loading.registry import SCRIPTED, SEARCH, SOLVED, load_agent
+from elfer_env.agents.loading.registry import HEURISTICS, SCRIPTED, SEARCH, SOLVED, load_agent
 from elfer_env.cli import options as flag
 from elfer_env.cli.compiling import compile_ahead
 from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
@@ -268,7 +268,7 @@ def report(
 def agents(json: flag.Json = False) -> None:
     """List the agents that come with the package."""
     listed = []
-    for name in [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.ABOUT]:
+    for name in [*SCRIPTED, *HEURISTICS, *SEARCH, *SOLVED, *pretrained.ABOUT]:
         agent = load_agent(name)
         about = pretrained.ABOUT.get(name) or inspect.getdoc(agent)
         listed.append(

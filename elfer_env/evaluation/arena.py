@@ -22,6 +22,7 @@ from elfer_env.core.match import Match
 from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
+from elfer_env.evaluation.stats import win_shares
 from elfer_env.options import Illegal
 from elfer_env.records import Record
 
@@ -51,6 +52,8 @@ class Arena:
         }
         #: [agent]: how often it was asked, and how often its choice was replaced.
         self.asked, self.replaced = np.zeros((2, len(agents)), np.int64)
+        #: By a match's round: the first agent's wins of that round alone.
+        self.round_wins: dict[int, float] = defaultdict(float)
 
     def play(
         self, lineups: Ints, seed: int, deals: Ints, rounds: int = 1, record: Recorder | None = None
@@ -66,6 +69,10 @@ class Arena:
             matches.deal(games.rows, deal_key(seed, held_out=True), numbers)
             lineup.play(games, games.rows)
             matches.score(games.rows)
+            if rounds > 1:
+                self.round_wins[index] += win_shares(games.penalties(games.rows))[
+                    lineups == 0
+                ].sum()
             if record:
                 for row in range(len(deals)):
                     past[row].append(games.game(row))

@@ -55,6 +55,8 @@ class Evaluation:
     opponents_illegal_rate: float = 0.0
     #: How many of a language model's replies were cut off at its limit of tokens.
     cut_off: int = 0
+    #: In matches: the agent's win rate in their first rounds, in their second, and so on.
+    round_win_rates: tuple[float, ...] = ()
 
     @property
     def games(self) -> int:
@@ -175,6 +177,9 @@ def evaluate(
             arena.illegal_rate(slice(1)),
             arena.illegal_rate(slice(1, None)),
             arena.cut_off(0) - cut_off_before,
+            tuple(
+                float(won / sum(each.size for each in wins)) for won in arena.round_wins.values()
+            ),
         )
 
     for start in range(0, deals, size):

@@ -201,3 +201,12 @@ def difference(
         return at(0.05), 1.0
     ends = np.log10([lowest, highest])
     return at(0.05), 10 ** optimize.brentq(lambda power: clearance(10**power), *ends)
+
+
+def probability_of_improvement(one: Array, other: Array) -> float:
+    """The chance that a seed of `one` scores above a seed of `other`, from scores [seed, deal].
+
+    A tie counts half (Agarwal et al., 2021).
+    """
+    gaps = np.subtract.outer(one.mean(axis=1), other.mean(axis=1)).round(9)
+    return float((np.sign(gaps).mean() + 1) / 2)

@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
 from elfer_env.agents.base import Agent, reseed
 from elfer_env.agents.errors import FAILURES, naming_failures_of
+from elfer_env.agents.heuristics import ResponderAgent, SpreaderAgent, StallerAgent
 from elfer_env.agents.loading.code import CODE, imported, is_defined
 from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
@@ -27,6 +28,7 @@ from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
 from elfer_env.files import expanded
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
+HEURISTICS = {each.name: each for each in (StallerAgent, SpreaderAgent, ResponderAgent)}
 SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent, ExpertAgent)}
 #: Begins what is stored in place of a name, for an agent that was given as an object.
 UNNAMED = "the object "
@@ -111,7 +113,9 @@ def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
     from elfer_env.agents import populations, pretrained
 
-    others = map(plain_name, (*SCRIPTED, *SOLVED, *pretrained.NAMES, *populations.STYLES))
+    others = map(
+        plain_name, (*SCRIPTED, *HEURISTICS, *SOLVED, *pretrained.NAMES, *populations.STYLES)
+    )
     return plain_name(name.partition(":")[0]) in SEARCH or plain_name(name) in others
 
 
@@ -213,9 +217,11 @@ def _from_name(text: str) -> Callable[..., Agent]:
         return _from_path(Path(path))
     if re.search(r"[/\\.]", text):
         raise ElferError(f"there is no run folder or weights file {quoted(text)}")
+    if name in HEURISTICS:  # after the paths, since an earlier release took these names as folders
+        return HEURISTICS[name]
     if name.startswith(("regular_", "stranger_")):
         return populations.member(text)
-    raise unknown("agent", text, [*SCRIPTED, *SEARCH, *SOLVED, *pretrained.NEWEST])
+    raise unknown("agent", text, [*SCRIPTED, *HEURISTICS, *SEARCH, *SOLVED, *pretrained.NEWEST])
 
 
 def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:

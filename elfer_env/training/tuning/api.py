@@ -27,16 +27,26 @@ TRIALS, RECIPE = "trials.json", "recipe.toml"
 MAX_TRIALS = 1000
 
 
-def _studies(track: Track, values: Mapping[str, Any]) -> dict[str, Study]:
+def _without_trials(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that may not change on resume."""
+    cases = {name: _without_trials(own) for name, own in cases_of(values).items() if name}
+    return {k: v for k, v in values.items() if k != "trials"} | ({"cases": cases} if cases else {})
+
+
+def _studies(track: Track, values: Mapping[str, Any], trials: int | None) -> dict[str, Study]:
     """By case. Cases that would have the same trials share one."""
     shared = {key: value for key, value in values.items() if key not in ("seeds", "seed", "cases")}
     if "grid" in shared:
         raise ElferError("has a grid. To tune those settings, write { choices = [...] }")
     studies: dict[str, Study] = {}
     for case, own in cases_of(values).items():
-        new = Study(track, overridden({"threads": 1, **shared}, own))
+        settings = overridden({"threads": 1, "trials": 24, **shared}, own)
+        settings = overridden(settings, {"trials": trials})
+        wanted = whole_number("trials", settings.pop("trials"), 1, MAX_TRIALS)
+        new = Study(track, settings)
         twins = (s for s in studies.values() if (s.fixed, s.ranges) == (new.fixed, new.ranges))
-        studies[case] = next(twins, new)
+        studies[case] = study = next(twins, new)
+        study.wanted = max(study.wanted, wanted)
     return studies
 
 
@@ -84,7 +94,7 @@ def tune(
     out: PathLike,
     *,
     track: TrackName,
-    trials: int = 24,
+    trials: int | None = None,
     resume: bool = False,
     workers: int | None = None,
     ray: str | None = None,
@@ -99,8 +109,8 @@ def tune(
             `{ low = 0.0001, high = 0.1, log = true }` or `{ choices = [true, false] }`.
         out: A new or empty folder.
         track: The track, which says how a trial is scored.
-        trials: For each game, rounded up to a multiple of four. Up to eight more follow if the
-            last ones widen a range.
+        trials: For each game, rounded up to a multiple of four; by default the file's or the
+            case's `trials`, or else 24. Up to eight more follow if the last ones widen a range.
         resume: Keep the finished trials in `out`, and do only the rest. `trials` may be higher now.
         workers: The number of local processes, of which up to four are used; by default one for
             each core. The results do not depend on it.
@@ -115,10 +125,9 @@ def tune(
         ElferError: If the file or an argument is not valid, or all trials of a game fail.
     """
     chosen, folder, pool = TRACKS[choice("track", track, TRACKS)], Path(out), Workers(workers, ray)
-    wanted, loader = whole_number("trials", trials, 1, MAX_TRIALS), Loader()
-    values = read_settings(config)
+    asked, loader = read_settings(config), Loader()
     with about(config):
-        by_case = _studies(chosen, values)
+        by_case, values = _studies(chosen, asked, trials), _without_trials(asked)
         studies = {
             ", ".join(case for case, own in by_case.items() if own is each) or chosen.name: each
             for each in by_case.values()
@@ -137,9 +146,11 @@ def tune(
         if (folder / TRIALS).exists():
             _restore(folder / TRIALS, studies)
         for study in studies.values():
-            for _ in study.run(wanted, loader, pool):
+            for _ in study.run(loader, pool):
                 save()
-                progress(statistics.fmean(min(len(s.trials) / wanted, 1) for s in studies.values()))
+                progress(
+                    statistics.fmean(min(len(s.trials) / s.wanted, 1) for s in studies.values())
+                )
         results = save()
         write_atomically(folder / RECIPE, tomli_w.dumps(_recipe(values, by_case)))
         draw_effort((figure := new_figure(6.5, 4)).subplots(), chosen, results)

@@ -61,7 +61,7 @@ class Study:
     """From one case's settings, some of which are ranges. It checks them."""
 
     def __init__(self, track: Track, settings: Mapping[str, Any]) -> None:
-        self.track = track
+        self.track, self.wanted = track, 1
         self.fixed = {key: value for key, value in settings.items() if not is_range(value)}
         self.ranges: dict[str, Range] = {}
         self.trials: dict[int, Trial] = {}
@@ -98,10 +98,12 @@ class Study:
         scored = [t for n, t in sorted(self.trials.items()) if n < before and t.score is not None]
         return pick(scored, key=lambda each: each.score or 0, default=None)
 
-    def run(self, wanted: int, loader: Loader, workers: Workers) -> Iterator[None]:
+    def run(self, loader: Loader, workers: Workers) -> Iterator[None]:
         """Do the trials that are missing, and yield after each."""
         start, has_widened = 0, False
-        while start < wanted + _MOST_ADDED * has_widened or start <= max(self.trials, default=-1):
+        while start < self.wanted + _MOST_ADDED * has_widened or start <= max(
+            self.trials, default=-1
+        ):
             yield from self._run_batch(start, loader, workers)
             has_widened = self._widen(start := start + BATCH)
 

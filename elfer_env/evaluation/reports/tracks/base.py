@@ -71,7 +71,8 @@ class Track:
         options: dict[str, Any] = {"seed": SEED, "rounds": self.rounds, "illegal": illegal}
         result = evaluate(maker, task.against, task.rules, games=deals * players, **options)
         blocks = result.wins.reshape(-1, BLOCKS, players).mean(axis=(0, 2))
-        return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate}
+        by_round = {"by_round": [*result.round_win_rates]} if self.rounds > 1 else {}
+        return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate, **by_round}
 
     def validation_game(self, rules: Rules) -> Rules:
         """The game on which settings for `rules` are tuned."""

@@ -17,10 +17,11 @@ from elfer_env.render.view import printable
 Report = Mapping[str, Any]
 Row = Mapping[str, Any]
 
-BY_TASK = "by task"
+BY_TASK, BY_ROUND = "by task", "single rounds won"
 COLOURS = {
     "entry": "tab:red",
     "baseline": "tab:blue",
+    "rule": "tab:orange",
     "reference": "tab:green",
     "context": "silver",
     "floor": "dimgrey",
@@ -35,6 +36,10 @@ def _shown(track: Track, figure: Mapping[str, float] | None) -> str:
     return track.shown(Estimate(figure["mean"], figure["low"], figure["high"])) if figure else ""
 
 
+def _rounds(row: Row, column: str) -> str:
+    return ", ".join(f"{100 * rate:.1f}" for rate in row["by_round"].get(column, ()))
+
+
 def grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
     """Each table as lines of text, the header first."""
     rows = report["rows"]
@@ -45,7 +50,14 @@ def grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
         board.append([_label(row), row["role"], str(row["seeds"]), *figures, *extra])
     tables = {track.name: board}
     if gaps := [_difference(track, each) for each in report["comparisons"]]:
-        tables[f"{track.name}: {DIFFERENCES}"] = [["comparison", "difference in score"], *gaps]
+        header = ["comparison", "difference in score", "probability of improvement"]
+        tables[f"{track.name}: {DIFFERENCES}"] = [header, *gaps]
+    if timed := [row for row in rows if "by_round" in row]:
+        names = [*track.columns][1:]
+        tables[f"{track.name}: {BY_ROUND}"] = [
+            ["agent", *(f"{name}: rounds 1 to {track.rounds}" for name in names)],
+            *([_label(row), *(_rounds(row, name) for name in names)] for row in timed),
+        ]
     if not all(task.name in track.columns for task in track.tasks):
         own = [row for row in rows if row["role"] in ("entry", "reference")]
         tables[f"{track.name}: {BY_TASK}"] = [
@@ -72,9 +84,12 @@ def narrow_grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
 
 
 def _difference(track: Track, gap: Mapping[str, Any]) -> list[str]:
-    other = "the baseline " * (gap["minus_role"] == "baseline") + gap["minus"]
+    other = f"the {gap['minus_role']} " * (gap["minus_role"] != "entry") + gap["minus"]
     figure = _shown(track, gap) + " *" * (gap["p_value"] < 0.05)
-    return [printable(f"{gap['agent']} minus {other}"), figure]
+    chance = (
+        f"{gap['probability_of_improvement']:.2f}" if "probability_of_improvement" in gap else ""
+    )
+    return [printable(f"{gap['agent']} minus {other}"), figure, chance]
 
 
 def protocol_violations(report: Report) -> list[str]:
@@ -90,7 +105,8 @@ def caption(track: Track, report: Report, title: str = "") -> str:
     """For the table of that title, or without one for them all."""
     gaps = (
         "A * marks a difference whose interval does not contain zero. These intervals are widened "
-        "for the number of comparisons (Bonferroni)."
+        "for the number of comparisons (Bonferroni). The probability of improvement is the chance "
+        "that one seed of the first has a better score than one seed of the second."
     )
     if title.endswith(DIFFERENCES):
         return gaps

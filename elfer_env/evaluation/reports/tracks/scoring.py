@@ -29,7 +29,7 @@ from elfer_env.evaluation.reports.tracks.base import (
     mean_of,
 )
 from elfer_env.evaluation.reports.tracks.contenders import contenders, tasks_at
-from elfer_env.evaluation.stats import MAX_ALL_PAIRS, difference
+from elfer_env.evaluation.stats import MAX_ALL_PAIRS, difference, probability_of_improvement
 from elfer_env.files import read_stamped, stamp
 from elfer_env.options import Illegal
 from elfer_env.version import __version__
@@ -41,7 +41,7 @@ Row = dict[str, Any]
 
 
 def published(track: Track) -> list[Row]:
-    """The leaderboard. Each row's `role` is `floor`, `baseline`, `reference` or `context`."""
+    """The leaderboard. Each row has a `role`, as `boards.COLOURS` lists them."""
     return list(read_stamped(LEADERBOARDS / f"{track.name}.json", "track", TRACK_VERSION)["rows"])
 
 
@@ -113,8 +113,21 @@ def _row(track: Track, row: Measured, illegal: Illegal) -> Row:
         },
         "blocks": None if means["score"] is None else means["score"].round(6).tolist(),
         **({"illegal_rate": float(np.mean(rates))} if rates and illegal != "raise" else {}),
+        **_by_round(track, row),
         **track.extra_keys(contender, values, illegal),
     }
+
+
+def _by_round(track: Track, row: Measured) -> Row:
+    """For each column, the win rate in each round of a match. Older parts do not have it."""
+    rates = {
+        task: np.array([seed["by_round"] for seed in row.distinct(task)])
+        for task, seeds in row.results.items()
+        if all("by_round" in seed for seed in seeds)
+    }
+    means = {name: mean_of(tasks, rates) for name, tasks in track.columns.items()}
+    known = {k: v.mean(axis=0).round(4).tolist() for k, v in means.items() if v is not None}
+    return {"by_round": known} if known else {}
 
 
 def _figure(track: Track, values: Array, deals: float) -> dict[str, float]:
@@ -139,26 +152,31 @@ def _protocol_violations(
 
 
 def with_rows(track: Track, new: Sequence[Row], board: Sequence[Row] = ()) -> dict[str, Any]:
-    """A report of the rows, best first. Each new method is compared with the best on the board."""
+    """A report of the rows, best first. Each new method is compared with the others, and with the
+    best baseline and the best rule on the board.
+    """
 
     def rank(row: Row) -> float:
         mean = row["columns"].get("score", {}).get("mean")
         return np.inf if mean is None else mean if track.lower_is_better else -mean
 
-    ours, theirs = (
-        sorted((r for r in rows if r["blocks"] and r["role"] in ("entry", "baseline")), key=rank)
-        for rows in (new, board)
-    )
-    pairs = [*itertools.combinations(ours, 2), *itertools.product(ours, theirs[:1])]
+    def ranked(rows: Sequence[Row], *roles: str) -> list[Row]:
+        return sorted((row for row in rows if row["blocks"] and row["role"] in roles), key=rank)
+
+    ours, sign = ranked(new, "entry", "baseline"), -1 if track.lower_is_better else 1
+    theirs = ranked(board, "entry", "baseline")[:1] + ranked([*new, *board], "rule")[:1]
+    pairs = [*itertools.combinations(ours, 2), *itertools.product(ours, theirs)]
     comparisons = []
     for one, other in pairs:
         if len(ours) <= MAX_ALL_PAIRS or one is ours[0]:
             deals = track.deals(track.columns["score"], min(one["games"], other["games"]))
-            gap, p_value = difference(
-                np.array(one["blocks"]), np.array(other["blocks"]), len(pairs), deals
-            )
+            first, second = np.array(one["blocks"]), np.array(other["blocks"])
+            gap, p_value = difference(first, second, len(pairs), deals)
             pair = {"agent": one["agent"], "minus": other["agent"], "minus_role": other["role"]}
-            comparisons.append({**pair, **gap._asdict(), "p_value": p_value})
+            chance = probability_of_improvement(sign * first, sign * second)
+            comparisons.append(
+                {**pair, **gap._asdict(), "p_value": p_value, "probability_of_improvement": chance}
+            )
     return {
         **stamp("track", TRACK_VERSION),
         "protocol": PROTOCOL,

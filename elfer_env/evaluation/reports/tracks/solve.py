@@ -20,6 +20,9 @@ _TASKS = [
     *(Task(name, LADDER[name]) for name in ("small", "medium", "large", "huge")),
     Task("ratefix", Rules(3, "ratefix")),
 ]
+#: A way to play that is this far behind after that many games is not measured further. The gain
+#: of each trick is exact, so the luck of those games moves their mean by far less.
+_HOPELESS, _PILOT = 0.1, 300
 
 
 def exploitability(
@@ -33,6 +36,9 @@ def exploitability(
     if rules.is_row_game:
         responses = (best_response(way, rules, seed=seed, illegal=illegal) for way in ways)
         return min(response.exploitability for response in responses)
+    if len(ways) > 1 and games > _PILOT:
+        gains = [best_guesses(way, rules, games=_PILOT, seed=seed).gain for way in ways]
+        ways = [way for way, gain in zip(ways, gains, strict=True) if gain < min(gains) + _HOPELESS]
     return max(min(best_guesses(way, rules, games=games, seed=seed).gain for way in ways), 0.0)
 
 
