@@ -37,8 +37,11 @@ class Smooth(nn.Module):
         seen, last = OBSERVATION.split(observations), len(self.points) - 1
         mean, deviation = next_total(seen)
         place = ((self.guesses - mean).abs() / deviation / 2 * last).clamp(max=last - 0.001)
-        below, above = (self.points.take(place.long() + step) for step in (0, 1))
-        return torch.lerp(below, above, place.frac()), self.value(seen["won"] / 40)[:, 0]
+        # Straight lines between probabilities, so that a guess at an edge can count in part.
+        top = self.points.max().detach()
+        below, above = ((self.points - top).exp().take(place.long() + step) for step in (0, 1))
+        logits = top + (torch.lerp(below, above, place.frac()) + 1e-20).log()
+        return logits, self.value(seen["won"] / 40)[:, 0]
 
 
 class Counts(nn.Module):

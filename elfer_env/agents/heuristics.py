@@ -85,34 +85,31 @@ class SpreaderAgent(_Heuristic):
 
 
 class ResponderAgent(_Heuristic, RecurrentAgent):
-    """In ratefix, best-responds to the others' past guesses, as fictitious play does.
+    """In ratefix, guesses the offset from the expected total that would have done best so far.
 
-    It counts them by their distance from the expected total. A guess also counts a little for its
-    neighbours, and old ones fade.
+    That is called following the leader. It blurs the others' past guesses, and lets old ones fade.
     """
 
     name = "responder"
     variants = ("ratefix",)
-    weights = {"blur": 0.35, "forgetting": 0.013, "prior": 0.25, "prior_spread": 1.5}
-    _OFFSETS = np.arange(-20, 21)
+    weights = {"blur": 0.35, "forgetting": 0.02, "prior": 0.5}
+    _OFFSETS = np.arange(-12, 13)
 
     def initial_memory(self) -> Array:
-        """The counts, and then the rounded expected total of the last trick."""
-        prior = _bell(self._OFFSETS, self.weights["prior_spread"])
-        return np.append(self.weights["prior"] * prior, 0)
+        """The tricks that each offset would have taken, and the last trick's expected total."""
+        return np.append(self.weights["prior"] * _bell(self._OFFSETS, 5), 0)
 
     def step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Ints, Sequence[Any]]:
         seen, masks = self.checked(observations, action_masks)
-        counts, last = np.split(np.array(memories), [-1], axis=1)
-        guesses = seen[:, GUESSES + 1 : GUESSES + seen.item(0, PLAYERS), None]
-        bells = _bell(last[:, None] + self._OFFSETS - guesses, self.weights["blur"])
-        counts = (1 - self.weights["forgetting"]) * counts + (bells * (guesses > 0)).sum(axis=1)
+        tricks, last = np.split(np.array(memories), [-1], axis=1)
         middle = np.floor(expected_totals(seen) + 0.5).astype(np.int64)[:, None]
-        others = np.zeros(masks.shape)
-        places = (middle + self._OFFSETS).clip(0, masks.shape[1] - 1)
-        np.put_along_axis(others, places, counts, axis=1)
-        others /= others.sum(axis=1, keepdims=True)
-        chances = trick_probs(seen, np.repeat(others[:, None], guesses.shape[1], axis=1))
-        return np.where(masks, chances, -1).argmax(axis=1), [*np.hstack([counts, middle])]
+        theirs = seen[:, GUESSES + 1 : GUESSES + seen.item(0, PLAYERS)]
+        distances = np.arange(masks.shape[1]) - (theirs - last + middle)[..., None]
+        chances = trick_probs(seen, _bell(distances, self.weights["blur"]))
+        guesses = (middle + self._OFFSETS).clip(seen.item(0, PLAYERS), masks.shape[1] - 1)
+        gained = np.take_along_axis(chances, guesses, 1) * (theirs[:, :1] > 0)
+        tricks = (1 - self.weights["forgetting"]) * tricks + gained
+        chosen = np.take_along_axis(guesses, tricks.argmax(axis=1, keepdims=True), 1)
+        return chosen[:, 0], [*np.hstack([tricks, middle])]

@@ -293,6 +293,8 @@ class SelfPlayConfig(TrainConfig):
     """Self-play: where the episode is a match, pay each round instead of the match's result."""
     trick_rewards: Flag | None = None
     """Self-play: in ratefix, pay each trick as it is taken, instead of the result."""
+    expected_tricks: Flag | None = None
+    """Self-play: with trick_rewards, pay the chance that the guess had, not what the cards gave."""
     averaging: Number | None = Field(None, ge=0, le=1)
     """Self-play: the agent is a mean of past weights. 1 weighs all alike, and 0 only the last."""
 
@@ -302,6 +304,8 @@ class SelfPlayConfig(TrainConfig):
             raise ElferError("the full-state critic is for the row games")
         if self.trick_rewards and "ratefix" not in self.variant:
             raise ElferError("trick_rewards is for ratefix: the row games have no tricks")
+        if self.expected_tricks and not self.trick_rewards:
+            raise ElferError("expected_tricks needs trick_rewards")
         if self.episode == "match" and not self.rounds:
             raise ElferError("an episode that is a match needs its number of rounds")
         if sum(self.league.values()) > 1 + 1e-9:

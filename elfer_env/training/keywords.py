@@ -57,6 +57,7 @@ class _Settings(TypedDict, total=False):
     episode: Literal["round", "match"]
     round_rewards: bool
     trick_rewards: bool
+    expected_tricks: bool
     averaging: float
     # MaskablePPO
     opponents: str | Sequence[str]

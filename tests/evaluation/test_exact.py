@@ -126,6 +126,13 @@ def test_the_agent_is_asked_in_batches_and_the_tree_is_kept(monkeypatch):
     assert (sum(Counting.sizes), len(Counting.sizes) < 15) == (15_575, True)
 
 
+def test_asking_once_for_the_sets_that_look_alike_changes_no_figure(monkeypatch):
+    agent, rules = load_agent("pretrained-v0", temperature=1), LADDER["small"]
+    each_alone = exact_exploitability(agent, rules=rules)
+    monkeypatch.setattr("elfer_env.evaluation.reach_probs._MANY", 0)
+    assert exact_exploitability(agent, rules=rules) == pytest.approx(each_alone, abs=1e-7)
+
+
 def test_an_agent_that_states_nothing_is_exact_unless_it_chooses_at_random():
     class Quiet(Agent):
         def __init__(self, name):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from elfer_env.evaluation.stats import difference, estimate
+from elfer_env.evaluation.stats import difference, estimate, probability_of_improvement
 
 from helpers import ROOT
 
@@ -48,3 +48,9 @@ def test_a_p_value_agrees_with_its_interval(seed, seeds, rate, comparisons):
     one, other = np.random.default_rng(seed).random((2, seeds, 60)) < [[[rate]], [[0.02]]]
     gap, p_value = difference(1.0 * one, 1.0 * other, comparisons)
     assert (p_value < 0.05) == (gap.low > 0 or gap.high < 0)
+
+
+def test_the_probability_of_improvement_counts_pairs_of_seeds():
+    one, other = np.array([[0.1, 0.3], [0.5, 0.5], [0.9, 0.9]]), np.array([[0.4, 0.4], [0.6, 0.4]])
+    assert probability_of_improvement(one, other) == pytest.approx((0 + 1.5 + 2) / 6)
+    assert probability_of_improvement(other, one) == pytest.approx(1 - 3.5 / 6)

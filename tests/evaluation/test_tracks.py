@@ -86,7 +86,7 @@ def test_play_averages_its_tasks_and_times_the_agent(elfer, tmp_path):
     )
     assert row["ms_a_decision"] > 0
     assert row["departures"] == ["played 40 games a task, not 10,000"]
-    assert [each["minus_role"] for each in results["comparisons"]] == ["baseline"]
+    assert [each["minus_role"] for each in results["comparisons"]] == ["baseline", "rule"]
     for name in ("report.md", "report.tex"):
         assert "blocker played 40 games" in (tmp_path / "out" / name).read_text(encoding="utf-8")
     assert (tmp_path / "out/leaderboard.pdf").exists()

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from elfer_env import evaluate, load_agent
+from elfer_env import Rules, evaluate, load_agent
+from elfer_env.training import train
 
 from helpers import ROOT
 
@@ -49,6 +50,7 @@ def test_no_script_is_left_out():
         "behaviour_cloning",
         "best_response",
         "comparison",
+        "guess_networks",
         "local_ray",
         "recurrent_ppo",
         *OPENSPIEL,
@@ -86,6 +88,21 @@ def test_recurrent_ppo(main, capfd):
     main("recurrent_ppo")(steps=10_000)
     assert float(re.match(r"[\d.]+", capfd.readouterr().out)[0]) > 15  # random wins 4%
     assert not load_agent("trusted:runs/recurrent_ppo.zip").resets_each_round
+
+
+def test_guess_networks(main, capfd):
+    main("guess_networks")(steps=100_000)
+    assert float(re.search(r"gains ([\d.]+)", capfd.readouterr().out)[1]) < 0.03  # random: 0.25
+
+
+def test_counting_guesses_carries_over_to_another_opponent(main):
+    settings = {"variant": "ratefix", "players": 3, "trick_rewards": True, "gamma": 0.01}
+    settings |= {"steps": 60_000, "width": 16, "batch_size": 2048, "minibatch_size": 512}
+    settings |= {"num_envs": 256, "unroll": 1, "eval_games": 3, "eval_points": 1}
+    league = {"regular-steady": 0.5, "regular-straddler": 0.5}
+    run = train(**settings, network="training.guess_networks:Counts", league=league, out="run")
+    result = evaluate(f"trusted:{run}", "regular-hopeful", Rules(3, "ratefix"), games=300)
+    assert result.win_rate > 0.6
 
 
 def test_best_response(main, capfd):

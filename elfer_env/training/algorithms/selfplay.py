@@ -22,6 +22,7 @@ from elfer_env.training import ranks
 from elfer_env.training.algorithms.critic import build_critic, critic_features
 from elfer_env.training.algorithms.league import League
 from elfer_env.training.algorithms.trajectories import Trajectories, minibatches
+from elfer_env.training.algorithms.tricks import ClosingTricks
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SelfPlayConfig
 from elfer_env.training.run import Run
@@ -100,8 +101,6 @@ class SelfPlay:
         self._matches = Matches(games, options, config.reward, self._lineup)
         self._matches.is_over[:] = True
         self._earned = np.zeros((config.num_envs, games.seats), np.float32)
-        #: [game, seat]: the tricks that `trick_rewards` has paid in this round.
-        self._paid = np.zeros_like(self._earned)
         games.check_for_choices()
         self._deal(games.rows)
 
@@ -132,30 +131,22 @@ class SelfPlay:
         games, rows = self.games, self.games.rows
         while self._trajectories.closed < self.run.affordable(self.config.batch_size):
             own, seats = games.waiting_for(rows, self._lineup.seated, OPEN)
+            tricks = self.config.trick_rewards and ClosingTricks(games, self.config.expected_tricks)
             self._lineup.move(games, rows)
             if len(own):
                 self._decide(own, seats)
             games.play_forced(rows)  # a move without a choice never reaches a network
-            if self.config.trick_rewards:
-                self._pay_tricks()
+            if tricks:
+                self._trajectories.pay(tricks.rows, tricks.rewards())
             self._deal(self._scored(rows))
         most = self.run.affordable(self._trajectories.closed)
         return self._trajectories.take(self.config.gamma, self.config.gae_lambda, most)
-
-    def _pay_tricks(self) -> None:
-        """1 for each new trick, less the even share, so that the seats' rewards add up to zero."""
-        games = self.games
-        tricks = games.states["won"][:, : games.seats] / games.seats
-        new = tricks - self._paid
-        self._trajectories.pay(games.rows, new - new.mean(axis=1, keepdims=True))
-        self._paid[:] = tricks
 
     def _scored(self, rows: Ints) -> Ints:
         """Pay the rounds that have ended among these, and return their rows."""
         ended, matches = rows[self.games.players(rows) < 0], self._matches
         matches.score(ended)
         self._earned[ended] = matches.take_rewards(ended) * (not self.config.trick_rewards)
-        self._paid[ended] = 0
         self._trajectories.pay(ended, self.final_rewards(ended))
         goes_on = ~matches.is_over[ended] & (self.config.episode == "match")
         self._trajectories.end(ended[~goes_on])

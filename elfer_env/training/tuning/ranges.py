@@ -86,6 +86,8 @@ class Trial(Settings):
     score: float | None = None
     #: Its scores at the pruning points that it reached.
     early: list[float] = []
+    #: If it was among the best: its scores with more seeds. None is a run that failed.
+    repeats: list[float | None] = []
     steps: Count = 0
     seconds: float = 0
     error: str | None = None

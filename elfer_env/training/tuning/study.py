@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from elfer_env.core.rng import derive
 from elfer_env.errors import ElferError
-from elfer_env.evaluation.jobs import Needs, Workers
+from elfer_env.evaluation.jobs import Job, Needs, Workers
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.files import about
 from elfer_env.runs import RunInMemory
@@ -49,12 +49,20 @@ def _scored(recipe: Recipe, track: Track, trial: Trial, bars: Sequence[float | N
 
     try:
         fit(recipe, RunInMemory(f"trial {trial.number}"), callbacks=[watch])
-    except DivergedError:
-        return trial.model_copy(update={"early": early, "error": "the loss turned NaN"})
-    (run,) = runs
-    score = round(track.validate(run.agent(), rules, 1), 5) if run.spent >= 1 else None
+        (run,) = runs
+        score = round(track.validate(run.agent(), rules, 1), 5) if run.spent >= 1 else None
+    except ElferError as error:  # a wide range has settings at which a network turns NaN
+        cause = "the loss turned NaN" if isinstance(error, DivergedError) else str(error)
+        return trial.model_copy(update={"early": early, "error": cause})
     spent = {"steps": run.progress.steps, "seconds": round(run.progress.seconds, 1)}
     return trial.model_copy(update={"score": score, "early": early, **spent})
+
+
+def _repeated(recipes: Sequence[Recipe], track: Track, trial: Trial) -> Trial:
+    bars = [None] * len(track.pruning_points)
+    fresh = Trial(number=trial.number, settings=trial.settings)
+    scores = [_scored(recipe, track, fresh, bars).score for recipe in recipes]
+    return trial.model_copy(update={"repeats": scores})
 
 
 class Study:
@@ -87,16 +95,25 @@ class Study:
         if (game := track.validation_game(rules)) != rules:
             self.fixed = {k: v for k, v in self.fixed.items() if k not in _GAME} | vars(game)
 
-    def config(self, settings: Mapping[str, Any], number: int = 0) -> TrainConfig:
+    def config(self, settings: Mapping[str, Any], number: int = 0, *repeat: int) -> TrainConfig:
         """With the top of each range that is not set. A trial's seed is none that people type."""
         highest = {name: each.ends[-1] for name, each in self.ranges.items()}
-        brief = {"eval_points": 1, "eval_games": 1, "seed": derive(number, "trial")}
+        brief = {"eval_points": 1, "eval_games": 1, "seed": derive(number, "trial", *repeat)}
         return make_config({**self.fixed, **highest, **settings, **brief})
 
-    def best(self, before: float = math.inf) -> Trial | None:
-        pick = min if self.track.lower_is_better else max
+    def _rank(self, *scores: float | None) -> float:
+        """Lower is better. Settings that failed once come last."""
+        if len(known := [each for each in scores if each is not None]) < len(scores):
+            return math.inf
+        return statistics.fmean(known) * (1 if self.track.lower_is_better else -1)
+
+    def _finalists(self, before: float = math.inf) -> list[Trial]:
         scored = [t for n, t in sorted(self.trials.items()) if n < before and t.score is not None]
-        return pick(scored, key=lambda each: each.score or 0, default=None)
+        return sorted(scored, key=lambda each: self._rank(each.score))[:BATCH]
+
+    def best(self) -> Trial | None:
+        """By the mean over its seeds, since the best single score is partly luck."""
+        return min(self._finalists(), key=lambda t: self._rank(t.score, *t.repeats), default=None)
 
     def run(self, loader: Loader, workers: Workers) -> Iterator[None]:
         """Do the trials that are missing, and yield after each."""
@@ -106,6 +123,23 @@ class Study:
         ):
             yield from self._run_batch(start, loader, workers)
             has_widened = self._widen(start := start + BATCH)
+        runs = {
+            each.number: [
+                loader.recipe(self.config(each.settings, each.number, repeat))
+                for repeat in range(self.track.repeats)
+            ]
+            for each in self._finalists()
+            if len(each.repeats) < self.track.repeats
+        }
+        jobs = {n: partial(_repeated, own, self.track, self.trials[n]) for n, own in runs.items()}
+        yield from self._do(jobs, workers)
+
+    def _do(self, jobs: Mapping[int, Job], workers: Workers) -> Iterator[None]:
+        config, named = self.config({}), {str(number): job for number, job in jobs.items()}
+        needs = dict.fromkeys(named, Needs(config.threads, int("cuda" in config.device)))
+        for _, trial in workers.run(named, needs):
+            self.trials[trial.number] = trial
+            yield
 
     def _run_batch(self, start: int, loader: Loader, workers: Workers) -> Iterator[None]:
         past, track = [self.trials[number] for number in range(start)], self.track
@@ -115,7 +149,7 @@ class Study:
         )
         bars = [statistics.median(scores) if scores else None for scores in reached]
         suggested = suggestions(self.ranges, past, BATCH, track.lower_is_better)
-        jobs, needs = {}, {}
+        jobs = {}
         for number, settings in enumerate(suggested, start):
             if number in self.trials:
                 continue
@@ -125,16 +159,13 @@ class Study:
             except ElferError as error:  # values that are valid alone may not be together
                 self.trials[number] = trial.model_copy(update={"error": str(error)})
                 continue
-            jobs[str(number)] = partial(_scored, loader.recipe(config), track, trial, bars)
-            needs[str(number)] = Needs(config.threads, int("cuda" in config.device))
-        for _, trial in workers.run(jobs, needs):
-            self.trials[trial.number] = trial
-            yield
+            jobs[number] = partial(_scored, loader.recipe(config), track, trial, bars)
+        yield from self._do(jobs, workers)
 
     def _widen(self, before: int) -> bool:
         """Widen each range at whose edge the best of those trials is, if the trainer allows it."""
-        best, old = self.best(before), dict(self.ranges)
-        settings = best.settings if best else {}
+        finalists, old = self._finalists(before), dict(self.ranges)
+        settings = finalists[0].settings if finalists else {}
         for name, value in settings.items():
             wider = old[name].around(value)
             with contextlib.suppress(ElferError):

@@ -1,0 +1,113 @@
+"""ESCHER, PSRO, and the settings that help self-play near an equilibrium."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from safetensors.numpy import load_file
+from torch import nn
+
+from elfer_env import ElferError, Rules, load_agent
+from elfer_env.agents.solved import BestGuessAgent
+from elfer_env.evaluation.exact import exact_exploitability
+from elfer_env.training import Escher, SelfPlay, train
+from elfer_env.training.algorithms.psro import maximin
+
+from helpers import TINY, stop_at
+
+MINI = TINY | {"variant": "mini", "encoding": "compact"}
+OWN = {"escher": {"reservoir": 5000}, "psro": {"responses": 2, "payoff_games": 100}}
+
+
+def batches_of(trainer, out, **settings):
+    batches = []
+
+    class Watched(trainer):
+        def update(self, batch):
+            batches.append(dict(batch))
+            return super().update(batch)
+
+    train(**settings, trainer=Watched, out=out)
+    return batches
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", OWN)
+def test_it_nears_an_equilibrium_across_a_resume(algo, tmp_path):
+    settings = MINI | OWN[algo] | {"steps": 40_000, "num_envs": 256, "epochs": 2, "algo": algo}
+    settings |= {"learning_rate": 0.01, "minibatch_size": 512}
+    with pytest.raises(KeyboardInterrupt):
+        train(**settings, checkpoint_seconds=0.5, progress=stop_at(0.7), out=tmp_path)
+    rules = Rules(variant="mini")
+    found = exact_exploitability(train(resume=True, out=tmp_path), rules=rules)
+    assert found < exact_exploitability("random", rules=rules) / 4
+
+
+@pytest.mark.parametrize("algo", OWN)
+def test_it_refuses_a_memory(algo, tmp_path):
+    class Remembering(nn.Linear):
+        def forward(self, observations, memory):
+            out = super().forward(observations.float())
+            return out[:, 1:], out[:, 0], out
+
+    with pytest.raises(ElferError, match="no recurrent network"):
+        train(**TINY, algo=algo, make_network=lambda: Remembering(1052, 83), out=tmp_path)
+
+
+def test_eschers_regrets_are_zero_under_its_own_policy(tmp_path):
+    settings = TINY | OWN["escher"] | {"variant": "ratefix", "players": 3, "steps": 2000}
+    batch = batches_of(Escher, tmp_path, **settings)[-1]
+    assert (batch["policy"] * batch["regret"]).sum(axis=1) == pytest.approx(0, abs=1e-5)
+    assert batch["explores"].mean() == pytest.approx(1 / 3, abs=0.05)
+    assert np.exp(batch["log_prob"][batch["explores"]]) == pytest.approx(1 / 58)
+
+
+@given(arrays(float, (4, 4), elements=st.integers(-9, 9)))
+def test_no_member_beats_psros_mixture(wins):
+    payoffs = (wins - wins.T) / 40
+    mixture = maximin(payoffs)
+    assert mixture.sum() == pytest.approx(1)
+    assert (mixture @ payoffs).min() > -1e-7
+
+
+def test_an_expected_trick_is_the_solvers_chance_against_the_others_guesses(tmp_path):
+    settings = TINY | {"variant": "ratefix", "players": 3, "league": {"counter": 1}, "steps": 1000}
+    (batch,) = batches_of(SelfPlay, tmp_path, **settings, trick_rewards=True, expected_tricks=True)
+    chances = BestGuessAgent(load_agent("counter")).trick_probs(batch["observation"], batch["mask"])
+    expected = np.take_along_axis(chances, batch["action"][:, None], 1)[:, 0] - 1 / 3
+    assert batch["reward"] == pytest.approx(expected, abs=1e-6)
+
+
+def test_each_trick_is_paid_to_its_taker_at_once(tmp_path):
+    settings = TINY | {
+        "variant": "ratefix",
+        "players": 3,
+        "league": {"counter": 0.5},
+        "steps": 1000,
+    }
+    (batch,) = batches_of(SelfPlay, tmp_path, **settings, trick_rewards=True)
+    won = Rules(3, "ratefix").family.observation.split(batch["observation"])["won"][:, 0]
+    goes_on = batch["following"] >= 0
+    taken = (won[batch["following"]] - won) / 3
+    assert batch["reward"][goes_on] == pytest.approx(taken[goes_on] - 1 / 3)
+    assert np.unique(batch["reward"].round(3)) == pytest.approx([-0.333, 0.667])
+    with pytest.raises(ElferError, match="trick_rewards is for ratefix"):
+        train(**TINY, trick_rewards=True, out=tmp_path / "rows")
+
+
+@pytest.mark.parametrize("network", ["mlp", "half_rows"])
+def test_the_agent_is_the_mean_of_the_weights_across_a_resume(network, tmp_path):
+    past = []
+
+    def note(run):
+        latest = load_file(tmp_path / "checkpoint.safetensors")
+        past.append({k[15:]: v for k, v in latest.items() if k.startswith("modules.latest.")})
+
+    settings = TINY | {"network": network, "averaging": 1, "checkpoint_seconds": 0}
+    with pytest.raises(KeyboardInterrupt):
+        train(**settings, callbacks=[note], progress=stop_at(0.6), out=tmp_path)
+    note(train(resume=True, callbacks=[note], out=tmp_path))
+    for name, mean in load_file(tmp_path / "weights.safetensors").items():
+        assert mean == pytest.approx(np.mean([each[name] for each in past[1:]], axis=0), abs=1e-6)
+    assert not np.array_equal(past[1][name], past[-1][name])
