@@ -56,7 +56,7 @@ OTHERS = {
         "blocker, counter": ("context", ["blocker", "counter"]),
         "pretrained-v1": ("context", "pretrained-v1"),
         "staller, responder": ("rule", ["staller", "responder"]),
-        f"ppo-counts{WIPED}": ("context", Path("configs/tracks/adapt/ppo-counts.toml")),
+        f"ppo-hindsight{WIPED}": ("context", Path("configs/tracks/adapt/ppo-hindsight.toml")),
         "best responses": ("reference", None),
     },
 }

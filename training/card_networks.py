@@ -34,12 +34,38 @@ class Convolution(nn.Module):
         padded = nn.functional.pad(planes, (0, 0, REACH, REACH)).reshape(count, 4, -1)
         windows = padded.unfold(2, self.filters.in_features, PLANES)[game, card // 20, card % 20]
         cards = self.card(self.filters(windows * SCALE[:-COUNTS:80].repeat(2 * REACH + 1)))
+        cards = self.compare(cards, game, count)
         pooled = cards.new_zeros(count, cards.shape[1]).index_add(0, game, cards / 4)
         table = self.table(torch.cat([pooled, observations[:, -COUNTS:] * SCALE[-COUNTS:]], dim=1))
         scores = self.score(torch.cat([cards, table.index_select(0, game)], dim=1))[:, 0]
         rest = self.rest(table)
         logits = scores.new_zeros(count, 80).index_put((game, card), scores)
         return torch.cat([logits, rest[:, :2]], dim=1), rest[:, 2]
+
+    def compare(self, cards, game, count):
+        return cards
+
+
+class Attention(Convolution):
+    """Each card that fits is a token, and attends to the others before it is scored."""
+
+    HEADS = 4
+
+    def __init__(self, width):
+        super().__init__(width)
+        self.asks, self.answer = nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def compare(self, cards, game, count):
+        place = torch.arange(len(game)) - torch.searchsorted(game, game)
+        size = int(place.max()) + 1 if len(game) else 1
+        tokens = cards.new_zeros(count, size, 3 * cards.shape[1])
+        tokens = tokens.index_put((game, place), self.asks(cards))
+        exists = torch.zeros(count, size, dtype=torch.bool).index_put(
+            (game, place), torch.tensor(True)
+        )
+        query, key, value = tokens.view(count, size, 3, self.HEADS, -1).permute(2, 0, 3, 1, 4)
+        mixed = nn.functional.scaled_dot_product_attention(query, key, value, exists[:, None, None])
+        return cards + self.answer(mixed.transpose(1, 2).flatten(2)[game, place])
 
 
 class GRU(nn.Module):

@@ -44,18 +44,15 @@ class Smooth(nn.Module):
         return logits, self.value(seen["won"] / 40)[:, 0]
 
 
-class Counts(nn.Module):
-    """Its memory counts past guesses by their offset from the expected total.
+class Hindsight(nn.Module):
+    """Its memory adds up the tricks that each offset from the expected total would have taken.
 
-    A convolution along the offsets reads the counts, so that what it learns about opponents at +3
-    also holds at +2. Its outermost taps cover all that lies beyond them. It is mirrored at the
-    expected total, so that it also holds at -3.
+    One small MLP scores every offset from its own sum and its neighbours'. So the network cannot
+    learn its training opponents by heart: it never sees where they guess.
     """
 
     recurrent = True
-    REACH, TAPS = 12, 5
-    #: What remains of a count after a trick: for its own guesses, and then for the others'.
-    DECAYS = torch.tensor([0, 0, 0.8, 1])[:, None]
+    REACH = 12
 
     def __init__(self, actions, width):
         super().__init__()
@@ -63,33 +60,37 @@ class Counts(nn.Module):
             torch.arange(actions),
             torch.arange(-self.REACH, self.REACH + 1),
         )
-        self.side = torch.where(self.offsets < 0, -1, 1)
-        outward = (self.offsets[:, None] - self.offsets) * self.side
-        self.taps = outward.clamp(-self.TAPS, self.TAPS) + self.TAPS
-        self.filters = nn.Parameter(torch.randn(len(self.DECAYS), 2 * self.TAPS + 1, width) / 4)
-        self.distance = nn.Linear(2, width)
-        self.out = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
-        self.value = nn.Linear(len(self.DECAYS) * len(self.offsets), 1)
+        self.score = nn.Sequential(nn.Linear(5, width), nn.ReLU(), nn.Linear(width, 1))
+        self.value = nn.Linear(1, 1)
+
+    def chances(self, theirs, deviation):
+        """[game, offset], against the others' offsets [game, seat], for a normal total."""
+        gaps = theirs[:, :, None] - self.offsets
+        below, above = gaps.where(gaps < 0, -99).amax(1), gaps.where(gaps > 0, 99).amin(1)
+        low, high = (
+            torch.special.ndtr((self.offsets + gap / 2) / deviation) for gap in (below, above)
+        )
+        return (high - low) / (1 + (gaps == 0).sum(1))
 
     def forward(self, observations, memory):
         seen = OBSERVATION.split(observations)
         mean, deviation = next_total(seen)
-        counts, last_middle = memory or (0, mean.round())
-        guesses = seen["guesses"][:, : seen["players"][0]]
-        places = (guesses - last_middle).clamp(-self.REACH, self.REACH).long() + self.REACH
-        new = nn.functional.one_hot(places, len(self.offsets)) * (guesses > 0)[..., None]
-        others = new[:, 1:].sum(1, keepdim=True).expand(-1, len(self.DECAYS) - 1, -1)
-        counts = self.DECAYS * counts + torch.cat([new[:, :1], others], 1)
-        shares, middle = (counts / (counts.sum(2, keepdim=True) + 1)).flatten(1), mean.round()
+        middle, theirs = mean.round(), seen["guesses"][:, 1 : seen["players"][0]]
+        taken, tricks, last_middle = memory or (0, 0, middle)
+        is_shown = theirs[:, :1] > 0
+        taken = taken + is_shown * self.chances(theirs - last_middle, deviation)
+        tricks = tricks + is_shown.float()
 
-        read = shares @ self.filters[:, self.taps].reshape(shares.shape[1], -1)
-        off = 2 * (middle + self.offsets - mean) * self.side / deviation
-        distance = self.distance(torch.stack([off, off**2 / 2], 2))
-        curve = self.out(read.view_as(distance) + distance)[..., 0]
+        best = taken.amax(1, keepdim=True)
+        behind = 3 * (taken - best) / (tricks + 1).sqrt()
+        around = nn.functional.avg_pool1d(behind, 3, 1, 1, count_include_pad=False)
+        off = 2 * (middle + self.offsets - mean).abs() / deviation
+        features = behind, around, off, off**2 / 2, (tricks + 1).rsqrt().expand_as(off)
+        curve = self.score(torch.stack(features, 2))[..., 0]
         offsets = (self.guesses - middle).long()
         logits = curve.gather(1, offsets.clamp(-self.REACH, self.REACH) + self.REACH)
-        logits = logits - 20 * (offsets.abs() > self.REACH)
-        return logits, self.value(shares)[:, 0], (counts, middle)
+        logits = logits - 1000 * (offsets.abs() > self.REACH)
+        return logits, self.value(best / (tricks + 1))[:, 0], (taken, tricks, middle)
 
 
 def main(steps: int = 250_000, out: str = "runs/guess_networks"):

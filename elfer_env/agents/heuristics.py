@@ -92,7 +92,7 @@ class ResponderAgent(_Heuristic, RecurrentAgent):
 
     name = "responder"
     variants = ("ratefix",)
-    weights = {"blur": 0.35, "forgetting": 0.02, "prior": 0.5}
+    weights = {"blur": 0.17, "forgetting": 0.04, "prior": 0.5}
     _OFFSETS = np.arange(-12, 13)
 
     def initial_memory(self) -> Array:

@@ -95,12 +95,12 @@ def test_guess_networks(main, capfd):
     assert float(re.search(r"gains ([\d.]+)", capfd.readouterr().out)[1]) < 0.03  # random: 0.25
 
 
-def test_counting_guesses_carries_over_to_another_opponent(main):
+def test_hindsight_carries_over_to_another_opponent(main):
     settings = {"variant": "ratefix", "players": 3, "trick_rewards": True, "gamma": 0.01}
     settings |= {"steps": 60_000, "width": 16, "batch_size": 2048, "minibatch_size": 512}
     settings |= {"num_envs": 256, "unroll": 1, "eval_games": 3, "eval_points": 1}
     league = {"regular-steady": 0.5, "regular-straddler": 0.5}
-    run = train(**settings, network="training.guess_networks:Counts", league=league, out="run")
+    run = train(**settings, network="training.guess_networks:Hindsight", league=league, out="run")
     result = evaluate(f"trusted:{run}", "regular-hopeful", Rules(3, "ratefix"), games=300)
     assert result.win_rate > 0.6
 

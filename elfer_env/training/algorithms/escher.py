@@ -73,10 +73,10 @@ class Escher(SelfPlay):
         change = nn.Linear(_HIDDEN_UNITS, rules.actions)
         for each in change.parameters():
             nn.init.zeros_(each)
-        self._scale = self.tensor(1 / np.float32(rules.family.state.high) / _HIDDEN_UNITS)
-        sizes = self.config.reservoir, rules.family.observation.size, rules.actions
+        self._scale = self.tensor(1 / np.array(rules.family.state.high, np.float32) / _HIDDEN_UNITS)
+        inputs, row = rules.family.observation.size, torch.zeros(rules.actions)
         self._kept = {
-            name: Reservoir(*sizes, weight=torch.zeros(()), **{name: torch.zeros(rules.actions)})
+            name: Reservoir(self.config.reservoir, inputs, len(row), weight=row[0], **{name: row})
             for name in ("regret", "policy")
         }
         networks = {name: copy.deepcopy(self.network) for name in ("regrets", "q_values")}

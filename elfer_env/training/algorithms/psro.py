@@ -115,7 +115,7 @@ class PolicySpaceResponseOracles(SelfPlay):
         def payoff(one: int, other: int) -> float:
             games, seed = self.config.payoff_games, int(self.rng.integers(2**62))
             result = evaluate(agents[one], agents[other], rules, games=games, seed=seed)
-            return result.win_rate - 1 / rules.players
+            return float(result.win_rate - 1 / rules.players)
 
         for old in range(new):
             population.payoffs[new, old] = gain = payoff(new, old)

@@ -16,7 +16,7 @@ from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.files import PathLike, about, read_stamped, stamp, write_atomically, write_json
 from elfer_env.options import TrackName
-from elfer_env.training.config import overridden, read_settings
+from elfer_env.training.config import make_config, overridden, read_settings
 from elfer_env.training.recipe import Loader
 from elfer_env.training.sweeps import cases_of
 from elfer_env.training.tuning.ranges import Trial, is_range
@@ -43,10 +43,18 @@ def _studies(track: Track, values: Mapping[str, Any], trials: int | None) -> dic
         settings = overridden({"threads": 1, "trials": 24, **shared}, own)
         settings = overridden(settings, {"trials": trials})
         wanted = whole_number("trials", settings.pop("trials"), 1, MAX_TRIALS)
+        if not any(map(is_range, settings.values())):
+            make_config(settings)  # it goes into the recipe as it is
+            continue
         new = Study(track, settings)
         twins = (s for s in studies.values() if (s.fixed, s.ranges) == (new.fixed, new.ranges))
         studies[case] = study = next(twins, new)
         study.wanted = max(study.wanted, wanted)
+    if not studies:
+        raise ElferError(
+            "has no range to tune. Write one as "
+            "learning_rate = { low = 0.0001, high = 0.1, log = true }"
+        )
     return studies
 
 

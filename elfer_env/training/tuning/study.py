@@ -23,6 +23,8 @@ from elfer_env.training.tuning.ranges import Range, Trial, is_range, suggestions
 BATCH = 4
 #: The most trials that are added because a range was widened at the end.
 _MOST_ADDED = 8
+#: More seeds for each of the best four trials. Seeds often differ as much as good settings do.
+_REPEATS = 3
 _GAME = ("players", "variant", "drop_blue", "play_on_after_draw", "colours", "numbers", "hand_size")
 
 
@@ -78,11 +80,6 @@ class Study:
                 raise ElferError(f"{name} cannot be tuned: the track fixes the game and the budget")
             with about(name):
                 self.ranges[name] = Range.parse(settings[name])
-        if not self.ranges:
-            raise ElferError(
-                "has no range to tune. Write one as "
-                "learning_rate = { low = 0.0001, high = 0.1, log = true }"
-            )
         self.config({name: each.ends[0] for name, each in self.ranges.items()})
         highest = self.config({})
         for name, each in self.ranges.items():
@@ -126,10 +123,10 @@ class Study:
         runs = {
             each.number: [
                 loader.recipe(self.config(each.settings, each.number, repeat))
-                for repeat in range(self.track.repeats)
+                for repeat in range(_REPEATS)
             ]
             for each in self._finalists()
-            if len(each.repeats) < self.track.repeats
+            if len(each.repeats) < _REPEATS
         }
         jobs = {n: partial(_repeated, own, self.track, self.trials[n]) for n, own in runs.items()}
         yield from self._do(jobs, workers)

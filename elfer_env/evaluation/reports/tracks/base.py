@@ -54,8 +54,6 @@ class Track:
     rounds = 1
     #: The shares of the budget at which a trial that is behind may be stopped.
     pruning_points: Sequence[float] = (0.2, 0.5)
-    #: More seeds for each of the best trials, before one of them is chosen.
-    repeats = 0
     #: For a task whose stored name is not the one to show.
     labels: Mapping[str, str] = {}
 

@@ -56,7 +56,6 @@ class Solve(Track):
     lower_is_better = True
     scale, unit = 1000, "exploitability (thousandths; lower is better)"
     pruning_points = ()  # exploitability does not fall steadily
-    repeats = 3  # its seeds differ as much as good settings do
 
     def validation_game(self, rules: Rules) -> Rules:
         """A deck's figure is over all of its deals, so one other deck stands in for all four."""
