@@ -73,14 +73,17 @@ def test_it_prunes_widens_and_resumes_to_the_same_trials(run, monkeypatch, tmp_p
 
 
 def test_the_decks_share_their_trials_on_another_deck(elfer, tmp_path):
-    text = BASE + "trials = 1\nwidth = { low = 2, high = 9 }\ncolours = 1\nhand_size = 3\n[cases]\n"
+    text = (
+        BASE
+        + "trials = 1\nwidth = { low = 2, high = 9, first = 7 }\ncolours = 1\nhand_size = 3\n[cases]\n"
+    )
     text += 'small = { numbers = "7-15" }\nmedium = { numbers = "6-15" }\n'
     (tmp_path / "ranges.toml").write_text(text.replace("width = 4\n", 'encoding = "compact"\n'))
     studies = elfer.json("tune", "ranges.toml", "--track", "Solve", "--out", "out", "--workers", 1)
     study = studies["small, medium"]
     best = study["trials"][study["best"]]
     assert best == min(study["trials"], key=lambda each: each["score"] + sum(each["repeats"]))
-    assert len(best["repeats"]) == 3
+    assert (len(best["repeats"]), study["trials"][0]["settings"]) == (3, {"width": 7})
     recipes = expand(tmp_path / "out/recipe.toml").values()
     assert {(each.numbers, each.width) for each in recipes} == {
         (numbers, best["settings"]["width"]) for numbers in ((7, 15), (6, 15))
@@ -98,6 +101,7 @@ def test_the_decks_share_their_trials_on_another_deck(elfer, tmp_path):
         ("entropy = { low = 0.1 }", "either low and high, or choices"),
         ("entropy = { low = 0.2, high = 0.1 }", "low must be below high"),
         ("entropy = { low = 0, high = 1, log = true }", "above 0 with log"),
+        ("entropy = { low = 0, high = 1, first = 2 }", "first must be within"),
         ("entropy = { low = 0, high = inf }", "entropy"),
         ("gamma = { low = 0.5, high = 2 }", "gamma"),
         ("entopy = { low = 0, high = 1 }", "entopy"),

@@ -27,6 +27,8 @@ class Range(Settings):
     low: Number = 0
     high: Number = 0
     log: Flag = False
+    #: Your own best guess. If every range has one, they are the first trial.
+    first: bool | int | FiniteFloat | str | None = None
     choices: list[bool | int | FiniteFloat | str] = Field([], max_length=100)
     #: Set from the setting's type, since TOML's `0` and `1` say nothing about it.
     whole: Flag = False
@@ -38,6 +40,9 @@ class Range(Settings):
             raise ElferError("a range has either low and high, or choices")
         if is_span and (self.low >= self.high or (self.log and self.low <= 0)):
             raise ElferError("low must be below high, and above 0 with log")
+        is_inside = isinstance(self.first, int | float) and self.low <= self.first <= self.high
+        if self.first is not None and not (is_inside if is_span else self.first in self.choices):
+            raise ElferError("first must be within its range")
         return self
 
     @property
@@ -119,4 +124,6 @@ def suggestions(
         asked = [study.ask(distributions).params for _ in range(count)]
     finally:
         optuna.logging.set_verbosity(verbosity)
+    if not trials and all(each.first is not None for each in ranges.values()):
+        asked[0] = {name: each.first for name, each in ranges.items()}
     return [{name: ranges[name].rounded(each[name]) for name in ranges} for each in asked]

@@ -59,7 +59,7 @@ class Solve(Track):
 
     def validation_game(self, rules: Rules) -> Rules:
         """A deck's figure is over all of its deals, so one other deck stands in for all four."""
-        return Rules(2, colours=1, numbers=(6, 15), hand_size=4) if rules.is_row_game else rules
+        return Rules(2, colours=1, numbers=(7, 17), hand_size=4) if rules.is_row_game else rules
 
     def validate(self, agent: Agent, rules: Rules, effort: float) -> float:
         return exploitability(agent, rules, int(300 * effort), seed=TUNING)
