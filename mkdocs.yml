@@ -42,6 +42,7 @@ nav:
   - docs/agents.md
   - docs/training.md
   - docs/methods.md
+  - docs/tuning.md
   - docs/research.md
   - docs/language.md
   - docs/benchmark.md

@@ -64,6 +64,8 @@ def test_the_sample_files_load(tmp_path):
     assert len(Record.from_json(*blocks("docs/formats.md", "json")).game.actions) == 4
     (tmp_path / "sweep.toml").write_text(*blocks("docs/training.md", "toml"))
     assert len(expand(tmp_path / "sweep.toml")) == 4
+    (tmp_path / "ranges.toml").write_text(*blocks("docs/tuning.md", "toml"))
+    assert len(expand(tmp_path / "ranges.toml", learning_rate=1, gae_lambda=1, batch_size=9)) == 3
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from elfer_env import ElferError
+from elfer_env import ElferError, Rules
+from elfer_env.evaluation.exact import LADDER
 from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.training import SelfPlay, tune
 from elfer_env.training.sweeps import expand
@@ -72,11 +73,13 @@ def test_it_prunes_widens_and_resumes_to_the_same_trials(run, monkeypatch, tmp_p
         run(text.replace("0.001", "0.002"), "cut", resume=True)
 
 
-def test_the_decks_share_their_trials_on_another_deck(elfer, tmp_path):
-    text = (
-        BASE
-        + "trials = 1\nwidth = { low = 2, high = 9, first = 7 }\ncolours = 1\nhand_size = 3\n[cases]\n"
-    )
+def test_the_decks_share_their_trials_on_another_deck(elfer, monkeypatch, tmp_path):
+    solve, ladder = TRACKS["solve"], LADDER.values()
+    (stand_in,) = {*map(solve.validation_game, ladder)}
+    assert stand_in not in ladder
+    monkeypatch.setattr(solve, "validation_game", lambda rules: Rules(variant="mini"))  # quicker
+    text = BASE + "trials = 1\nwidth = { low = 2, high = 9, first = 7 }\n"
+    text += "colours = 1\nhand_size = 3\n[cases]\n"
     text += 'small = { numbers = "7-15" }\nmedium = { numbers = "6-15" }\n'
     (tmp_path / "ranges.toml").write_text(text.replace("width = 4\n", 'encoding = "compact"\n'))
     studies = elfer.json("tune", "ranges.toml", "--track", "Solve", "--out", "out", "--workers", 1)
