@@ -32,7 +32,7 @@ WIPED = ", memory wiped"
 OTHERS = {
     "play": {
         "random": ("floor", "random"),
-        "blocker": ("context", "blocker"),
+        "blocker": ("rule", "blocker"),
         "staller": ("rule", "staller"),
         "clairvoyant": ("context", "clairvoyant"),
         "pretrained-v1": ("context", "pretrained-v1"),

@@ -36,8 +36,10 @@ class Difference(Interval):
     agent: str
     minus: str
     p_value: NotRequired[float]
-    #: On a track: whether `minus` is an `entry` or a published `baseline`.
+    #: On a track: whether `minus` is an `entry`, or a published `baseline` or `rule`.
     minus_role: NotRequired[str]
+    #: On a track: the chance that a seed of `agent` has a better score than a seed of `minus`.
+    probability_of_improvement: NotRequired[float]
     #: In the first protocol: the game and the opponent.
     variant: NotRequired[VariantName]
     players: NotRequired[int]
@@ -141,7 +143,7 @@ class TrackRow(TypedDict):
     """One row of a track's leaderboard."""
 
     agent: str
-    #: `entry` for yours, and else `baseline`, `reference`, `context` or `floor`.
+    #: `entry` for yours, and else `baseline`, `rule`, `reference`, `context` or `floor`.
     role: str
     seeds: int
     games: int
@@ -157,6 +159,8 @@ class TrackRow(TypedDict):
     ms_a_decision: NotRequired[float]
     curve: NotRequired[dict[str, Any]]
     worst: NotRequired[dict[str, Any]]
+    #: In `adapt`: by column, the share of the first rounds that it won, of the second, and so on.
+    by_round: NotRequired[dict[str, list[float]]]
 
 
 class Report(_Versions):

@@ -6,8 +6,11 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from elfer_env import ElferError
+from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.training import load_config
+from elfer_env.training.config import read_settings
 from elfer_env.training.sweeps import expand
+from elfer_env.training.tuning.api import _studies
 
 from helpers import ROOT
 
@@ -16,8 +19,11 @@ CLEAN = 'players = 2\nvariant = "free_start"\nsteps = 1000000\nhistory = false #
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").rglob("*.toml")), ids=lambda p: p.stem)
 def test_every_shipped_config_loads(path):
-    is_sweep = path.relative_to(ROOT / "configs").parts[0] in ("sweeps", "tracks")
-    configs = expand(path).values() if is_sweep else [load_config(path)]
+    if (kind := path.relative_to(ROOT / "configs").parts[0]) == "tuning":
+        studies = _studies(TRACKS[path.parent.name], read_settings(path), None)
+        configs = [each.config({}) for each in studies.values()]
+    else:
+        configs = expand(path).values() if kind in ("sweeps", "tracks") else [load_config(path)]
     assert all(config.tables() and (config.steps or config.minutes) for config in configs)
 
 

@@ -114,7 +114,7 @@ class Escher(SelfPlay):
         return self._actions, log_probs
 
     def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
-        """A return runs on through a move as far as the policy would have made it too."""
+        # A return runs on through a move as far as the policy would have made it too.
         ratios = self._ratios[np.arange(len(rows)), self._actions]
         return {"is_greedy": ratios.clip(max=1).astype(np.float32)}
 
