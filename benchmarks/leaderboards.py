@@ -20,6 +20,7 @@ from elfer_env.evaluation.reports.entries import Entry
 from elfer_env.evaluation.reports.planner import Contender
 from elfer_env.evaluation.reports.tracks import TRACKS, boards, scoring
 from elfer_env.evaluation.reports.tracks.contenders import contenders
+from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import write_json
 from elfer_env.training import sweep
 
@@ -135,8 +136,11 @@ def draw(write):
         boards.draw_scores(axes, track, report)
         axes.set_title(QUESTIONS[track.name], loc="left", size=10, weight="bold")
         roles |= {each["role"] for each in report["rows"]}
-        header, *lines = boards.grids(track, report)[track.name]
+        grids = boards.grids(track, report)
+        header, *lines = grids[track.name]
         text = [table(header, lines), *boards.protocol_violations(report), verdict(track, report)]
+        if by_round := grids.get(f"{track.name}: {boards.BY_ROUND}"):
+            text += ["The percentage of single rounds won:", table(by_round[0], by_round[1:])]
         publish(PAGE, track.name, "\n\n".join(text), write)
     boards.add_legend(figure, roles)
     if write:
@@ -144,20 +148,23 @@ def draw(write):
 
 
 def verdict(track, report):
-    """Whether the track earns its place."""
+    """Whether the track earns its place, and whether its learners do."""
     best, reference = (
         next(each for each in report["rows"] if each["role"] == role)
         for role in ("baseline", "reference")
     )
-    figure = best["columns"]["score"]
     gaps = [each for each in report["comparisons"] if each["minus_role"] == "baseline"]
-    room = track.scale * abs(reference["columns"]["score"]["mean"] - figure["mean"])
-    margin = track.scale * (figure["high"] - figure["mean"])
+    rule = next(each for each in report["comparisons"] if each["minus_role"] == "rule")
+    room = track.scale * abs(
+        reference["columns"]["score"]["mean"] - best["columns"]["score"]["mean"]
+    )
+    gap = track.shown(Estimate(rule["mean"], rule["low"], rule["high"]))
     return (
         f"Of the {len(gaps)} pairs of baselines, {sum(each['p_value'] < 0.05 for each in gaps)} "
         f"differ significantly. The best baseline is {room:.1f} points "
-        f"{'above' if track.lower_is_better else 'below'} the reference. That baseline's "
-        f"own interval is ± {margin:.1f}."
+        f"{'above' if track.lower_is_better else 'below'} the reference. Its score minus that of "
+        f"the best rule is {gap}, and its probability of improvement over that rule is "
+        f"{rule['probability_of_improvement']:.2f}."
     )
 
 
