@@ -49,23 +49,19 @@ class Convolution(nn.Module):
 class Attention(Convolution):
     """Each card that fits is a token, and attends to the others before it is scored."""
 
-    HEADS = 4
-
     def __init__(self, width):
         super().__init__(width)
-        self.asks, self.answer = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.size = width // 2
+        self.asks, self.answer = nn.Linear(width, 3 * self.size), nn.Linear(self.size, width)
 
     def compare(self, cards, game, count):
-        place = torch.arange(len(game)) - torch.searchsorted(game, game)
-        size = int(place.max()) + 1 if len(game) else 1
-        tokens = cards.new_zeros(count, size, 3 * cards.shape[1])
-        tokens = tokens.index_put((game, place), self.asks(cards))
-        exists = torch.zeros(count, size, dtype=torch.bool).index_put(
-            (game, place), torch.tensor(True)
-        )
-        query, key, value = tokens.view(count, size, 3, self.HEADS, -1).permute(2, 0, 3, 1, 4)
-        mixed = nn.functional.scaled_dot_product_attention(query, key, value, exists[:, None, None])
-        return cards + self.answer(mixed.transpose(1, 2).flatten(2)[game, place])
+        fitting = torch.bincount(game, minlength=count)
+        exists = torch.arange(max(int(fitting.max()), 1)) < fitting[:, None]
+        slots = exists.flatten().nonzero()[:, 0]
+        tokens = cards.new_zeros(exists.numel(), 3 * self.size)
+        tokens = tokens.index_copy(0, slots, self.asks(cards)).view(*exists.shape, -1)
+        mixed = nn.functional.scaled_dot_product_attention(*tokens.chunk(3, 2), exists[:, None])
+        return cards + self.answer(mixed.flatten(0, 1).index_select(0, slots))
 
 
 class GRU(nn.Module):
