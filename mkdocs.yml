@@ -46,6 +46,7 @@ nav:
   - docs/research.md
   - docs/language.md
   - docs/benchmark.md
+  - docs/grading.md
   - docs/solver.md
   - docs/openspiel.md
   - docs/speed.md

@@ -72,7 +72,7 @@ _HEIRS = {
     "evaluation.endgames": "text.endgames",
     "evaluation.entries": "evaluation.reports.entries",
     "evaluation.exhibits": "evaluation.reports.tables",
-    "evaluation.puzzles": "text.puzzle_sets",
+    "evaluation.puzzles": "text.puzzle_sets files",
     "evaluation.reaches": "evaluation.reach_probs",
     "evaluation.reports": (
         "evaluation.reports evaluation.reports.first_protocol evaluation.reports.api "
@@ -143,6 +143,7 @@ _RENAMED = {
     "total_chances": "total_probs",
     "trick_chances": "trick_probs",
     "win_chance": "win_prob",
+    "write_puzzles": "write_json_lines",
 }
 
 #: Methods, likewise. Both names can be called, and both can be overridden.

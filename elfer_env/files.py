@@ -216,6 +216,16 @@ def write_json(path: PathLike, data: Any) -> None:
     write_atomically(path, as_json(data))
 
 
+def write_json_lines(path: PathLike, lines: Iterable[Any], progress: Callable[[int], None]) -> int:
+    """A new file, whole or not at all. Returns how many lines it has."""
+    count = 0
+    with staged(Path(path)) as new, written_atomically(new) as file:
+        for count, line in enumerate(lines, 1):
+            file.write(json.dumps(line).encode() + b"\n")
+            progress(count)
+    return count
+
+
 def as_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 

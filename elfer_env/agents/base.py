@@ -1,6 +1,7 @@
 """What every agent is: an observation goes in, an action comes out."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -139,9 +140,9 @@ class Agent:
         """Whether it is known to read features of the package's own, as against `v0` itself."""
         return False
 
-    def _replies_cut_off(self) -> int:
-        """For a language model: how many of its replies so far ran out of tokens."""
-        return 0
+    def _usage(self) -> Counter[str]:
+        """For a language model, so far: `prompt` and `completion` tokens, and replies `cut_off`."""
+        return Counter()
 
     def _with_substitutes(self) -> "Agent":
         """The agent as it plays where illegal moves are substituted."""

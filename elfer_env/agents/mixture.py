@@ -2,6 +2,7 @@
 
 import copy
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
@@ -154,8 +155,8 @@ class Mixture(RecurrentAgent):
     def _has_written_features(self) -> bool:
         return any(each._has_written_features() for each in self.members)
 
-    def _replies_cut_off(self) -> int:
-        return sum(each._replies_cut_off() for each in self.members)
+    def _usage(self) -> Counter[str]:
+        return sum((each._usage() for each in self.members), Counter())
 
     def _with_substitutes(self) -> Self:
         members = [each._with_substitutes() for each in self.members]

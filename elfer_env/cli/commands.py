@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from elfer_env.cli import compiling, data, measuring, playing, training
+from elfer_env.cli import compiling, data, grading, measuring, playing, training
 from elfer_env.version import ENV_VERSION, __version__
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 app.command("train")(training.train)
 app.command("eval")(measuring.evaluate)
+app.command("grade")(grading.grade)
+app.command("review")(grading.review)
 app.command("tournament")(measuring.tournament)
 app.command("exploit")(training.exploit)
 app.command("sweep")(training.sweep)
@@ -24,6 +26,7 @@ app.command("tune")(training.tune)
 app.command("report")(measuring.report)
 app.command("agents")(measuring.agents)
 app.command("puzzles")(data.puzzles)
+app.command("positions")(data.positions)
 app.command("dataset")(data.dataset)
 app.command("compile")(compiling.compile_all)
 app.command("play")(playing.play)

@@ -1,5 +1,6 @@
-"""The commands that write data to train on: puzzles, dataset."""
+"""The commands that write data to train on: puzzles, positions, dataset."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,11 +8,34 @@ import typer
 
 from elfer_env.agents.errors import ServerError
 from elfer_env.cli import options as flag
-from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
+from elfer_env.cli.output import say, say_usage, show_json, show_table, working
 from elfer_env.errors import ElferError
 from elfer_env.evaluation.stats import Estimate
+from elfer_env.files import write_json_lines
 
 FRESH = 1000
+Count = Annotated[
+    int | None, flag.count(f"By default {FRESH} fresh ones, or all that are held out.")
+]
+HeldOut = Annotated[bool, flag.switch("--held-out", "Write the held-out set.")]
+
+
+def _write(
+    what: str,
+    make: Callable[..., Iterator[Any]],
+    count: int | None,
+    seed: int,
+    held_out: bool,
+    out: Path | None,
+    json: bool,
+) -> None:
+    count = FRESH if count is None and not held_out else count
+    lines, out = make(count, seed, held_out=held_out), out or Path(f"{what}.jsonl")
+    with working("searching") as update:
+        written = write_json_lines(out, lines, lambda done: update(done / (count or FRESH)))
+    show_json({"out": str(out), what: written}) if json else say(
+        f"{written:,} {what} are in {out}."
+    )
 
 
 @flag.with_groups
@@ -20,32 +44,25 @@ def puzzles(
         str | None,
         typer.Argument(help="An agent to score on the held-out set, in place of writing."),
     ] = None,
-    count: Annotated[
-        int | None, flag.count(f"By default {FRESH} fresh ones, or all that are held out.")
-    ] = None,
+    count: Count = None,
     seed: flag.Seed = 0,
-    held_out: Annotated[bool, flag.switch("--held-out", "Write the held-out set.")] = False,
+    held_out: HeldOut = False,
     out: Annotated[Path | None, typer.Option(help="A new file; by default puzzles.jsonl.")] = None,
     json: flag.Json = False,
     *,
     chat: flag.Chat,
+    log: flag.Transcript,
 ) -> None:
     """Write two-player endgames with their exact answers as JSONL, or score an agent on them."""
     from elfer_env.text import puzzle_sets as library
 
     if agent is None:
         chat.applied()
-        count = FRESH if count is None and not held_out else count
-        lines, out = library.puzzles(count, seed, held_out=held_out), out or Path("puzzles.jsonl")
-        with working("solving") as update:
-            written = library.write_puzzles(
-                out, lines, lambda done: update(done / (count or FRESH))
-            )
-        summary = {"out": str(out), "puzzles": written}
-        show_json(summary) if json else say(f"{written:,} puzzles are in {out}.")
+        flag.ignored("without an agent", **vars(log))
+        _write("puzzles", library.puzzles, count, seed, held_out, out, json)
         return
     flag.ignored("when an agent is scored", out=out)
-    with working("asking") as update:
+    with log.kept(), working("asking") as update:
         try:
             result = library.score_puzzles(chat.applied(agent)[0], count, seed, update)
         except ServerError as error:
@@ -68,7 +85,22 @@ def puzzles(
     header = ["difficulty", "puzzles", "solved (%)", "by guessing (%)"]
     show_table(f"{result['agent']} on {result['set']}", header, rows)
     say(f"{result['illegal_rate']:.1%} of its answers were no legal move.")
-    say_cut_off(result["cut_off"])
+    say_usage(result["cut_off"], result["tokens"])
+
+
+def positions(
+    count: Count = None,
+    seed: flag.Seed = 0,
+    held_out: HeldOut = False,
+    out: Annotated[
+        Path | None, typer.Option(help="A new file; by default positions.jsonl.")
+    ] = None,
+    json: flag.Json = False,
+) -> None:
+    """Write graded positions as JSONL: prompts, with each move's chance to win."""
+    from elfer_env.text.positions import position_prompts
+
+    _write("positions", position_prompts, count, seed, held_out, out, json)
 
 
 @flag.with_groups

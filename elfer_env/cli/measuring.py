@@ -16,7 +16,7 @@ from elfer_env.agents.base import PEEKS
 from elfer_env.agents.loading.registry import HEURISTICS, SCRIPTED, SEARCH, SOLVED, load_agent
 from elfer_env.cli import options as flag
 from elfer_env.cli.compiling import compile_ahead
-from elfer_env.cli.output import say, say_cut_off, show_json, show_table, working
+from elfer_env.cli.output import say, say_usage, show_json, show_table, working
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.reports import tables
@@ -48,7 +48,7 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
         for each in results
     ]
     show_table(title, header, rows)
-    say_cut_off(first.cut_off)
+    say_usage(first.cut_off, first.tokens)
     if first.illegal == "substitute":
         say(
             f"Illegal and substituted: {first.illegal_rate:.1%} of its decisions, and "
@@ -82,6 +82,7 @@ def evaluate(
     ] = None,
     json: flag.Json = False,
     chat: flag.Chat,
+    log: flag.Transcript,
 ) -> None:
     """Play an agent from every seat of each deal against its opponents."""
     if deals and expanded(deals).exists():
@@ -89,7 +90,7 @@ def evaluate(
     rules = game.rules(against)
     player, others = chat.applied(agent, against or None)
     compile_ahead([agent, *(against or ())])
-    with working("playing") as update:
+    with log.kept(), working("playing") as update:
         try:
             result = evaluation.evaluate(
                 player,

@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -133,6 +134,25 @@ class Chat:
         if not found:
             ignored("without an agent chat:MODEL", **dict.fromkeys(given, True))
         return applied
+
+
+@dataclass
+class Transcript:
+    """The flags for a language model's transcript."""
+
+    transcript: Annotated[
+        Path | None, typer.Option(help="A new JSONL file for a model's prompts and replies.")
+    ] = None
+    resume: Annotated[bool, switch("--resume", "Use the replies that --transcript holds.")] = False
+
+    def kept(self) -> contextlib.AbstractContextManager[None]:
+        if self.transcript is None and self.resume:
+            raise ElferError("--resume needs the file to resume from: pass --transcript")
+        if self.transcript is None:
+            return contextlib.nullcontext()
+        from elfer_env.text.transcripts import transcript
+
+        return transcript(self.transcript, self.resume)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

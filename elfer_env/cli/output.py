@@ -5,7 +5,7 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from numba.core import event
@@ -25,9 +25,11 @@ def say(text: str) -> None:
     console().print(printable(text), soft_wrap=True)
 
 
-def say_cut_off(replies: int) -> None:
-    if replies:
-        say(f"{replies:,} of its replies were cut off before their end. Raise --max-tokens.")
+def say_usage(cut_off: int, tokens: Mapping[str, Any]) -> None:
+    if any(tokens.values()):
+        say("Tokens: {prompt:,} in prompts and {completion:,} in replies.".format(**tokens))
+    if cut_off:
+        say(f"{cut_off:,} of its replies were cut off before their end. Raise --max-tokens.")
 
 
 def show_json(data: Any) -> None:

@@ -1,6 +1,6 @@
 """Plays given agents at given seats on held-out deals, many games at once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -85,11 +85,11 @@ class Arena:
     def illegal_rate(self, agents: slice) -> float:
         return float(self.replaced[agents].sum() / max(self.asked[agents].sum(), 1))
 
-    def cut_off(self, agent: int) -> int:
-        """How many of that agent's replies were ever cut off, if it is a language model."""
-        return sum(
-            each._replies_cut_off() for key, each in self._instances.items() if key[0] == agent
-        )
+    def usage(self, agents: slice) -> Counter[str]:
+        """All that those agents ever used, if they are language models."""
+        chosen = range(len(self.agents))[agents]
+        unique = {id(each): each for key, each in self._instances.items() if key[0] in chosen}
+        return sum((each._usage() for each in unique.values()), Counter())
 
     def _seat(self, lineups: Ints) -> tuple[Lineup, Ints]:
         """The lineup, and which of `agents` each of its instances is."""

@@ -1,5 +1,6 @@
 """One agent against its opponents, on every deal from every seat."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
-from elfer_env.evaluation.results import EvaluationResult
+from elfer_env.evaluation.results import EvaluationResult, Tokens, tokens_in
 from elfer_env.evaluation.stats import Estimate, estimate, win_shares
 from elfer_env.files import (
     PathLike,
@@ -57,6 +58,8 @@ class Evaluation:
     cut_off: int = 0
     #: In matches: the agent's win rate in their first rounds, in their second, and so on.
     round_win_rates: tuple[float, ...] = ()
+    #: Those of all language models in the games, the opponents included.
+    tokens: Tokens = field(default_factory=lambda: tokens_in(Counter()), compare=False)
 
     @property
     def games(self) -> int:
@@ -109,6 +112,7 @@ class Evaluation:
             "illegal_rate": self.illegal_rate,
             "opponents_illegal_rate": self.opponents_illegal_rate,
             "cut_off": self.cut_off,
+            "tokens": self.tokens,
             "env_version": self.rules.env_version,
             "package_version": __version__,
         }
@@ -159,7 +163,7 @@ def evaluate(
     )
     recorder = None if record is None else _Recorder(Path(record))
     wins: list[Array] = []
-    cut_off_before = arena.cut_off(0)
+    own_before, all_before = arena.usage(slice(1)), arena.usage(slice(None))
     total_penalty, size = 0, deals_per_batch(rules, *arena.agents)
 
     def so_far() -> Evaluation:
@@ -176,10 +180,11 @@ def evaluate(
             arena.illegal,
             arena.illegal_rate(slice(1)),
             arena.illegal_rate(slice(1, None)),
-            arena.cut_off(0) - cut_off_before,
+            (arena.usage(slice(1)) - own_before)["cut_off"],
             tuple(
                 float(won / sum(each.size for each in wins)) for won in arena.round_wins.values()
             ),
+            tokens_in(arena.usage(slice(None)) - all_before),
         )
 
     for start in range(0, deals, size):

@@ -1,5 +1,6 @@
 """The keys of the results. Each is a plain dict, and the same as its JSON file."""
 
+from collections import Counter
 from typing import Any, NotRequired, TypedDict
 
 from elfer_env.files import Stamp
@@ -11,12 +12,20 @@ __all__ = [
     "Difference",
     "EvaluationResult",
     "ExploitResult",
+    "Grade",
     "GuessesResult",
     "Interval",
+    "MeanLoss",
+    "MistakeLoss",
+    "PositionPrompt",
     "Puzzle",
     "PuzzleScore",
     "Report",
+    "Review",
+    "ReviewedMove",
+    "ReviewedSeat",
     "SolvedShare",
+    "Tokens",
     "TournamentResult",
     "TrackRow",
 ]
@@ -47,6 +56,17 @@ class Difference(Interval):
     against: NotRequired[str]
 
 
+class Tokens(TypedDict):
+    """What language models read and wrote, as far as their replies said so."""
+
+    prompt: int
+    completion: int
+
+
+def tokens_in(usage: Counter[str]) -> Tokens:
+    return {"prompt": usage["prompt"], "completion": usage["completion"]}
+
+
 class _Versions(Stamp):
     env_version: str
     package_version: str
@@ -64,6 +84,7 @@ class _Match(_Versions, RuleFields, total=False):
     illegal_rate: float
     opponents_illegal_rate: float
     cut_off: int
+    tokens: Tokens
 
 
 class EvaluationResult(_Match):
@@ -204,8 +225,105 @@ class PuzzleScore(Stamp):
     package_version: str
     illegal_rate: float
     cut_off: int
+    tokens: Tokens
     #: For `all`, and for each difficulty.
     solved: dict[str, SolvedShare]
+
+
+class PositionPrompt(Stamp):
+    """What `position_prompts` yields."""
+
+    id: str
+    prompt_version: int
+    #: Messages, each with a `role` and a `content`.
+    prompt: list[dict[str, str]]
+    players: int
+    phase: str
+    legal_moves: list[str]
+    #: For each legal move: its chance to win.
+    values: list[float]
+
+
+class MeanLoss(Interval):
+    """The mean loss on some of the positions."""
+
+    positions: int
+
+
+class MistakeLoss(Interval):
+    """The part of the mean loss that comes from one kind of mistake."""
+
+    #: How many of the moves were of this kind, and not the best.
+    moves: int
+
+
+class Grade(Stamp):
+    """What `grade` returns. A loss is a chance to win that was given away, so lower is better."""
+
+    agent: str
+    set: str
+    judge: str
+    package_version: str
+    sees_hidden_cards: bool
+    positions: int
+    loss: Interval
+    by_phase: dict[str, MeanLoss]
+    by_players: dict[str, MeanLoss]
+    #: These add up to `loss`.
+    by_mistake: dict[str, MistakeLoss]
+    illegal_rate: float
+    cut_off: int
+    tokens: Tokens
+    #: For each position, with its weight: for a paired test of two agents. Their mean is `loss`.
+    losses: list[float]
+
+
+class ReviewedMove(TypedDict):
+    """One decision in a review."""
+
+    #: Which of the round's moves it is, from 1.
+    move: int
+    played: str
+    best: str
+    #: The chance to win after the move that was played.
+    value: float
+    #: How much higher that is after the best move, and the standard error of the difference.
+    loss: float
+    error: float
+    exact: bool
+    #: Its kind, or None if the loss is within the noise or below 0.01.
+    mistake: str | None
+
+
+class ReviewedSeat(TypedDict):
+    """One seat in a review."""
+
+    seat: int
+    name: str
+    decisions: list[ReviewedMove]
+    #: The sum over its decisions.
+    loss: Interval
+    #: Its three worst mistakes at most, in words.
+    worst: list[str]
+    #: Its share of the win, that share without the luck of the cards, and the first minus the
+    #: second. They are None if the round is unfinished or was forfeited.
+    result: float | None
+    without_luck: Interval | None
+    luck: float | None
+
+
+class Review(Stamp):
+    """What `review` returns."""
+
+    rules: RuleFields
+    #: Which of the record's rounds it is, from 1, and how many there are.
+    round: int
+    rounds: int
+    judge: str
+    worlds: int
+    seed: int
+    package_version: str
+    seats: list[ReviewedSeat]
 
 
 class DatasetSummary(TypedDict):

@@ -1,8 +1,13 @@
 from .agent import TextAgent as TextAgent
 from .dialogue import CutOff as CutOff
+from .dialogue import Reply as Reply
 from .dialogue import parse_reply as parse_reply
+from .env import TextEnv as TextEnv
+from .positions import graded_reward as graded_reward
+from .positions import position_prompts as position_prompts
 from .prompts import PROMPT_VERSION as PROMPT_VERSION
 from .prompts import prompt as prompt
 from .puzzle_sets import puzzle_reward as puzzle_reward
 from .puzzle_sets import puzzles as puzzles
 from .puzzle_sets import score_puzzles as score_puzzles
+from .transcripts import transcript as transcript

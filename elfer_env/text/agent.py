@@ -1,6 +1,7 @@
 """A language model as an agent."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +12,10 @@ from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.history import Moves
 from elfer_env.errors import ElferError, quoted, warn, whole_number
-from elfer_env.text.dialogue import RETRIES, CutOff, Dialogue
+from elfer_env.text.dialogue import RETRIES, CutOff, Dialogue, Reply
 from elfer_env.text.prompts import PROMPT_VERSION, Messages
 from elfer_env.text.requests import in_threads, pause
+from elfer_env.text.transcripts import Transcript
 
 _COUNTING = threading.Lock()
 
@@ -22,8 +24,8 @@ class TextAgent(RecurrentAgent):
     """A language model as an agent. Each decision is a new conversation.
 
     Args:
-        reply: From messages, each a dict of `role` and `content`, to the model's text. It returns
-            `CutOff(text)` for a reply that ran out of tokens.
+        reply: From messages, each a dict of `role` and `content`, to the model's text. It may
+            return a `Reply` to report its tokens, or `CutOff(text)` if it ran out of them.
         seed: It is not used, since the model does its own sampling.
         retries: How often the model is asked again after a reply without a legal move. After that
             the move counts as illegal.
@@ -37,7 +39,10 @@ class TextAgent(RecurrentAgent):
     wants_moves = is_slow = True
     #: How many of its replies so far were cut off.
     cut_off = 0
+    _prompt_tokens = _completion_tokens = 0
     _has_warned = False
+    #: What else decides its replies. A transcript is resumed only with the same.
+    _settings: Mapping[str, Any] = {}
 
     def __init__(
         self,
@@ -58,12 +63,25 @@ class TextAgent(RecurrentAgent):
 
     def act(self, observation: Mapping[str, Any]) -> int:
         """Ask the model about one `observation`, which may come straight from an env."""
-        dialogue = Dialogue(observation, self.retries)
+        return self._decide(self._begin(observation))
+
+    def _begin(self, observation: Mapping[str, Any]) -> tuple[Dialogue, int]:
+        """Before any thread starts, so that a transcript counts repeats in the same order."""
+        dialogue, log = Dialogue(observation, self.retries), Transcript.current
+        return dialogue, log.begin(self.name, self._settings, dialogue.messages) if log else 0
+
+    def _decide(self, begun: tuple[Dialogue, int]) -> int:
+        (dialogue, repeat), log = begun, Transcript.current
         while not dialogue.is_over:
             pause()
-            dialogue.hear(text := self.reply([dict(each) for each in dialogue.messages]))
-            if isinstance(text, CutOff):
-                self._count_cut_off()
+            messages = [*dialogue.messages]
+            stored = log.stored(self.name, messages, repeat) if log else None
+            text = self.reply([dict(each) for each in messages]) if stored is None else stored
+            dialogue.hear(text)
+            self._count(reply := text if isinstance(text, Reply) else Reply(text))
+            if log and stored is None:
+                asked = {"agent": self.name, "settings": self._settings, "repeat": repeat}
+                log.write(asked | {"messages": messages}, reply, dialogue)
         if dialogue.objection and not self._has_warned:
             self._has_warned = True
             warn(
@@ -73,13 +91,17 @@ class TextAgent(RecurrentAgent):
             )
         return NO_ACTION if dialogue.action is None else dialogue.action
 
-    def _replies_cut_off(self) -> int:
-        return self.cut_off
+    def _usage(self) -> Counter[str]:
+        return Counter(
+            prompt=self._prompt_tokens, completion=self._completion_tokens, cut_off=self.cut_off
+        )
 
-    def _count_cut_off(self) -> None:
+    def _count(self, reply: Reply) -> None:
         with _COUNTING:
-            self.cut_off += 1
-            if self.cut_off == 1:
+            self._prompt_tokens += reply.prompt_tokens or 0
+            self._completion_tokens += reply.completion_tokens or 0
+            self.cut_off += isinstance(reply, CutOff)
+            if isinstance(reply, CutOff) and self.cut_off == 1:
                 warn(
                     f"a reply of {self.name} was cut off at its limit of tokens, so it counts as "
                     "naming no move. Raise max_tokens (--max-tokens). This is logged only once."
@@ -101,4 +123,8 @@ class TextAgent(RecurrentAgent):
             {"observation": seen, "action_mask": mask, "moves": past}
             for seen, mask, past in zip(observations, action_masks, moves, strict=True)
         ]
-        return np.array(in_threads(self.act, decisions, self.parallel), np.int64), memories
+        if type(self).act is TextAgent.act:
+            actions = in_threads(self._decide, [*map(self._begin, decisions)], self.parallel)
+        else:  # a subclass's own
+            actions = in_threads(self.act, decisions, self.parallel)
+        return np.array(actions, np.int64), memories

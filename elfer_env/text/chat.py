@@ -12,7 +12,7 @@ from typing import Any
 from elfer_env.agents.errors import ServerError
 from elfer_env.errors import ElferError, quoted, require, whole_number
 from elfer_env.text.agent import TextAgent
-from elfer_env.text.dialogue import RETRIES, CutOff
+from elfer_env.text.dialogue import RETRIES, CutOff, Reply
 from elfer_env.text.prompts import Messages
 from elfer_env.text.requests import Throttle, pause
 
@@ -70,7 +70,11 @@ def _text_of(answer: Any) -> str:
     text = choice["message"].get("content") or ""
     if not isinstance(text, str):  # parts, of which those of other types hold its reasoning
         text = "".join(part["text"] for part in text if part["type"] == "text")
-    return CutOff(text) if choice.get("finish_reason") in ("length", "model_length") else text
+    kind = CutOff if choice.get("finish_reason") in ("length", "model_length") else Reply
+    try:
+        return kind(text, answer["usage"]["prompt_tokens"], answer["usage"]["completion_tokens"])
+    except (LookupError, TypeError, ElferError):  # not every server counts
+        return kind(text)
 
 
 @dataclass(frozen=True)
@@ -161,4 +165,5 @@ def chat_agent(
     max_retries = max_retries if max_retries is None else whole_number("max_retries", max_retries)
     agent = TextAgent(_Chat(model, request, max_retries), seed, retries=retries, parallel=parallel)
     agent.name = f"chat:{model}"
+    agent._settings = {name: value for name, value in request.items() if name != "timeout"}
     return agent

@@ -1,8 +1,9 @@
 """The conversation about one decision: the prompt, and an objection to each reply that fails."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
+from elfer_env.errors import whole_number
 from elfer_env.text.parser import named_move
 from elfer_env.text.prompts import looked_at, prompt, question
 
@@ -11,8 +12,33 @@ RETRIES = 2
 _ECHO = 2000
 
 
-class CutOff(str):
-    """A reply that ended at the limit of tokens. It has no answer yet, whatever moves it names."""
+class Reply(str):
+    """A model's text, with the tokens that it took. Results and transcripts report those.
+
+    Args:
+        text: The reply.
+        prompt_tokens: How many tokens the model read.
+        completion_tokens: How many it wrote, its reasoning included.
+    """
+
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+    def __new__(
+        cls,
+        text: object = "",
+        prompt_tokens: int | None = None,
+        completion_tokens: int | None = None,
+    ) -> Self:
+        reply, counts = super().__new__(cls, text), (prompt_tokens, completion_tokens)
+        reply.prompt_tokens, reply.completion_tokens = (
+            None if each is None else whole_number("a count of tokens", each) for each in counts
+        )
+        return reply
+
+
+class CutOff(Reply):
+    """A `Reply` that ended at the limit of tokens. It has no answer yet, whatever it names."""
 
 
 def parse_reply(reply: str, observation: Mapping[str, Any]) -> int | None:
@@ -52,6 +78,12 @@ class Dialogue:
         self.action: int | None = None
         self.objection: str | None = None
         self.is_over = False
+
+    @property
+    def move(self) -> str | None:
+        """The name of `action`."""
+        family = looked_at(self._observation)[0]
+        return None if self.action is None else family.action_name(self.action)
 
     def hear(self, reply: str) -> None:
         self.action = parse_reply(reply, self._observation)

@@ -2,10 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from typing import Any, TypeAlias
 
 from elfer_env.core.cards import COLOURS, NUMBERS
 from elfer_env.errors import ElferError, quoted
+
+#: Each is a text, or messages of which the last counts.
+Completions: TypeAlias = Sequence[str | Sequence[Mapping[str, Any]]]
 
 #: An answer stands at the end, so only this many characters are read.
 MAX_REPLY = 20_000
@@ -109,3 +113,14 @@ def named_move(reply: str, is_guess: bool = False) -> str | None:
     said = unicodedata.normalize("NFKC", said).lower().replace("\u2019", "'")
     said = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", _SPECIAL_TOKEN.sub(" ", said)))
     return next(filter(None, _answers(said, is_guess)), None)
+
+
+def named_moves(completions: Completions, *columns: Sized) -> list[str | None]:
+    """For a reward function, whose `columns` of the data must have a row for each completion."""
+    if isinstance(completions, str) or any(len(each) != len(completions) for each in columns):
+        raise ElferError("give a list of completions, and a list of moves for each")
+    try:
+        texts = [c if isinstance(c, str) else c[-1]["content"] or "" for c in completions]
+    except (KeyError, IndexError, TypeError):
+        raise ElferError(f"a completion is a text or messages: {quoted(completions)}") from None
+    return [*map(named_move, texts)]

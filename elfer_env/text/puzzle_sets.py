@@ -2,26 +2,23 @@
 
 import functools
 import itertools
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from elfer_env.agents.errors import ServerError
-from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.loading.registry import AgentLike, load_agent
 from elfer_env.core.cards import action_name
 from elfer_env.core.game import Game
-from elfer_env.core.game_array import GameArray
-from elfer_env.errors import ElferError, quoted, whole_number
-from elfer_env.evaluation.arena import deals_per_batch
-from elfer_env.evaluation.results import Puzzle, PuzzleScore
+from elfer_env.errors import whole_number
+from elfer_env.evaluation.questions import scored_answers
+from elfer_env.evaluation.results import Puzzle, PuzzleScore, tokens_in
 from elfer_env.evaluation.stats import estimate
-from elfer_env.files import PathLike, Stamp, read_stamped, staged, stamp, written_atomically
+from elfer_env.files import Stamp, read_stamped, stamp
 from elfer_env.text.endgames import DIFFICULTIES, RULES, Endgame, hard_endgames, solved
-from elfer_env.text.parser import named_move
+from elfer_env.text.parser import Completions, named_moves
 from elfer_env.text.prompts import PROMPT_VERSION, prompt
 from elfer_env.version import __version__
 
@@ -93,18 +90,8 @@ def puzzles(count: int | None = None, seed: int = 0, *, held_out: bool = False) 
     return itertools.islice(lines, count)
 
 
-def write_puzzles(path: PathLike, lines: Iterator[Puzzle], progress: Callable[[int], None]) -> int:
-    """As JSONL, whole or not at all. Returns how many."""
-    count = 0
-    with staged(Path(path)) as new, written_atomically(new) as file:
-        for count, line in enumerate(lines, 1):
-            file.write(json.dumps(line).encode() + b"\n")
-            progress(count)
-    return count
-
-
 def puzzle_reward(
-    completions: Sequence[str | Sequence[Mapping[str, Any]]],
+    completions: Completions,
     winning_moves: Sequence[Sequence[str]],
     **_: object,
 ) -> list[float]:
@@ -121,13 +108,7 @@ def puzzle_reward(
     Raises:
         ElferError: If the two lists do not match.
     """
-    if isinstance(completions, str) or len(completions) != len(winning_moves):
-        raise ElferError("give a list of completions, and a list of winning moves for each")
-    try:
-        texts = [c if isinstance(c, str) else c[-1]["content"] or "" for c in completions]
-    except (KeyError, IndexError, TypeError):
-        raise ElferError(f"a completion is a text or messages: {quoted(completions)}") from None
-    pairs = zip(map(named_move, texts), winning_moves, strict=True)
+    pairs = zip(named_moves(completions, winning_moves), winning_moves, strict=True)
     return [float(move in ([wins] if isinstance(wins, str) else wins)) for move, wins in pairs]
 
 
@@ -153,43 +134,30 @@ def score_puzzles(
     Raises:
         AgentError: If the agent raises an exception, or its server fails.
     """
-    (loaded := load_agent(agent, whole_number("seed", seed))).check_rules(RULES)
-    most = len(held_out_games())
+    loaded, most = load_agent(agent, whole_number("seed", seed)), len(held_out_games())
     chosen = held_out_games()[: whole_number("count", most if count is None else count, 1, most)]
-    endgames, size = [solved(game) for _, game in chosen], deals_per_batch(RULES, loaded)
-    values: list[float] = []
-    cut_off_before = loaded._replies_cut_off()
-
-    def so_far() -> PuzzleScore:
-        score = _score(loaded.name, endgames[: len(values)], values)
-        return cast(PuzzleScore, score | {"cut_off": loaded._replies_cut_off() - cut_off_before})
-
-    for start in range(0, len(endgames), size):
-        batch = endgames[start : start + size]
-        games = GameArray.of([each.game for each in batch])
-        lineup = Lineup([loaded], np.zeros((len(batch), 2), np.int64))
-        try:
-            actions = lineup.proposals(0, games, games.rows, games.players(games.rows)).tolist()
-        except ServerError as error:
-            error.finished = so_far() if values else None
-            raise
-        values += [each.values.get(a, 0) for each, a in zip(batch, actions, strict=True)]
-        progress(len(values) / len(endgames))
-    return so_far()
+    games = [game for _, game in chosen]
+    return scored_answers(loaded, games, functools.partial(_score, loaded.name, games), progress)
 
 
-def _score(name: str, endgames: Sequence[Endgame], values: list[float]) -> dict[str, Any]:
-    """`values` are the solver's for the moves that were chosen, and 0 for an illegal one."""
+def _score(
+    name: str, games: Sequence[Game], actions: list[int], usage: Counter[str]
+) -> PuzzleScore:
+    """`actions` are for the first of the games."""
+    endgames = [*map(solved, games[: len(actions)])]
+    values = [each.values.get(action, 0) for each, action in zip(endgames, actions, strict=True)]
     right, guessed = np.greater(values, 0), np.array([each.wins.mean() for each in endgames])
     levels = np.array([each.difficulty for each in endgames])
     parts = {"all": levels != ""} | {each: levels == each for each in DIFFICULTIES}
-    return {
+    score = {
         **stamp("puzzle-score", SCORE_VERSION),
         "agent": name,
         "set": HELD_OUT,
         "prompt_version": PROMPT_VERSION,
         "package_version": __version__,
         "illegal_rate": values.count(0) / len(values),
+        "cut_off": usage["cut_off"],
+        "tokens": tokens_in(usage),
         "solved": {
             level: {"puzzles": int(part.sum()), "by_guessing": float(guessed[part].mean())}
             | estimate(right[part].astype(float))._asdict()
@@ -197,3 +165,4 @@ def _score(name: str, endgames: Sequence[Endgame], values: list[float]) -> dict[
             if part.any()
         },
     }
+    return cast(PuzzleScore, score)

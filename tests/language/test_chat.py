@@ -8,6 +8,7 @@ import threading
 import time
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import minari
@@ -28,7 +29,7 @@ def server(monkeypatch):
     """A chat server on loopback that plays the first legal move, until it has had `up` requests."""
     state = SimpleNamespace(requests=[], up=10**9, status=503, body=None, busy=0, busiest=0, wait=0)
     state.room, state.replies = 10**9, []  # requests at once; choices to send before the usual
-    lock = threading.Lock()
+    lock, state.usage = threading.Lock(), {"prompt_tokens": 300, "completion_tokens": 4}
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -43,6 +44,7 @@ def server(monkeypatch):
             move = re.search(r"Legal moves: (\w+)", request["messages"][-1]["content"])[1]
             answer = {"choices": [{"message": {"role": "assistant", "content": f"Move: {move}"}}]}
             answer = {"choices": planned} if planned else answer
+            answer["usage"] = state.usage
             error = {"error": {"message": f"no\x1b[2J\nfor {self.headers['Authorization']}"}}
             body = state.body or json.dumps(answer if is_up else error).encode()
             with lock:
@@ -298,3 +300,26 @@ def test_ctrl_c_ends_the_command_while_the_server_still_thinks(server):
         finally:
             process.kill()
     assert (process.returncode, len(server.requests)) == (130, 16)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("eval", *MINI, "--games", 30), ("grade", "--count", 30), ("puzzles", "--count", 30)],
+    ids=lambda command: command[0],
+)
+def test_a_transcript_saves_what_was_paid_for_before_the_server_failed(command, server, elfer):
+    command, server.up = (*command, "chat:m", "--transcript", "log.jsonl", "--parallel", 1), 9
+    assert "got no reply" in elfer.fails(*command)
+    server.up, server.requests = 10**9, []
+    assert "with the settings {}" in elfer.fails(*command, "--resume", "--temperature", 1)
+    tokens, asked = elfer.json(*command, "--resume")["tokens"], 9 + len(server.requests)
+    assert tokens == {"prompt": 300 * asked, "completion": 4 * asked}
+    assert f"Tokens: {300 * asked:,} in prompts" in elfer(*command, "--resume")
+    text = Path("log.jsonl").read_text()
+    assert (KEY in text, text.count("\n")) == (False, asked)
+
+
+@pytest.mark.parametrize("usage", [None, {}, {"prompt_tokens": "x", "completion_tokens": 1}, 3])
+def test_a_server_need_not_count_tokens(usage, server):
+    server.usage = usage
+    assert evaluate("chat:m", variant="mini", games=4).tokens == {"prompt": 0, "completion": 0}

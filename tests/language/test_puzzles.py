@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from elfer_env import ElferError, parse_card
-from elfer_env.files import write_atomically, written_atomically
+from elfer_env.files import write_atomically, write_json_lines, written_atomically
 from elfer_env.text import TextAgent, puzzle_reward, puzzles, score_puzzles
 from elfer_env.text.endgames import hard_endgames, rules_of_thumb, solved
-from elfer_env.text.puzzle_sets import held_out_games, write_puzzles
+from elfer_env.text.puzzle_sets import held_out_games
 
 from helpers import STORED
 
@@ -112,7 +112,7 @@ def test_a_second_writer_of_one_file_is_refused_and_damages_nothing(elfer, tmp_p
     def meanwhile(_):
         assert "another process" in elfer.fails("puzzles", "--held-out", "--out", "p.jsonl")
 
-    write_puzzles("p.jsonl", puzzles(2, held_out=True), meanwhile)
+    write_json_lines("p.jsonl", puzzles(2, held_out=True), meanwhile)
     lines = (tmp_path / "p.jsonl").read_text().splitlines()
     assert [*map(json.loads, lines)] == [*puzzles(2, held_out=True)]
     assert [path.name for path in tmp_path.iterdir()] == ["p.jsonl"]

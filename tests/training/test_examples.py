@@ -50,6 +50,7 @@ def test_no_script_is_left_out():
         "behaviour_cloning",
         "best_response",
         "comparison",
+        "grpo",
         "guess_networks",
         "local_ray",
         "recurrent_ppo",
@@ -131,3 +132,26 @@ def test_comparison(main, capfd):
         Path("runs/comparison/report/report.tex").read_text(),
         re.DOTALL,
     )
+
+
+def test_grpo_runs_on_real_trl_and_changes_the_last_layer_alone(main, capsys):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast, set_seed
+
+    # A model that can say little but moves, so that its rewards differ from the first step on.
+    words = ["<end>", "<unknown>", "END_TURN"]
+    raw = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, "<unknown>"))
+    raw.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    template = "{{ messages[-1].content }} "
+    special = {"eos_token": "<end>", "pad_token": "<end>", "unk_token": "<unknown>"}
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=raw, chat_template=template, **special)
+    tokenizer.save_pretrained("tiny")
+    set_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = LlamaConfig(vocab_size=3, num_hidden_layers=2, bos_token_id=0, eos_token_id=0, **sizes)
+    (before := LlamaForCausalLM(config)).save_pretrained("tiny")
+    main("grpo")("tiny", steps=3, layers=1, count=4, out="out")
+    after = LlamaForCausalLM.from_pretrained("out").state_dict()
+    changed = {name for name, old in before.state_dict().items() if not old.equal(after[name])}
+    assert {name.split(".")[2] for name in changed} == {"1"}
+    assert len(re.findall(r"(before|after): loss .*, legal moves", capsys.readouterr().out)) == 2

@@ -1,0 +1,121 @@
+"""The commands that grade single moves: grade, review."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from elfer_env import evaluation
+from elfer_env.agents.base import PEEKS
+from elfer_env.agents.errors import ServerError
+from elfer_env.cli import options as flag
+from elfer_env.cli.output import say, say_usage, show_json, show_table, working
+from elfer_env.errors import ElferError
+from elfer_env.evaluation.grading.values import WORLDS
+from elfer_env.evaluation.results import ReviewedSeat
+from elfer_env.evaluation.stats import Estimate
+
+
+def _points(cell: Mapping[str, Any], digits: int = 2) -> str:
+    return Estimate(cell["mean"], cell["low"], cell["high"]).shown(100, digits)
+
+
+@flag.with_groups
+def grade(
+    agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
+    count: Annotated[int | None, flag.count("Only the first positions; by default all.")] = None,
+    players: Annotated[int | None, flag.count("Only those with 2, 3 or 4 players.")] = None,
+    seed: Annotated[int, flag.count("Fixes the agent's random choices.")] = 0,
+    json: flag.Json = False,
+    *,
+    chat: flag.Chat,
+    log: flag.Transcript,
+) -> None:
+    """Measure how much of its chance to win an agent gives away, in fixed positions."""
+    with log.kept(), working("asking") as update:
+        try:
+            result = evaluation.grade(
+                chat.applied(agent)[0], count, seed, players=players, progress=update
+            )
+        except ServerError as error:
+            if not (done := error.finished):
+                raise
+            lost = f"It had lost {_points(done['loss'])} points in the first {done['positions']}"
+            raise ElferError(f"{error} {lost} positions") from None
+    if json:
+        show_json(result)
+        return
+    parts = {
+        "all": {**result["loss"], "positions": result["positions"]},
+        **result["by_phase"],
+        **{f"{players} players": part for players, part in result["by_players"].items()},
+    }
+    show_table(
+        f"{result['agent']}{PEEKS * result['sees_hidden_cards']} on {result['set']}. The loss is "
+        "in percentage points of its chance to win, with 95% intervals. Lower is better.",
+        ["", "positions", "mean loss"],
+        [[name, f"{part['positions']:,}", _points(part)] for name, part in parts.items()],
+    )
+    show_table(
+        "Where its move was not the best, it",
+        ["", "moves", "part of the mean loss"],
+        [
+            [kind, f"{each['moves']:,}", _points(each)]
+            for kind, each in result["by_mistake"].items()
+        ],
+    )
+    say_usage(result["cut_off"], result["tokens"])
+
+
+def review(
+    file: Annotated[Path, typer.Argument(help="A game record.")],
+    round_number: Annotated[
+        int | None, flag.count("Of a match; by default the last.", "--round")
+    ] = None,
+    worlds: Annotated[int, flag.count("More find smaller mistakes, and take longer.")] = WORLDS,
+    seed: Annotated[int, flag.count("Fixes the worlds.")] = 0,
+    json: flag.Json = False,
+) -> None:
+    """Grade each decision in a record, and take the luck of the cards out of its result."""
+    with working("reviewing") as update:
+        result = evaluation.review(file, round_number, worlds=worlds, seed=seed, progress=update)
+    if json:
+        show_json(result)
+        return
+    if result["rounds"] > 1:
+        say("This is round {round} of {rounds}. --round picks another.".format(**result))
+    say("Losses are in percentage points of the chance to win, with 95% intervals.")
+    for seat in result["seats"]:
+        _show_decisions(seat)
+    for seat in result["seats"]:
+        _show_verdict(seat)
+
+
+def _show_decisions(seat: ReviewedSeat) -> None:
+    rows = [
+        [
+            str(each["move"]),
+            each["played"],
+            f"{each['value']:.0%}",
+            each["best"] * (each["best"] != each["played"]),
+            f"{100 * each['loss']:.1f}" + f" ± {196 * each['error']:.1f}" * bool(each["error"]),
+            each["mistake"] or "",
+        ]
+        for each in seat["decisions"]
+    ]
+    header = ["move", "played", "then wins", "compared with", "loss", "mistake"]
+    show_table(f"Seat {seat['seat']}: {seat['name']}", header, rows)
+
+
+def _show_verdict(seat: ReviewedSeat) -> None:
+    lost = _points(seat["loss"], 0)
+    say(f"Seat {seat['seat']}, {seat['name']}, gave away {lost} points in all.")
+    for sentence in seat["worst"] or ["No move was a clear mistake."]:
+        say(f"  {sentence}")
+    if skill := seat["without_luck"]:
+        ending = {0.0: "lost", 1.0: "won"}.get(seat["result"] or 0, "shared the win")
+        say(
+            f"  It {ending}. With the luck of the cards taken out, its result is "
+            f"{_points(skill, 0)}% of a win."
+        )
