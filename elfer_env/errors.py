@@ -49,6 +49,7 @@ _EXTRAS = {
     "tensorboard": "train",
     "matplotlib": "train",
     "optuna": "train",
+    "jax": "jax",
     "fastapi": "web",
     "uvicorn": "web",
     "ray": "ray",

@@ -42,7 +42,7 @@ def measure(model, tokenizer, count):
 
 def main(
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    steps: int = 60,
+    steps: int = 40,
     layers: int = 8,
     count: int = 100,
     out: str = "runs/grpo",

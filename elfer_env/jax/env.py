@@ -1,0 +1,273 @@
+"""The env for all seats: Pgx's interface over the rules in `rows.py` and `ratefix.py`."""
+
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from elfer_env.core.common.rounds import REWARDS
+from elfer_env.core.deal import Deal
+from elfer_env.core.encoding import Encoder
+from elfer_env.core.game import Game
+from elfer_env.core.ratefix.engine import LOTS
+from elfer_env.core.rules import Rules, rules_from
+from elfer_env.errors import ElferError, IllegalActionError, choice, quoted, whole_number
+from elfer_env.jax import compact, ratefix, rows
+from elfer_env.jax.features import Seen
+from elfer_env.jax.scripted import SCRIPTED
+from elfer_env.jax.state import ENV_ID, State
+from elfer_env.options import Encoding, Reward, RuleFields
+
+#: Of a batch, one game in so many is dealt at a time. Rounds last about a hundred steps.
+_DEALT_AT_ONCE = 64
+
+
+def where(condition: Array, one: Any, other: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), one, other)
+
+
+class Env:
+    """One game as pure functions, for `jax.jit`, `jax.vmap` and `jax.lax.scan`.
+
+    Args:
+        rules: The game to play; by default `classic` with four players.
+        encoding: `v0`, or `compact`: short float observations and few actions.
+        reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
+            penalty over 100.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
+
+    #: Pgx's name for a kind of env.
+    id = ENV_ID
+
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        *,
+        encoding: Encoding = "v0",
+        reward: Reward = "win",
+        **rule_fields: Unpack[RuleFields],
+    ) -> None:
+        self.rules = rules = rules_from(rules, rule_fields, type(self))
+        encoder, self._reward = Encoder(encoding, [rules]), choice("reward", reward, REWARDS)
+        self.encoding, self.version = encoder.name, rules.env_version
+        self.num_players, self.num_actions = rules.players, encoder.actions
+        self.observation_shape = (encoder.size,)
+
+    @property
+    def _engine(self) -> Any:
+        return rows if self.rules.is_row_game else ratefix
+
+    def init(self, key: Array) -> State:
+        """Deal a round from a random `key`."""
+        return self._state(self._deal(key))
+
+    def init_from(self, deal: Deal) -> State:
+        """Start a round from the `deal` of a `Game`. It checks the cards, so do not `jit` it."""
+        if not isinstance(deal, tuple | list) or not 2 <= len(deal) <= len(Deal._fields):
+            raise ElferError(f"init_from takes a Deal, such as game.deal, not {quoted(deal)}")
+        hands, pile, first_player, lots = Game.from_deal(self.rules, *deal).deal
+        cards = np.concatenate([*hands, pile]).astype(np.int8)
+        state: State = _started(self, cards, first_player, np.array(lots or (), np.int32))
+        return state
+
+    def step(self, state: State, action: ArrayLike, key: Array | None = None) -> State:
+        """Play one move. An illegal one loses the round at once.
+
+        Args:
+            state: One game. If its round is over, it stays as it is and pays nothing.
+            action: A whole number.
+            key: It is not used, since all chance is in the deal.
+
+        Returns:
+            The next state.
+        """
+        return self._state(*self._play(state, action, key))
+
+    def observe(self, state: State, player_id: ArrayLike | None = None) -> Array:
+        """What the seat `player_id` sees in `state`; by default the seat that is to move."""
+        if isinstance(player_id, int):
+            whole_number("player_id", player_id, 0, self.num_players - 1)
+        seat = state._game.player if player_id is None else jnp.asarray(player_id, jnp.int32)
+        return self._shown(state._game, seat)[0]
+
+    def act(self, agent: str, state: State, key: Array) -> Array:
+        """Ask a scripted agent for its move. It reads only its seat's observation.
+
+        Args:
+            agent: `random`, `greedy` or `blocker`; in `ratefix`, `random` or `counter`.
+            state: One game.
+            key: For its random choices.
+
+        Returns:
+            The action, in the env's encoding.
+        """
+        action = self._scripted(agent)(state._game, key)
+        return action if state._moves is None else (state._moves == action).argmax()
+
+    def _scripted(self, name: str) -> Callable[[Any, Array], Array]:
+        what = f"JAX agent for {self.rules.variant}"
+        choose = SCRIPTED[choice(what, name, self.rules.family.baselines)]
+        return lambda game, key: jnp.int32(
+            choose(self._seen(game, game.player), self._engine.mask(self.rules, game), key)
+        )
+
+    def _deal(self, key: Array) -> Any:
+        rules = self.rules
+        cards = np.setdiff1d(rules.deck, rules.laid_out).astype(np.int8)
+
+        def shuffle(tried: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
+            key, *keys = jax.random.split(tried[2], 4)
+            first_player = jax.random.randint(keys[0], (), 0, rules.players)
+            lots = jax.random.randint(keys[1], (rules.hand_size,), 0, LOTS)
+            shuffled = jax.random.permutation(keys[2], cards)
+            return *self._engine.start(rules, shuffled, first_player, lots), key
+
+        return lax.while_loop(lambda tried: ~tried[1], shuffle, shuffle((None, None, key)))[0]
+
+    def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
+        """The arguments of `_state` after a step."""
+        action = jnp.asarray(action)
+        if action.shape or state.terminated.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+            raise IllegalActionError(
+                f"step takes one game and one whole number, not {action.dtype}{[*action.shape]} "
+                f"for games {[*state.terminated.shape]}. For a batch, use jax.vmap(env.step)"
+            )
+        was_over = state.terminated | state.truncated
+        is_legal = (action >= 0) & (action < self.num_actions) & state.legal_action_mask[action]
+        move = jnp.int32(action if state._moves is None else state._moves[action])
+        game = self._engine.apply(self.rules, state._game, move)
+        game = where(is_legal & ~was_over, game, state._game)
+        game, rewards, ends = self._settled(game, ~is_legal, state, key)
+        paid = jnp.where(ends & ~was_over, rewards, 0)
+        return game, paid, ends | was_over, state._step_count + ~was_over
+
+    def _settled(
+        self, game: Any, is_forfeit: Array, before: State, key: Array | None
+    ) -> tuple[Any, Array, Array]:
+        """After a move: the game, what it would pay now, and whether it ends."""
+        ends = is_forfeit | self._engine.is_over(self.rules, game)
+        return game, self._rewards(game, is_forfeit), ends
+
+    def _rewards(self, game: Any, is_forfeit: Array) -> Array:
+        """Looked up, since an accelerator may round a division differently."""
+        players, points = self.rules.players, self._engine.points(self.rules)
+        forfeited = (jnp.arange(players) == game.player) * (len(points) - 1)
+        penalties = jnp.where(is_forfeit, forfeited, self._engine.penalties(self.rules, game))
+        if self._reward == "points":
+            return jnp.float32(points)[penalties]
+        wins, shares = penalties == penalties.min(), np.append(0, 1 / np.arange(1, players + 1))
+        return jnp.float32(shares - (1 - shares) / (players - 1))[wins * wins.sum()]
+
+    def _seen(self, game: Any, seat: Array) -> Seen:
+        fields = self._engine.observe(self.rules, game, seat)
+        return {name: jnp.asarray(value, jnp.int8) for name, value in fields.items()}
+
+    def _shown(self, game: Any, seat: Array) -> tuple[Array, Array, Array | None]:
+        """The observation, the mask of the seat that is to move, and the state's `_moves`."""
+        seen, mask = self._seen(game, seat), self._engine.mask(self.rules, game)
+        if self.encoding == "v0":
+            fields = [seen[field.name].ravel() for field in self.rules.family.observation]
+            return jnp.concatenate(fields), mask, None
+        moves = compact.moves(self.rules, seen)
+        return compact.encode(self.rules, seen, moves), (moves >= 0) & mask[moves.clip(0)], moves
+
+    def _state(self, game: Any, rewards: Any = 0, is_over: Any = False, steps: Any = 0) -> State:
+        observation, mask, moves = self._shown(game, game.player)
+        return State(
+            current_player=game.player,
+            observation=observation,
+            rewards=jnp.full(self.num_players, rewards, jnp.float32),
+            terminated=jnp.bool(is_over),
+            truncated=jnp.bool(0),
+            legal_action_mask=mask | is_over,
+            _step_count=jnp.int32(steps),
+            _game=game,
+            _moves=moves,
+        )
+
+
+@jax.jit(static_argnums=0)
+def _started(env: Env, *deal: Any) -> State:
+    return env._state(env._engine.start(env.rules, *deal)[0])
+
+
+def make(
+    rules: Rules | None = None,
+    *,
+    encoding: Encoding = "v0",
+    reward: Reward = "win",
+    **rule_fields: Unpack[RuleFields],
+) -> Env:
+    """Make the env for all seats, as `pgx.make` does.
+
+    Args:
+        rules: The game to play; by default `classic` with four players.
+        encoding: `v0` or `compact`.
+        reward: `win` or `points`.
+        **rule_fields: The arguments of `Rules`, in place of `rules`.
+
+    Returns:
+        The env.
+
+    Raises:
+        ElferError: If an argument is not valid.
+    """
+    return Env(rules, encoding=encoding, reward=reward, **rule_fields)
+
+
+def auto_reset(env: Env) -> Callable[[State, ArrayLike, Array], State]:
+    """Make a `step` that deals again when a round ends, as Pgx's `auto_reset` does.
+
+    Under `jax.vmap`, Pgx's shuffles for every game in every step. This one shuffles only for games
+    that have ended.
+
+    Args:
+        env: An `Env` or a `SoloEnv`.
+
+    Returns:
+        `step(state, action, key)`. At a round's end its result is the next round's first state,
+        with the `rewards` and `terminated` of the round that ended.
+
+    Raises:
+        ElferError: If `env` is none of ours.
+    """
+    if not isinstance(env, Env):
+        raise ElferError(f"auto_reset takes the env itself, not {quoted(env)}")
+
+    @jax.custom_batching.custom_vmap
+    def renew(game: Any, has_ended: Array, key: Array) -> Any:
+        return lax.cond(has_ended, env._deal, lambda _: game, key)
+
+    @renew.def_vmap
+    def renew_batch(count: int, are_batched: Any, *arguments: Any) -> tuple[Any, Any]:
+        def batched(is_batched: bool, value: Array) -> Array:
+            return value if is_batched else jnp.broadcast_to(value, (count, *value.shape))
+
+        games, have_ended, keys = jax.tree.map(batched, tuple(are_batched), arguments)
+
+        def deal_some(left: tuple[Any, Array]) -> tuple[Any, Array]:
+            games, waiting = left
+            (some,) = jnp.nonzero(waiting, size=-(-count // _DEALT_AT_ONCE), fill_value=count)
+            dealt = jax.vmap(env._deal)(keys[some])
+            games = jax.tree.map(lambda old, new: old.at[some].set(new, mode="drop"), games, dealt)
+            return games, waiting.at[some].set(False, mode="drop")
+
+        games, _ = lax.while_loop(lambda left: left[1].any(), deal_some, (games, have_ended))
+        return games, jax.tree.map(lambda _: True, games)
+
+    def step(state: State, action: ArrayLike, key: Array) -> State:
+        for_move, for_deal = jax.random.split(key)
+        running = state.replace(terminated=jnp.zeros_like(state.terminated))
+        game, rewards, has_ended, steps = env._play(running, action, for_move)
+        after = env._state(renew(game, has_ended, for_deal), rewards, False, steps * ~has_ended)
+        return after.replace(terminated=has_ended)
+
+    return step
