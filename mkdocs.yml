@@ -49,6 +49,7 @@ nav:
   - docs/grading.md
   - docs/solver.md
   - docs/openspiel.md
+  - docs/jax.md
   - docs/speed.md
   - docs/play.md
   - docs/api.md

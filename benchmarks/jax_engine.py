@@ -1,4 +1,4 @@
-"""The JAX engine's speed, and its soak against the main one: python benchmarks/jax_engine.py PART"""
+"""The JAX engine's speed and its soak: python benchmarks/jax_engine.py PART"""
 
 import itertools
 import time
@@ -124,9 +124,8 @@ def soak(games: int = 1_000_000):
         [("v0", "win"), ("compact", "points"), ("v0", "points"), ("compact", "win"), ("v0", "win")]
     )
     total = sum(compare(rules, *next(options), games / len(everything)) for rules in everything)
-    print(
-        f"{total:,} games under {len(everything)} rules agree, in {time.perf_counter() - began:.0f} s"
-    )
+    seconds = time.perf_counter() - began
+    print(f"{total:,} games under {len(everything)} rules agree, in {seconds:.0f} s")
 
 
 if __name__ == "__main__":

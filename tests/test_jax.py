@@ -2,6 +2,7 @@ import functools
 import io
 import pickletools
 import re
+import runpy
 import subprocess
 import sys
 from typing import Literal
@@ -22,7 +23,7 @@ from elfer_env.core.encoding import Encoder
 from elfer_env.evaluation import RunLog
 from elfer_env.jax import JaxAgent, SoloEnv, auto_reset, make
 
-from helpers import STORED, decks, playing
+from helpers import ROOT, STORED, decks, playing
 
 GAMES = [
     Rules(2),
@@ -32,6 +33,14 @@ GAMES = [
     Rules(variant="mini"),
     Rules(3, "ratefix"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def compile_quickly(request):
+    """Compiling is most of a short test. The slow ones and the soak have the optimisations on."""
+    jax.config.update("jax_disable_most_optimizations", "slow" not in request.keywords)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def keys(count, seed=0):
@@ -111,6 +120,12 @@ def test_its_own_deals_have_the_same_distribution(rules):
 def test_it_passes_the_api_test_of_pgx(env, monkeypatch, tmp_path):
     module = sys.modules[pgx.api_test.__module__]
     monkeypatch.setattr(module, "EnvId", Literal["elfer_raus"])  # it knows only its own games
+    # As released, this one takes only batches, so the test fails for Pgx's own games too.
+    monkeypatch.setattr(
+        module,
+        "act_randomly",
+        jax.jit(lambda key, mask: jax.random.categorical(key, jnp.log(mask))),
+    )
     pgx.api_test(env, 2)
     state = jax.jit(env.init)(keys(1)[0])
     assert state.observation.shape == env.observation_shape
@@ -152,11 +167,12 @@ def test_our_auto_reset_gives_what_that_of_pgx_gives():
 @pytest.mark.parametrize(
     ("rules", "agent", "opponents"),
     [
-        (Rules(3, colours=2, numbers=(7, 15), hand_size=5), "greedy", "blocker"),
+        (Rules(3, colours=2, numbers=(5, 17), hand_size=8), "greedy", "blocker"),
         (Rules(2, "ratefix"), "random", "counter"),
     ],
     ids=["rows", "ratefix"],
 )
+@pytest.mark.slow
 def test_one_seat_wins_as_often_as_in_an_evaluation(rules, agent, opponents):
     env = SoloEnv(rules, opponents=opponents, encoding="compact")
     states = played(env, auto_reset(env), agent, 256, 100)
@@ -210,7 +226,7 @@ def test_a_stored_agent_holds_nothing_of_jax_and_plays_alike(tmp_path):
         assert one.mean_penalty == other.mean_penalty
     assert evaluate(
         f"trusted:{STORED}/jax-run-1", players=2, games=200
-    ).mean_penalty == pytest.approx(PENALTY, abs=0.5)
+    ).mean_penalty == pytest.approx(33.56, abs=0.5)
 
 
 @pytest.mark.parametrize(
@@ -245,3 +261,11 @@ import elfer_env.jax
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, encoding="utf-8")
     assert 'pip install ".[jax]"' in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_the_example_learns_and_ends_in_a_report(tmp_path, capsys):
+    main = runpy.run_path(str(ROOT / "training/jax_ppo.py"))["main"]
+    main(steps=130_000, games=400, out=str(tmp_path))
+    assert float(re.search(r"([\d.]+)% against blocker", capsys.readouterr().out)[1]) > 45
+    assert "JAX PPO" in (tmp_path / "report-0/report.md").read_text("utf-8")

@@ -30,6 +30,15 @@ def where(condition: Array, one: Any, other: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), one, other)
 
 
+def _ranks(bits: Array) -> Array:
+    """Random bits give a random order. On a CPU, counting is far faster than XLA's sort."""
+    distinct = (bits >> 7 << 7).astype(jnp.int32) + jnp.arange(len(bits))
+    ranks: Array = lax.fori_loop(
+        0, len(bits), lambda i, ranks: ranks + (distinct[i] < distinct), 0 * distinct, unroll=16
+    )
+    return ranks
+
+
 class Env:
     """One game as pure functions, for `jax.jit`, `jax.vmap` and `jax.lax.scan`.
 
@@ -123,14 +132,19 @@ class Env:
         rules = self.rules
         cards = np.setdiff1d(rules.deck, rules.laid_out).astype(np.int8)
 
-        def shuffle(tried: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
-            key, *keys = jax.random.split(tried[2], 4)
-            first_player = jax.random.randint(keys[0], (), 0, rules.players)
-            lots = jax.random.randint(keys[1], (rules.hand_size,), 0, LOTS)
-            shuffled = jax.random.permutation(keys[2], cards)
-            return *self._engine.start(rules, shuffled, first_player, lots), key
+        def shuffle(attempt: Any) -> tuple[Array, Array, Array]:
+            size = len(cards) + 1 + rules.hand_size * (not rules.is_row_game)
+            bits = jax.random.bits(jax.random.fold_in(key, attempt), (size,), jnp.uint32)
+            own, lot, lots = jnp.split(bits, [len(cards), len(cards) + 1])
+            shuffled = jnp.asarray(cards)[_ranks(own)]
+            return shuffled, jnp.int32(lot[0] % rules.players), jnp.int32(lots % LOTS)
 
-        return lax.while_loop(lambda tried: ~tried[1], shuffle, shuffle((None, None, key)))[0]
+        _, deal = lax.while_loop(
+            lambda tried: ~self._engine.start(rules, *tried[1])[1],
+            lambda tried: (tried[0] + 1, shuffle(tried[0])),
+            (1, shuffle(0)),
+        )
+        return self._engine.start(rules, *deal)[0]
 
     def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
         """The arguments of `_state` after a step."""
@@ -162,9 +176,9 @@ class Env:
         forfeited = (jnp.arange(players) == game.player) * (len(points) - 1)
         penalties = jnp.where(is_forfeit, forfeited, self._engine.penalties(self.rules, game))
         if self._reward == "points":
-            return jnp.float32(points)[penalties]
+            return jnp.asarray(points, jnp.float32)[penalties]
         wins, shares = penalties == penalties.min(), np.append(0, 1 / np.arange(1, players + 1))
-        return jnp.float32(shares - (1 - shares) / (players - 1))[wins * wins.sum()]
+        return jnp.asarray(shares - (1 - shares) / (players - 1), jnp.float32)[wins * wins.sum()]
 
     def _seen(self, game: Any, seat: Array) -> Seen:
         fields = self._engine.observe(self.rules, game, seat)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
@@ -64,11 +65,8 @@ class SoloEnv(Env):
             return self._scripted(self._opponents)(game, key)
         observation, mask, moves = self._shown(game, game.player)
         action = jnp.int32(self._opponents(observation, mask, key))
-        return (
-            action
-            if moves is None
-            else jnp.where(action.clip(0, len(mask) - 1) == action, moves[action], -1)
-        )
+        is_known = (action >= 0) & (action < len(mask))
+        return action if moves is None else jnp.where(is_known, moves[action], NO_ACTION)
 
     def _play_to(self, seat: Array, game: Any, waits: Array, key: Array) -> tuple[Any, Array]:
         """Up to the seat's next choice. True if an opponent forfeited by an illegal move."""
@@ -79,20 +77,13 @@ class SoloEnv(Env):
             return ~(waits | has_choice | has_forfeited | self._engine.is_over(self.rules, game))
 
         def move(now: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
-            game, (key, own), mask = (
-                now[0],
-                jax.random.split(now[2]),
-                self._engine.mask(self.rules, now[0]),
-            )
-            action = jnp.where(
-                mask.sum() == 1, jnp.int32(mask.argmax()), self._their_move(game, own)
-            )
+            game, _, key = now
+            mask, (key, own) = self._engine.mask(self.rules, game), jax.random.split(key)
+            forced = jnp.int32(mask.argmax())
+            action = jnp.where(mask.sum() == 1, forced, self._their_move(game, own))
             is_legal = (mask & (jnp.arange(len(mask)) == action)).any()
-            return (
-                where(is_legal, self._engine.apply(self.rules, game, action), game),
-                ~is_legal,
-                key,
-            )
+            after = self._engine.apply(self.rules, game, action)
+            return where(is_legal, after, game), ~is_legal, key
 
         game, has_forfeited, _ = lax.while_loop(goes_on, move, (game, jnp.bool(0), key))
         return game, has_forfeited
@@ -101,9 +92,8 @@ class SoloEnv(Env):
         def deal(tried: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
             key, *keys = jax.random.split(tried[2], 4)
             seat = jax.random.randint(keys[0], (), 0, self.rules.players)
-            game, has_forfeited = self._play_to(
-                seat, Env._deal(self, keys[1]), jnp.bool(0), keys[2]
-            )
+            dealt = Env._deal(self, keys[1])
+            game, has_forfeited = self._play_to(seat, dealt, jnp.bool(0), keys[2])
             return game, has_forfeited | self._engine.is_over(self.rules, game), key
 
         unused = jax.tree.map(jnp.zeros_like, jax.eval_shape(super()._deal, key))
@@ -119,5 +109,5 @@ class SoloEnv(Env):
         game, rewards, ends = super()._settled(game, is_forfeit | has_forfeited, before, key)
         return game._replace(player=seat), rewards[seat, None], ends  # at the end, its own view
 
-    def _state(self, *fields: Any) -> State:  # type: ignore[override]
+    def _state(self, *fields: Any) -> State:
         return super()._state(*fields).replace(current_player=jnp.int32(0))

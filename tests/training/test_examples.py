@@ -52,6 +52,7 @@ def test_no_script_is_left_out():
         "comparison",
         "grpo",
         "guess_networks",
+        "jax_ppo",
         "local_ray",
         "recurrent_ppo",
         *OPENSPIEL,
