@@ -261,6 +261,8 @@ def staged(target: Path) -> Iterator[Path]:
 
     A second writer of the same target is refused. What killed writers left beside it is removed.
     """
+    if target.is_dir():  # such as ".", which has no name
+        raise ElferError(f"{target} exists: choose a new name")
     staging = target.with_name(f".{target.name}{_STAGING}")
     for other in target.parent.glob(f".*{_STAGING}"):
         with contextlib.suppress(OSError), filelock.FileLock(other / ".lock", blocking=False):

@@ -162,6 +162,8 @@ def test_our_auto_reset_gives_what_that_of_pgx_gives():
         for f, a in ((alone, -1), (with_one_key, -jnp.ones(2, int)))
     ]
     assert (results[0].observation == results[1].observation).all()
+    ended = jax.jit(env.step)(first.replace(terminated=jnp.bool(0)), -1)
+    assert (ended.rewards.any(), jax.jit(alone)(ended, 0, keys(1)[0]).rewards.any()) == (1, 0)
 
 
 @pytest.mark.parametrize(
@@ -233,9 +235,12 @@ def test_a_stored_agent_holds_nothing_of_jax_and_plays_alike(tmp_path):
     ("call", "message"),
     [
         (lambda env, state: env.step(state, 1.0), "one whole number"),
-        (lambda env, state: env.step(state, jnp.zeros(2, int)), "jax.vmap"),
+        (lambda env, state: env.step(state, jnp.zeros(2, int)), "one whole number"),
+        (lambda env, state: env.step(jax.tree.map(lambda x: x[None], state), 0), "jax.vmap"),
+        (lambda env, state: env.observe(jax.tree.map(lambda x: x[None], state)), "jax.vmap"),
+        (lambda env, state: SoloEnv(opponents=lambda *seen: seen[1]).init(keys(1)[0]), "one whole"),
         (lambda env, state: env.act("counter", state, None), "blocker"),
-        (lambda env, state: env.observe(state, 2), "player_id"),
+        (lambda env, state: env.observe(state, np.int64(2)), "player_id"),
         (lambda env, state: env.init_from(Game(Rules(3), 0).deal), "2 hands"),
         (lambda env, state: env.init_from(Game()), "takes a Deal"),
         (lambda env, state: auto_reset(env.step), "the env itself"),

@@ -124,6 +124,10 @@ class Lineup:
         except ServerError:  # no game is the cause, and asking again would only wait again
             raise
         except FAILURES as error:
+            if (agent := self.agents[index]).is_slow and len(rows) > 1:  # its calls may be paid for
+                raise AgentError(
+                    f"{agent.name} (in one of {len(rows)} games) {failure(error)}"
+                ) from error
             alone = zip(rows[:, None], seats[:, None], strict=True)
             row = next((each[0][0] for each in alone if _raises(ask, *each)), rows[0])
             raise self._error_in(games, index, row, AgentError, failure(error)) from error

@@ -13,9 +13,11 @@ from elfer_env.errors import ElferError
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import write_json_lines
 
-FRESH = 1000
+#: How many are made by default: about two minutes' work.
+FRESH = {"puzzles": 1000, "positions": 100}
 Count = Annotated[
-    int | None, flag.count(f"By default {FRESH} fresh ones, or all that are held out.")
+    int | None,
+    flag.count("By default 1,000 fresh puzzles or 100 positions, or all that are held out."),
 ]
 HeldOut = Annotated[bool, flag.switch("--held-out", "Write the held-out set.")]
 
@@ -29,10 +31,10 @@ def _write(
     out: Path | None,
     json: bool,
 ) -> None:
-    count = FRESH if count is None and not held_out else count
+    count = FRESH[what] if count is None and not held_out else count
     lines, out = make(count, seed, held_out=held_out), out or Path(f"{what}.jsonl")
     with working("searching") as update:
-        written = write_json_lines(out, lines, lambda done: update(done / (count or FRESH)))
+        written = write_json_lines(out, lines, lambda done: update(done / (count or done)))
     show_json({"out": str(out), what: written}) if json else say(
         f"{written:,} {what} are in {out}."
     )

@@ -90,6 +90,10 @@ def review(
         _show_decisions(seat)
     for seat in result["seats"]:
         _show_verdict(seat)
+    if result["forfeited"] is not None:
+        say(f"Seat {result['forfeited']} then lost by an illegal move, which is not graded.")
+    elif not result["finished"]:
+        say("The round is unfinished, so it has no result yet.")
 
 
 def _show_decisions(seat: ReviewedSeat) -> None:

@@ -319,6 +319,9 @@ class Review(Stamp):
     #: Which of the record's rounds it is, from 1, and how many there are.
     round: int
     rounds: int
+    finished: bool
+    #: The seat that ended the round with an illegal move, if one did.
+    forfeited: int | None
     judge: str
     worlds: int
     seed: int

@@ -30,6 +30,21 @@ def where(condition: Array, one: Any, other: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), one, other)
 
 
+def _check_single(state: State, method: str) -> None:
+    if jnp.shape(state.terminated):
+        raise ElferError(f"{method} takes one game. For a batch, use jax.vmap(env.{method})")
+
+
+def checked_action(action: ArrayLike) -> Array:
+    """Its type and shape, which are known while a function is traced."""
+    action = jnp.asarray(action)
+    if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+        raise IllegalActionError(
+            f"an action is one whole number, not {action.dtype}{[*action.shape]}"
+        )
+    return action
+
+
 def _ranks(bits: Array) -> Array:
     """Random bits give a random order. On a CPU, counting is far faster than XLA's sort."""
     distinct = (bits >> 7 << 7).astype(jnp.int32) + jnp.arange(len(bits))
@@ -102,7 +117,8 @@ class Env:
 
     def observe(self, state: State, player_id: ArrayLike | None = None) -> Array:
         """What the seat `player_id` sees in `state`; by default the seat that is to move."""
-        if isinstance(player_id, int):
+        _check_single(state, "observe")
+        if isinstance(player_id, int | np.integer):
             whole_number("player_id", player_id, 0, self.num_players - 1)
         seat = state._game.player if player_id is None else jnp.asarray(player_id, jnp.int32)
         return self._shown(state._game, seat)[0]
@@ -118,6 +134,7 @@ class Env:
         Returns:
             The action, in the env's encoding.
         """
+        _check_single(state, "act")
         action = self._scripted(agent)(state._game, key)
         return action if state._moves is None else (state._moves == action).argmax()
 
@@ -148,12 +165,8 @@ class Env:
 
     def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
         """The arguments of `_state` after a step."""
-        action = jnp.asarray(action)
-        if action.shape or state.terminated.shape or not jnp.issubdtype(action.dtype, jnp.integer):
-            raise IllegalActionError(
-                f"step takes one game and one whole number, not {action.dtype}{[*action.shape]} "
-                f"for games {[*state.terminated.shape]}. For a batch, use jax.vmap(env.step)"
-            )
+        _check_single(state, "step")
+        action = checked_action(action)
         was_over = state.terminated | state.truncated
         is_legal = (action >= 0) & (action < self.num_actions) & state.legal_action_mask[action]
         move = jnp.int32(action if state._moves is None else state._moves[action])
@@ -279,7 +292,8 @@ def auto_reset(env: Env) -> Callable[[State, ArrayLike, Array], State]:
 
     def step(state: State, action: ArrayLike, key: Array) -> State:
         for_move, for_deal = jax.random.split(key)
-        running = state.replace(terminated=jnp.zeros_like(state.terminated))
+        # A new round still has the last one's flag.
+        running = state.replace(terminated=state.terminated & (state._step_count > 0))
         game, rewards, has_ended, steps = env._play(running, action, for_move)
         after = env._state(renew(game, has_ended, for_deal), rewards, False, steps * ~has_ended)
         return after.replace(terminated=has_ended)

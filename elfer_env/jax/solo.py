@@ -12,7 +12,7 @@ from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
-from elfer_env.jax.env import Env, where
+from elfer_env.jax.env import Env, checked_action, where
 from elfer_env.jax.state import State
 from elfer_env.options import Encoding, Reward, RuleFields
 
@@ -64,7 +64,7 @@ class SoloEnv(Env):
         if not callable(self._opponents):
             return self._scripted(self._opponents)(game, key)
         observation, mask, moves = self._shown(game, game.player)
-        action = jnp.int32(self._opponents(observation, mask, key))
+        action = jnp.int32(checked_action(self._opponents(observation, mask, key)))
         is_known = (action >= 0) & (action < len(mask))
         return action if moves is None else jnp.where(is_known, moves[action], NO_ACTION)
 

@@ -30,6 +30,7 @@ class TextAgent(RecurrentAgent):
         retries: How often the model is asked again after a reply without a legal move. After that
             the move counts as illegal.
         parallel: How many calls of `reply` run at once, each on a thread.
+        name: Its name in results and transcripts. Give each model its own.
 
     Raises:
         ElferError: If an argument is not valid.
@@ -51,12 +52,15 @@ class TextAgent(RecurrentAgent):
         *,
         retries: int = RETRIES,
         parallel: int = 1,
+        name: str | None = None,
     ) -> None:
         super().__init__(seed)
         if not callable(reply):
             raise ElferError(f"reply must be a function from messages to text, not {quoted(reply)}")
         self.reply, self.retries = reply, whole_number("retries", retries, 0, 100)
         self.parallel = whole_number("parallel", parallel, 1, 1024)
+        if name is not None:
+            self.name = str(name)
 
     def _content(self) -> Any:
         return PROMPT_VERSION, self.retries, self.reply
@@ -86,8 +90,8 @@ class TextAgent(RecurrentAgent):
             self._has_warned = True
             warn(
                 f"{self.name} named no legal move in {1 + self.retries} replies, the last ending "
-                f'in {quoted(text[-60:])}. That is an illegal move, which illegal="substitute" '
-                "replaces and counts. This is logged only once."
+                f"in {quoted(text[-60:])}. That is an illegal move. In an evaluation, "
+                'illegal="substitute" replaces and counts it. This is logged only once.'
             )
         return NO_ACTION if dialogue.action is None else dialogue.action
 

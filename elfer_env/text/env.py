@@ -72,6 +72,7 @@ class TextEnv(gymnasium.Env[str, str]):
             skip_forced=True,
             moves=True,
         )
+        self._env._session.illegal._warned = True  # its advice is about masks
         self._retries = whole_number("retries", retries, 0, 100)
         self._worlds = whole_number("worlds", worlds, 1, MAX_WORLDS) if graded else 0
         self.observation_space, self.action_space = (

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from elfer_env.core.cards import action_name
+from elfer_env.errors import ElferError
 from elfer_env.evaluation.grading.positions import HELD_OUT, GradedPosition, graded_positions
 from elfer_env.evaluation.results import PositionPrompt
 from elfer_env.files import Stamp, stamp
@@ -69,7 +70,10 @@ def graded_reward(
         ElferError: If the lists do not match.
     """
     moves = named_moves(completions, legal_moves, values)
-    return [
-        dict(zip(names, own, strict=True)).get(move or "", min(own) - 0.1) - max(own)
-        for move, names, own in zip(moves, legal_moves, values, strict=True)
-    ]
+    try:
+        return [
+            dict(zip(names, own, strict=True)).get(move or "", min(own) - 0.1) - max(own)
+            for move, names, own in zip(moves, legal_moves, values, strict=True)
+        ]
+    except (TypeError, ValueError):
+        raise ElferError("each completion needs a list of moves, and as many values") from None

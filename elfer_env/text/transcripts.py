@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import Field
 
+from elfer_env.agents.errors import ServerError
 from elfer_env.errors import ElferError, warn
 from elfer_env.files import (
     MAX_STORED_BYTES,
@@ -87,7 +88,7 @@ class Transcript:
         """How often this agent had this prompt before. In `ratefix`, all games begin alike."""
         own = json.loads(json.dumps(settings, default=str))
         if own not in (stored := self._settings.get(agent, [own])):
-            raise ElferError(
+            raise ServerError(  # as with a server's refusal, no game is to blame
                 f"{self.path} has the replies of {agent} with the settings {stored[0]}, and not "
                 f"{own}: use the same, or a new transcript"
             )
@@ -140,7 +141,7 @@ def transcript(path: PathLike, resume: bool = False) -> Iterator[None]:
     opened, outer = Transcript(target := expanded(path)), Transcript.current
     if is_new := not target.exists():
         write_atomically(target, "")  # before any request is paid for
-    elif not resume:
+    elif not (resume or target.is_dir()):
         raise ElferError(f"{path} exists: pass --resume to go on with it, or name a new file")
     with about(path):
         opened.load()

@@ -89,6 +89,7 @@ def test_a_guess_wins_as_often_as_its_exact_value_says():
         (lambda: Game(Rules(2), 0).observe(1 - Game(Rules(2), 0).current_player), {}, "no move"),
         (lambda: seen_in(played(Rules(2)))["observation"], {}, "no move"),
         (lambda: seen_in(played(Rules(2, "ratefix")))["observation"], {}, "no move"),
+        (Game, {}, "game.observe"),
         (lambda: np.zeros(7), {}, "one observation in v0"),
         (lambda: seen_in(Game()), {"worlds": 10**6}, "worlds"),
         (lambda: seen_in(Game(Rules(2, "ratefix"))), {"judge": "counter"}, "always pretrained-v1"),
@@ -223,6 +224,16 @@ def test_a_review_takes_one_round_of_a_match(elfer):
     assert "round" in elfer.fails("review", "match.json", "--round", 3)
     assert "cannot be read" in elfer.fails("review", "missing.json")
     assert review(Game(SMALL, 0))["seats"][0]["loss"] == {"mean": 0, "low": 0, "high": 0}
+
+
+def test_a_review_says_why_there_is_no_result(elfer):
+    Record(game := Game(SMALL, 0)).save("game.json")
+    assert "unfinished" in elfer("review", "game.json")
+    game.forfeit()
+    Record(game).save("game.json")
+    assert f"Seat {game.forfeited} then lost by an illegal move" in elfer("review", "game.json")
+    with pytest.raises(ElferError, match="expected a Record"):
+        review({"format": "elfer-record"})
 
 
 def test_stored_grades_and_reviews_keep_their_keys_and_their_meaning():

@@ -97,3 +97,5 @@ def test_the_reward_is_the_distance_to_the_best_value_and_lowest_without_a_move(
     assert graded_reward(texts, **columns) == pytest.approx([0, -0.25, -0.35, -0.35])
     with pytest.raises(ElferError, match="a list of completions"):
         graded_reward(texts[:1], **columns)
+    with pytest.raises(ElferError, match="as many values"):
+        graded_reward(texts[:1], ["R10"], [0.5])

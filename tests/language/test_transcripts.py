@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 
 import pytest
@@ -102,3 +103,27 @@ def test_the_tokens_of_opponents_count_once():
         assert result.tokens["completion"] == len(model.calls) > 0
     with pytest.raises(ElferError, match="tokens"):
         Reply("Move: R10", -1)
+
+
+def test_a_failure_of_the_model_causes_no_further_calls():
+    def reply(messages):
+        calls.append(messages)
+        return 1 / (len(calls) - 8) and "Move: END_TURN"
+
+    calls = []
+    with pytest.raises(ElferError, match=r"mine \(in one of 30 games\) raised ZeroDivisionError"):
+        grade(TextAgent(reply, retries=0, name="mine"), 30, players=2)
+    assert len(calls) == 8
+
+
+def test_a_model_with_another_name_is_asked_itself(tmp_path):
+    with transcript(shutil.copy(STORED / "transcript-1.jsonl", tmp_path), resume=True):
+        grade(TextAgent(model := Model(), retries=0, name="other"), 2)
+    assert len(model.calls) == 2
+
+
+@pytest.mark.parametrize(
+    "command", [("puzzles", "--out"), ("positions", "--out"), ("grade", "random", "--transcript")]
+)
+def test_a_folder_is_no_file(command, elfer):
+    assert re.search("exists: choose|Is a directory", elfer.fails(*command, "."))

@@ -1,5 +1,6 @@
 """A recorded round, decision by decision: who lost how much, and how much was luck."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import cast
 
@@ -10,7 +11,7 @@ from elfer_env.core.game import Game
 from elfer_env.core.match import Match
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
-from elfer_env.errors import whole_number
+from elfer_env.errors import ElferError, quoted, whole_number
 from elfer_env.evaluation.grading.moves import GradedMove, grade_move, kind_of
 from elfer_env.evaluation.grading.values import JUDGE, MAX_WORLDS, WORLDS
 from elfer_env.evaluation.results import Interval, Review, ReviewedMove, ReviewedSeat
@@ -48,6 +49,8 @@ def review(
         ElferError: If the record or an argument is not valid.
     """
     worlds, seed = whole_number("worlds", worlds, 1, MAX_WORLDS), whole_number("seed", seed)
+    if not isinstance(record, Record | Game | Match | str | os.PathLike):
+        raise ElferError(f"expected a Record, its file, a Game or a Match, not {quoted(record)}")
     record = Record(record.game, (), record) if isinstance(record, Match) else record
     record = Record(record) if isinstance(record, Game) else record
     record = record if isinstance(record, Record) else Record.load(record)
@@ -63,6 +66,8 @@ def review(
         "rules": cast(RuleFields, dict(vars(game.rules))),
         "round": int(round or len(record.games)),
         "rounds": len(record.games),
+        "finished": game.is_over,
+        "forfeited": game.forfeited,
         "judge": JUDGE,
         "worlds": worlds,
         "seed": seed,

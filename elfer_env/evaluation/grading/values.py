@@ -13,6 +13,7 @@ from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.families import family_of
 from elfer_env.core.common.layout import as_bytes, as_masks
+from elfer_env.core.game import Game
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rng import checked_seed
 from elfer_env.core.rows.resampling import resample_batch
@@ -141,6 +142,8 @@ def values_of(
     observation: Any, worlds: int, seed: int, judge: AgentLike = JUDGE, only: Sequence[int] = ()
 ) -> ActionValues:
     """With `only`, no other actions are rolled out."""
+    if isinstance(observation, Game):
+        raise ElferError("expected an observation, such as game.observe(game.current_player)")
     given = observation if isinstance(observation, Mapping) else {"observation": observation}
     seen = as_bytes("an observation", given.get("observation", ()))
     if (family := family_of(seen[None])) is None:
