@@ -102,7 +102,7 @@ def test_values_are_refused_with_the_cause(make, options, message):
 
 def test_the_held_out_set_is_frozen_and_even_from_its_start():
     digest = hashlib.sha256(HELD_OUT_FILE.read_bytes().replace(b"\r", b"")).hexdigest()
-    assert digest[:16] == "DIGEST"
+    assert digest[:16] == "5db19ddfeb14d64a"
     positions = [*graded_positions(held_out=True)]
     assert len({each.number for each in positions}) == len(positions) >= 2000
     for part in (positions[:100], positions):
