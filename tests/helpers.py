@@ -153,10 +153,16 @@ def move(page, act):
     page.wait_for_selector(".own.active, #download")
     if page.locator("#download").count():
         return False
-    screen = page.query_selector(".own")
+    place = page.get_attribute(".own", "data-place")
     act()
-    page.wait_for_function("screen => !screen.isConnected", arg=screen)
+    page.wait_for_selector(f'.own:not([data-place="{place}"])')
     return True
+
+
+def press(page, key):
+    """After a look at the table, as a person would. The page drops a key that comes sooner."""
+    page.wait_for_timeout(420)
+    page.keyboard.press(key)
 
 
 def thrown_away(number):

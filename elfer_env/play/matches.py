@@ -52,16 +52,19 @@ def _frame(human: HumanMatch) -> dict[str, Any]:
     return {**frame(view), "legal": legal, "match": standing(human.match)}
 
 
-def _frames(human: HumanMatch) -> dict[str, Any]:
-    """The table now, and after each move up to the person's next."""
+def _frames(human: HumanMatch, turns: int | None) -> dict[str, Any]:
+    """The table now, and after each move of that many opponents' turns; by default of all."""
     frames = [_frame(human)]
-    while human.awaits_opponent:
-        name = human.names[human.game.current_player]
+    while human.awaits_opponent and (turns is None or turns > 0):
+        mover = human.game.current_player
         try:
             human.play_opponent()
         except ElferError as error:
+            name = human.names[mover]
             raise RefusalError(str(error), code="opponentFailed", values=[name]) from error
         frames.append(_frame(human))
+        if turns and human.game.current_player != mover:
+            turns -= 1
     return {"frames": frames}
 
 
@@ -88,7 +91,7 @@ class MatchRoutes:
                 raise RefusalError("the table has moved on", 409, code="stale")
             yield seat
 
-    def open(self, body: Body) -> Any:
+    def open(self, body: Body, turns: int | None = None) -> Any:
         asked = _NewMatch.parse(body)
         with self._lock:
             if len(self._seats) >= self._most:
@@ -101,7 +104,7 @@ class MatchRoutes:
             human = HumanMatch(Match(asked.rules, asked.rounds, seed), agents)
             key = secrets.token_urlsafe(16)
             self._seats[key] = _Seat(human, f"{time.strftime('%Y%m%d-%H%M%S')}-{self._opened}")
-        return {"table": key, **self.show(key)}
+        return {"table": key, **self.show(key, turns)}
 
     def _make_room(self) -> None:
         for key, seat in sorted(self._seats.items(), key=lambda item: item[1].used):
@@ -110,25 +113,25 @@ class MatchRoutes:
                 return
         raise RefusalError(f"all {self._most} tables are in use", 429, code="tablesFull")
 
-    def show(self, key: str) -> Any:
+    def show(self, key: str, turns: int | None = None) -> Any:
         if key not in self._seats:  # no fault: a page may be reloaded after a restart
             return {"frames": []}
         with self._seat(key) as seat:
-            return _frames(seat.human)
+            return _frames(seat.human, turns)
 
     def leave(self, key: str) -> Any:
         with self._lock:
             return {"left": self._seats.pop(key, None) is not None}
 
-    def move(self, key: str, body: Body, seen: str | None = None) -> Any:
+    def move(self, key: str, body: Body, seen: str | None = None, turns: int | None = None) -> Any:
         with self._seat(key, seen) as seat:
             seat.human.play([_Move.parse(body).action])
-            return _frames(seat.human)
+            return _frames(seat.human, turns)
 
-    def next_round(self, key: str, seen: str | None = None) -> Any:
+    def next_round(self, key: str, seen: str | None = None, turns: int | None = None) -> Any:
         with self._seat(key, seen) as seat:
             seat.human.match.next_round()
-            return _frames(seat.human)
+            return _frames(seat.human, turns)
 
     def hint(self, key: str, seen: str | None = None) -> Any:
         with self._seat(key, seen) as seat:

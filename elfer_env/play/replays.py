@@ -2,8 +2,8 @@
 
 import base64
 import binascii
+import hashlib
 import re
-import secrets
 import threading
 from collections import OrderedDict
 from typing import Any
@@ -11,10 +11,11 @@ from typing import Any
 from pydantic import Field
 
 from elfer_env.agents.errors import AgentError, IllegalMoveError
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, whole_number
 from elfer_env.files import decode
 from elfer_env.play.analysis import opinions, thrown_away
 from elfer_env.play.frames import frame, standing
+from elfer_env.play.reviews import Reviews
 from elfer_env.play.serving import Body, Bytes, Offer, RefusalError
 from elfer_env.records import Record
 from elfer_env.render.view import view_of
@@ -35,6 +36,17 @@ class _Replay(Settings):
     opinions: Flag = True
 
 
+class _Review(Settings):
+    key: str
+    round: Count | None = Field(None, ge=1)
+    seat: Count | None = None
+
+
+def _key(record: Record) -> str:
+    """By its content, so that a link leads to the same record after a restart, or to none."""
+    return hashlib.sha256(record.to_json().encode(errors="replace")).hexdigest()[:24]
+
+
 def _parsed(data: bytes) -> Record:
     """From bytes, so that the encoding is read here as everywhere else."""
     text = decode(data)
@@ -46,33 +58,43 @@ def _parsed(data: bytes) -> Record:
 
 
 class Replays:
-    def __init__(self, offer: Offer, first: Record | None) -> None:
-        self._offer, self._lock = offer, threading.Lock()
-        # Not a fixed word, or a page that outlives the server would be shown another record.
-        self.first_key, self._first = first and secrets.token_urlsafe(16), first
+    def __init__(self, offer: Offer, first: Record | None, worlds: int) -> None:
+        self._offer, self._lock, self._reviews = offer, threading.Lock(), Reviews(worlds)
+        self.first_key, self._first = first and _key(first), first
         self._opened: OrderedDict[str, Record] = OrderedDict()
 
     def open(self, data: Bytes) -> Any:
-        record, key = _parsed(data), secrets.token_urlsafe(16)
+        key = _key(record := _parsed(data))
         with self._lock:
             self._opened[key] = record
+            self._opened.move_to_end(key)
             if len(self._opened) > MAX_RECORDS:
                 self._opened.popitem(last=False)
         return {"key": key}
 
     def _record(self, asked: _Replay) -> Record:
-        if asked.key is None:
-            try:
-                return _parsed(base64.b64decode(asked.record, validate=True))
-            except binascii.Error:
-                raise ElferError("the record must be sent as base64") from None
-        if asked.key == self.first_key and self._first:
+        if asked.key is not None:
+            return self._opened_as(asked.key)
+        try:
+            return _parsed(base64.b64decode(asked.record, validate=True))
+        except binascii.Error:
+            raise ElferError("the record must be sent as base64") from None
+
+    def _opened_as(self, key: str) -> Record:
+        if key == self.first_key and self._first:
             return self._first
         with self._lock:
-            if asked.key not in self._opened:
+            if key not in self._opened:
                 raise RefusalError("that record is no longer open", 404, code="recordGone")
-            self._opened.move_to_end(asked.key)
-            return self._opened[asked.key]
+            self._opened.move_to_end(key)
+            return self._opened[key]
+
+    def review(self, body: Body) -> Any:
+        asked = _Review.parse(body)
+        record = self._opened_as(asked.key)
+        game = record.round(asked.round)
+        whole_number("seat", asked.seat or 0, 0, game.rules.players - 1)
+        return self._reviews.ask((asked.key, asked.round or len(record.games)), game, asked.seat)
 
     def replay(self, body: Body) -> Any:
         record = self._record(asked := _Replay.parse(body))

@@ -20,7 +20,8 @@ from elfer_env.agents.loading.registry import AgentLike
 from elfer_env.core import decks
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, whole_number
+from elfer_env.evaluation.grading.values import MAX_WORLDS, WORLDS
 from elfer_env.files import MAX_TEXT_BYTES
 from elfer_env.play.guard import Guard
 from elfer_env.play.matches import MatchRoutes
@@ -64,6 +65,7 @@ def create_app(
     max_tables: int = MAX_TABLES,
     named: Sequence[AgentLike] = (),
     record_name: str = "",
+    worlds: int = WORLDS,
 ) -> FastAPI:
     """Make the server for the browser's game and viewer.
 
@@ -79,15 +81,16 @@ def create_app(
         max_tables: How many matches may be in play at once.
         named: Agents that are offered first, and take the first screen's seats in their order.
         record_name: The name that the viewer shows for the record.
+        worlds: As in `review`, for the viewer's reviews.
 
     Returns:
         An app for any ASGI server.
 
     Raises:
-        ElferError: If an agent cannot be loaded.
+        ElferError: If an agent cannot be loaded, or `worlds` is not valid.
     """
-    offer = Offer([*named, *agents])
-    matches, replays = MatchRoutes(offer, seed, max_tables), Replays(offer, record)
+    worlds, offer = whole_number("worlds", worlds, 1, MAX_WORLDS), Offer([*named, *agents])
+    matches, replays = MatchRoutes(offer, seed, max_tables), Replays(offer, record, worlds)
     options = _options(offer) | {
         "rules": vars(rules or Rules()),
         "own_deck": {k: getattr(rules, k) for k in decks.OPTIONS}
@@ -114,6 +117,7 @@ def create_app(
     app.get("/api/tables/{key}/record")(matches.record)
     app.post("/api/records")(replays.open)
     app.post("/api/replay")(replays.replay)
+    app.post("/api/review")(replays.review)
     app.exception_handler(RefusalError)(lambda _, e: _refusal(e.status, str(e), **e.facts))
     app.exception_handler(ElferError)(lambda _, error: _refusal(400, str(error)))
     app.exception_handler(HTTPException)(lambda _, error: _refusal(error.status_code, error.detail))

@@ -91,13 +91,17 @@ def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> V
     moves = game.history if seat is None else game.history_for(seat).moves
     public = rules.family.observation.split(game.observe(0)["observation"])
     shown = players if seat is None else [seat] * rules.family.sees_own_hand
+    fits = np.flatnonzero(public.get("fits", ())).tolist()
+    if fits and rules.setup.eleven_opens and not game.table:
+        # Only one 11 may open, and which one is the opener's secret.
+        fits = game.legal_actions() if game.current_player in shown else []
     labels = _shortened(names) or [f"player {each}" for each in players]
     return View(
         rules=rules,
         seat=seat,
         names=tuple(f"#{s} {n}" if labels.count(n) > 1 else n for s, n in enumerate(labels)),
         table=game.table,
-        fits=tuple(np.flatnonzero(public.get("fits", ())).tolist()),
+        fits=tuple(fits),
         hands=tuple(hands[each] if each in shown else None for each in players),
         hand_sizes=tuple(map(len, hands)),
         pile_size=len(game.pile),

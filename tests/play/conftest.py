@@ -43,7 +43,7 @@ def open_page(browser):
     servers, errors = [], []
 
     def open_page(*agents, size=(1280, 800), language="en", touch=False, **options):
-        app = create_app(named=agents, **{"seed": 0} | options)
+        app = create_app(named=agents, **{"seed": 0, "worlds": 2} | options)
         listener = socket.create_server(("127.0.0.1", 0))
         servers.append(server := uvicorn.Server(uvicorn.Config(app, log_level="critical")))
         threading.Thread(target=server.run, args=([listener],), daemon=True).start()

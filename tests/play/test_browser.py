@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from elfer_env import Record, Rules
 
-from helpers import ROOT, move, played
+from helpers import ROOT, move, played, press
 
 pytestmark = pytest.mark.slow
 
@@ -66,8 +66,7 @@ def test_a_whole_game_with_a_reload_then_its_record_in_the_viewer(visit, tmp_pat
     page.click("#language")
     expect(page.locator("#hint")).to_have_text("Tipp")
     page.click("#language")
-    assert move(page, click)
-    while move(page, lambda: page.keyboard.press("Enter")):  # the focus is always on a legal move
+    while move(page, click):
         pass
     with page.expect_download() as download:
         page.click("#download")
@@ -80,7 +79,7 @@ def test_a_whole_game_with_a_reload_then_its_record_in_the_viewer(visit, tmp_pat
     page.set_input_files("#file", tmp_path / "game.json")
     page.click("#difference")
     expect(page.locator("p.differs")).to_contain_text("would have chosen")
-    expect(page.locator(".chart polyline")).to_have_count(3)
+    expect(page.locator(".chart .estimate")).to_have_count(3)
     page.keyboard.press("End")
     moves = len(record.game.actions)
     expect(page.locator("#position")).to_have_text(f"Move {moves} of {moves}")
@@ -93,7 +92,7 @@ def test_the_example_gru_plays_in_the_browser(visit, monkeypatch):
     )
     page.select_option("#pace", "instant")
     page.click("#deal")
-    while move(page, lambda: page.keyboard.press("Enter")):
+    while move(page, page.locator(".hand .fits, #other:enabled").first.click):
         pass
     saved = json.loads(page.request.get(page.url + page.get_attribute("#download", "href")).text())
     assert saved["names"] == ["you", "agents.gru_agent:GRUAgent"]
@@ -120,7 +119,7 @@ def test_on_a_phone_names_stay_text_and_ratefix_plays(visit, tmp_path):
     for field, value in {"variant": "ratefix", "players": "6", "pace": "instant"}.items():
         page.select_option(f"#{field}", value)
     page.click("#deal")
-    while move(page, lambda: (page.fill("#guess", "63"), page.keyboard.press("Enter"))):
+    while move(page, lambda: (page.fill("#guess", "63"), press(page, "Enter"))):
         assert page.evaluate("document.documentElement.scrollWidth") == 380
     saved = json.loads(page.request.get(page.url + page.get_attribute("#download", "href")).text())
     assert [trick.split()[0] for trick in saved["moves"]] == ["63"] * 7

@@ -1,5 +1,7 @@
 import base64
 import random
+import threading
+import time
 
 import pytest
 from fastapi.testclient import TestClient
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from elfer_env import Game, Record, Rules, action_name, load_agent
 from elfer_env.core.variants import VARIANTS
+from elfer_env.evaluation import review
 from elfer_env.play.web import create_app
 from elfer_env.render.view import view_of
 from elfer_env.solver.endgame import endgame_values
@@ -18,6 +21,10 @@ from helpers import played, thrown_away
 @pytest.fixture
 def client():
     return TestClient(create_app(seed=0, max_tables=2), base_url="http://127.0.0.1:8011")
+
+
+def opened(client, game):
+    return client.post("/api/records", content=Record(game).to_json()).json()["key"]
 
 
 def open_table(client, **settings):
@@ -200,8 +207,7 @@ def test_the_moves_that_threw_a_won_game_away_are_the_solvers(client):
 
 
 def test_only_the_latest_records_stay_open(client):
-    text = Record(played(Rules(2), moves=1)).to_json()
-    keys = [client.post("/api/records", content=text).json()["key"] for _ in range(21)]
+    keys = [opened(client, played(Rules(2), seed, moves=1)) for seed in range(21)]
     asked = (client.post("/api/replay", json={"key": key, "opinions": False}) for key in keys[:2])
     assert [answer.status_code for answer in asked] == [404, 200]
     assert client.post("/api/records", content=b" " * 4_000_001).status_code == 413
@@ -221,3 +227,45 @@ def test_a_mixed_strategy_does_not_disagree_with_its_own_guesses(client):
     record = base64.b64encode(Record(game).to_json().encode()).decode()
     opinions = client.post("/api/replay", json={"record": record}).json()["opinions"]
     assert sum(each["differs"] for each in opinions) <= 2
+
+
+def test_the_opponents_turns_can_be_fetched_one_by_one(client):
+    whole = open_table(client, players=6, variant="free_start").json()["frames"]
+    client = TestClient(create_app(seed=0), base_url=client.base_url)
+    settings = {"opponents": ["random"], "players": 6, "variant": "free_start"}
+    answer = client.post("/api/tables?turns=0", json=settings).json()
+    (*frames,), turns = answer["frames"], 0
+    while not frames[-1]["legal"]:
+        _, *new = client.get(f"/api/tables/{answer['table']}?turns=1").json()["frames"]
+        assert len({frame["moves"][-1]["player"] for frame in new}) == 1
+        frames, turns = frames + new, turns + 1
+    assert (frames, turns) == (whole, 6 - whole[0]["turn"])
+
+
+def test_the_opening_card_is_shown_only_to_who_holds_it():
+    game = Game(Rules(3), 0)
+    shown = {seat: view_of(game, seat).fits for seat in (None, 0, 1, 2)}
+    knows = (None, game.current_player)
+    assert shown == {seat: (*game.legal_actions(),) * (seat in knows) for seat in shown}
+
+
+@pytest.mark.parametrize("rules", [Rules(2, "mini"), Rules(3, "ratefix")], ids=["mini", "ratefix"])
+def test_a_review_comes_in_the_background_and_is_that_of_the_command(rules, client):
+    asked = {"key": opened(client, game := played(rules, 1)), "seat": 1}
+    while not (answer := client.post("/api/review", json=asked).json())["seats"]:
+        assert 0 <= answer["progress"] <= 1
+        time.sleep(0.05)
+    (shown,), expected = answer["seats"], review(game)["seats"][1]
+    assert (shown["loss"], shown["luck"]) == (expected["loss"], expected["luck"])
+    assert all(each["played"] == game.actions[each["move"] - 1] for each in shown["decisions"])
+    for wrong, status in (({"seat": 9}, 400), ({"round": 2}, 400), ({"key": "x"}, 404)):
+        assert client.post("/api/review", json=asked | wrong).status_code == status
+
+
+def test_a_review_that_nobody_waits_for_is_given_up(client, monkeypatch):
+    monkeypatch.setattr("elfer_env.play.reviews._PATIENCE_SECONDS", 0)
+    asked, before = {"key": opened(client, played(Rules(4), 1))}, {*threading.enumerate()}
+    client.post("/api/review", json=asked)
+    for thread in {*threading.enumerate()} - before:
+        thread.join(60)
+    assert client.post("/api/review", json=asked).json()["seats"] is None

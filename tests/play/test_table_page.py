@@ -1,12 +1,13 @@
 import re
+import threading
 from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
-from elfer_env import Record, Rules
+from elfer_env import Agent, Record, Rules
 
-from helpers import move
+from helpers import move, press
 
 pytestmark = pytest.mark.slow
 both_engines = pytest.mark.parametrize("engine", ["chromium", "firefox"])
@@ -32,6 +33,7 @@ def last_choice(page):
 
 
 def centre(page, selector):
+    page.locator(selector).first.scroll_into_view_if_needed()
     box = page.locator(selector).first.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
@@ -70,6 +72,7 @@ def test_a_laid_card_leaves_a_gap_and_a_held_key_lays_one(open_page):
     place = cards.last.bounding_box()["x"]
 
     def hold(key):
+        page.wait_for_timeout(420)
         for _ in range(4):
             page.keyboard.down(key)
             page.wait_for_timeout(150)
@@ -95,7 +98,7 @@ def test_enter_plays_the_hint_which_is_worded_like_its_button(open_page):
         focused = page.locator(":focus")
         assert hint == (focused.get_attribute("aria-label") or focused.inner_text())
         expect(focused).to_have_css("outline-color", "rgb(59, 139, 255)")
-        move(page, lambda: page.keyboard.press("Enter"))
+        move(page, lambda: press(page, "Enter"))
         page.wait_for_selector(".own.active, #download")
     assert {"Pass", "End turn"} < hints
 
@@ -107,11 +110,11 @@ def test_a_guess_shows_its_range_and_typing_replaces_the_hint(open_page):
     page.click("#hint")
     expect(page.locator("#guess")).not_to_have_value("")
     page.keyboard.type("99")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     expect(page.locator("#alert")).to_contain_text("von 3 bis 60")
     takers = set()
     page.keyboard.press("ControlOrMeta+a")
-    while move(page, lambda: page.keyboard.type("31\n")):
+    while move(page, lambda: (page.keyboard.type("31"), press(page, "Enter"))):
         page.wait_for_selector(".own.active, #download")
         expect(page.locator(".moves li")).to_have_count(4)
         takers.add(page.inner_text(".trick").split("Stich an ")[1])
@@ -159,6 +162,7 @@ def test_a_new_tab_offers_the_game_and_the_old_one_catches_up(open_page):
     ("language", "words"),
     [
         ("en", ["80 cards", "fits if", "you pass", "End turn", "leave blue out", "lot decides"]),
+        ("en", ["With the house rule", "did not take are your penalty", "all four colours"]),
         ("de", ["80 Karten", "passt, wenn", "passen", "Zug beenden", "Blau weg", "Gleichstand"]),
     ],
 )
@@ -202,7 +206,7 @@ def test_a_long_match_on_a_phone(open_page, tmp_path):
             pass
         expect(page.locator(".seat .shown")).to_have_count(1)
         if number < 10:
-            page.keyboard.press("Enter")
+            page.click("#next")
             expect(page.locator(".sheet h2")).to_contain_text(f"Round {number + 1} of")
     download("#download")
     early, whole = saved.values()
@@ -215,3 +219,175 @@ def test_a_long_match_on_a_phone(open_page, tmp_path):
     cells = "[...document.querySelectorAll('.sheet td, .sheet th, .seat strong')]"
     fits = "c.scrollWidth <= c.clientWidth && c.getBoundingClientRect().right <= 360"
     assert page.evaluate(f"{cells}.every((c) => {fits} && c.clientHeight < 60)")
+
+
+def place(page):
+    return page.get_attribute(".own", "data-place")
+
+
+def paced(page):
+    """The opponents take long enough over a move for a test to act meanwhile."""
+    page.wait_for_selector("#deal")
+    page.select_option("#pace", "normal")
+    return deal(page)
+
+
+def end_turn(page):
+    first = (
+        page.locator("#other:enabled").or_(page.locator(".own:has(#other:disabled) .fits")).first
+    )
+    while page.locator(".own.active").count():
+        move(page, first.click)
+
+
+@both_engines
+def test_after_the_mouse_no_key_presses_anything_until_a_ring_shows(open_page):
+    page = deal(open_page("blocker", rules=Rules(2, "junior", hand_size=17), seed=1))
+    sent = actions_sent(page)
+    for count, target in enumerate((".hand .fits", "#other"), 1):
+        move(page, page.locator(target).first.click)
+        page.wait_for_selector(".own.active")
+        press(page, "Space"), press(page, "Enter")
+        assert (len(sent), page.locator("main :focus").count()) == (count, 0)
+    page.keyboard.press("ArrowRight")
+    for _ in range(3):  # from here on the ring is always on a legal move
+        page.wait_for_selector(".own.active")
+        expect(page.locator("main :focus")).to_have_css("outline-color", "rgb(59, 139, 255)")
+        assert move(page, lambda: press(page, "Space"))
+
+
+@both_engines
+@pytest.mark.parametrize("key", ["Enter", "Space", "1"])
+def test_two_quick_presses_make_one_move(key, open_page):
+    page = deal(open_page("blocker", rules=Rules(2, "junior", hand_size=17), seed=1))
+    sent = actions_sent(page)
+    page.keyboard.press("ArrowRight")
+    # The second press gets its time from the drawing, so that a busy machine cannot make it slow.
+    page.evaluate("""new MutationObserver((_, observer) => {
+        Object.defineProperty(Event.prototype, "timeStamp", { value: performance.now() + 250 });
+        observer.disconnect();
+    }).observe(document.querySelector(".own"), { attributeFilter: ["data-place"] })""")
+    move(page, lambda: press(page, key))
+    page.keyboard.press(key)
+    page.wait_for_timeout(200)
+    assert len(sent) == 1
+
+
+def test_a_click_that_began_on_another_position_is_dropped(open_page):
+    first = deal(open_page("blocker", rules=Rules(2, "junior", hand_size=17), seed=1))
+    move(first, first.locator(".hand .fits").first.click)
+    sent, second = actions_sent(first), first.context.new_page()
+    second.goto(first.url)
+    second.click("#resume")
+    move(second, second.locator(".hand .fits").first.click)
+    first.mouse.move(*centre(first, "#other"))
+    first.mouse.down()
+    first.evaluate("dispatchEvent(new Event('focus'))")  # as a click on a window behind does
+    expect(first.locator("#alert")).to_contain_text("moved on in another tab")
+    first.mouse.up()
+    first.wait_for_timeout(200)
+    assert (sent, place(first)) == ([], place(second))
+
+
+@both_engines
+def test_the_open_rules_keep_the_focus(open_page):
+    page = paced(open_page("blocker", rules=Rules(2, "junior"), seed=1))
+    end_turn(page)
+    page.focus("#rules")
+    page.keyboard.press("Enter")
+    page.wait_for_selector(".own.active")
+    sent = actions_sent(page)
+    expect(page.locator("#close")).to_be_focused()
+    press(page, "1"), press(page, "Enter")
+    expect(page.locator("dialog")).to_be_hidden()
+    expect(page.locator("#rules")).to_be_focused()
+    assert sent == []
+
+
+def test_a_refused_card_gets_its_reason_and_the_opening_has_one_slot(open_page):
+    page = deal(open_page("blocker", rules=Rules(2), seed=6))
+    expect(page.locator(".game > .about")).to_have_text("Classic · 2 players")
+    expect(page.locator(".slot.open")).to_have_count(1)
+    opening = page.get_attribute(".hand .fits", "aria-label")
+    page.locator(".hand .card:not(.fits)[aria-label$=' 11']").first.click(force=True)
+    expect(page.locator(".status")).to_contain_text(f"You must open the round with {opening}.")
+    last_choice(page)
+    page.wait_for_selector(".own.active")
+    card = page.locator(".hand .colour0:not(.fits)").first
+    card.click(force=True)
+    slots = [f"red {number}" for number in page.locator(".open.colour0").all_inner_texts()]
+    reason = f"{card.get_attribute('aria-label')} does not fit. Its row takes {' or '.join(slots)}"
+    expect(page.locator(".status")).to_contain_text(reason)
+
+
+def test_it_says_who_is_thinking(open_page):
+    may_move = {"Ann": threading.Event(), "Bob": threading.Event()}
+
+    class Slow(Agent):
+        def act(self, observation):
+            may_move[self.name].wait(30)
+            return observation["action_mask"].argmax()
+
+    agents = [type(name, (Slow,), {})() for name in may_move]
+    page = deal(open_page(*agents, rules=Rules(3, "ratefix")))
+    page.fill("#guess", "30")
+    page.click(".own form button")
+    for name, event in may_move.items():
+        expect(page.locator(".status strong")).to_have_text(f"{name} is thinking …")
+        page.keyboard.type("2")  # the field keeps its focus, and what is typed ahead
+        event.set()
+    page.wait_for_selector(".own.active")
+    page.click("#language")
+    expect(page.locator("#guess")).to_be_focused()
+    expect(page.locator("#guess")).to_have_value("22")
+    expect(page.locator(".sheet")).to_contain_text("Die Karten, die an die anderen gingen")
+
+
+def test_without_the_server_download_says_so_and_new_game_still_asks(open_page):
+    page, asked = deal(open_page("blocker", rules=Rules(2, "mini"), rounds=2)), []
+    while last_choice(page):
+        pass
+    expect(page.locator(".status > span")).to_have_text(re.compile(r"You: penalty \d+"))
+    page.route("**/api/**", lambda route: route.abort())
+    for each in ("#download", "#review"):
+        page.click(each)
+        expect(page.locator("#alert")).to_contain_text("does not answer")
+        page.click("#alert")
+    page.on("dialog", lambda question: (asked.append(question.message), question.dismiss()))
+    page.click("#new")
+    assert (asked, page.locator("#next").count()) == (["Leave this game?"], 1)
+
+
+def test_the_opponents_go_on_when_the_server_is_back(open_page):
+    page = deal(open_page("blocker", rules=Rules(2, "junior"), seed=1))
+    page.route("**/*turns=1", lambda route: route.abort(), times=1)
+    end_turn(page)
+    expect(page.locator("#alert")).to_contain_text("does not answer")
+    page.wait_for_selector(".own.active")
+    expect(page.locator("#alert")).to_be_empty()
+
+
+def test_the_form_keeps_its_settings_until_the_server_has_others(open_page):
+    page = open_page()
+    chosen = {"variant": "free_start", "players": "3", "opponent1": "greedy", "rounds": "5"}
+    for field, value in chosen.items():
+        page.select_option(f"#{field}", value)
+    page.check("#playOn")
+    for variant, players in (("mini", "2"), ("free_start", "3")):
+        page.select_option("#variant", variant)
+        expect(page.locator("#players")).to_have_value(players)
+    page.reload()
+    assert {field: page.input_value(f"#{field}") for field in chosen} == chosen
+    expect(page.locator("#playOn")).to_be_checked()
+    options = page.request.get(f"{page.url}api/options").json() | {"rounds": 2}
+    page.route("**/options", lambda route: route.fulfill(json=options))
+    page.reload()
+    assert [page.input_value("#variant"), page.input_value("#rounds")] == ["classic", "2"]
+
+
+@pytest.mark.parametrize("language", ["en", "de"])
+def test_names_stay_whole_on_a_small_phone(language, open_page):
+    page = deal(open_page("pretrained-medium", rules=Rules(6), size=(320, 640), language=language))
+    heights = page.eval_on_selector_all(".seat strong", "all => all.map((e) => e.offsetHeight)")
+    assert max(heights) < 20
+    assert page.evaluate("document.documentElement.scrollWidth") == 320

@@ -1,11 +1,13 @@
+import re
 import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from elfer_env import Agent, Match, Record, Rules
+from elfer_env.evaluation import review
 
-from helpers import ROOT, played, playing, thrown_away
+from helpers import ROOT, move, played, playing, thrown_away
 
 pytestmark = pytest.mark.slow
 both_engines = pytest.mark.parametrize("engine", ["chromium", "firefox"])
@@ -14,6 +16,7 @@ GAME = thrown_away(0)
 
 def advised(page):
     page.wait_for_selector(".advice[aria-busy=false]")
+    page.wait_for_selector(".review[aria-busy=false]")
     return page
 
 
@@ -40,12 +43,10 @@ def test_the_plot_has_only_real_points_and_its_marks_lead_to_their_moves(open_pa
         for seat in range(2)
     ]
     for seat, places in enumerate(decisions):
-        points = page.get_attribute(f".chart polyline.series{seat}", "points").split()
-        assert (
-            len(points)
-            == len(places)
-            == page.get_attribute(f".points.series{seat}", "d").count("M")
-        )
+        line = page.get_attribute(f".chart .estimate.series{seat}", "d")
+        assert re.fullmatch(rf"M[\d. ]+(H[\d.]+V[\d.]+){{{len(places) - 1}}}", line)  # steps
+        assert page.get_attribute(f".points.series{seat}", "d").count("M") == len(places)
+        expect(page.locator(f".loss.series{seat}")).to_have_count(len(places))
     expect(page.locator(".legend")).to_contain_text(f"the real winner: Player {GAME.winner}")
     for mark, words in ((".mark", "would have chosen"), (".blunder", "throws away a won game")):
         reached = []
@@ -61,7 +62,7 @@ def test_a_search_shows_its_choice_and_no_percentages(open_page):
     page = advised(open_page("ismcts:20", record=Record(GAME)))
     page.click("#difference")
     assert "gives no probabilities" in page.inner_text(".advice")
-    assert "%" not in page.inner_text(".advice")
+    assert page.locator(".chances").count() == 0
 
 
 def test_a_slow_agent_shows_work_and_its_late_answer_undoes_nothing(open_page):
@@ -118,7 +119,7 @@ def test_an_adviser_that_fails_is_named_and_the_record_still_shows(open_page):
     assert position(page) == 3
 
 
-def test_a_reload_keeps_the_opened_record_and_the_place(open_page, tmp_path):
+def test_a_reload_and_a_link_keep_the_opened_record_and_the_place(open_page, tmp_path):
     match_of(Rules(4), 500, 500).save(path := tmp_path / "long match.json")
     assert path.stat().st_size > 750_000  # past a request's limit, once in base64
     page = advised(open_page(record=Record(GAME), record_name="first.json"))
@@ -130,6 +131,9 @@ def test_a_reload_keeps_the_opened_record_and_the_place(open_page, tmp_path):
     advised(page).click("#difference")
     shown = page.inner_text("main")
     page.reload()
+    expect(page.locator("main")).to_have_text(shown, use_inner_text=True)
+    link, page = page.url, page.context.new_page()
+    page.goto(link)
     expect(page.locator("main")).to_have_text(shown, use_inner_text=True)
     assert [page.input_value(f"#{each}") for each in ("round", "seat", "agent")] == [
         "77",
@@ -222,3 +226,132 @@ def test_a_step_while_another_round_is_on_its_way_does_no_harm(open_page):
         page.wait_for_timeout(20)
     held[0].continue_()
     expect(page.locator("#position")).to_have_text(f"Move 0 of {min(lengths)}")
+
+
+def test_review_after_a_round_shows_the_players_own(open_page, tmp_path):
+    page = open_page(
+        "pretrained",
+        rules=Rules(2, colours=2, numbers=(6, 16), hand_size=7),
+        worlds=32,
+        seed=16,
+        size=(360, 640),
+    )
+    page.click("#deal")
+    page.wait_for_selector(".own.active")
+    assert page.locator("#review").count() == 0
+    while move(page, page.locator(".hand .fits, #other:enabled").first.click):
+        pass
+    record = Record.from_json(
+        page.request.get(page.url + page.get_attribute("#download", "href")).text()
+    )
+    own = review(record, worlds=32)["seats"][0]
+    page.click("#review")
+    panel = advised(page).locator(".review")
+    expect(panel.locator("h2")).to_be_in_viewport()
+    expect(page.locator(".loss")).to_have_count(len(own["decisions"]))
+    expect(panel.locator(".luck")).to_contain_text(f"{round(100 * abs(own['luck']))} points")
+    shown = [re.findall(r"\d+", each) for each in panel.locator("li").all_inner_texts()]
+    assert shown == [re.findall(r"\d+", each) for each in own["worst"]] != []
+    panel.locator("li button").first.click()
+    assert position(page) + 1 == int(shown[0][0])
+    expect(page.locator(".rows")).to_be_in_viewport()
+    expect(page.locator(".grade")).to_contain_text("a mistake")
+    page.click("#language")
+    expect(panel).to_contain_text("Die Siegchance nach")
+    page.click("#back")
+    expect(page.locator("#download")).to_be_visible()
+
+
+def test_next_mistake_passes_over_small_differences(open_page):
+    page, stops = advised(open_page(record=Record(GAME))), set()
+    graded = (each for seat in review(GAME, worlds=2)["seats"] for each in seat["decisions"])
+    mistakes = {each["move"] - 1 for each in graded if each["mistake"]}
+    for _ in range(len(mistakes) + 1):
+        page.click("#nextMistake")
+        stops.add(position(page))
+    assert stops == mistakes
+    assert page.locator(".mark").count() > 2 * len(stops)
+
+
+@both_engines
+def test_progress_shows_and_the_answers_leave_the_menus_alone(open_page):
+    page, answer = open_page(record=Record(GAME)), {"progress": 0.25, "seats": None}
+    page.route("**/review", lambda route: route.fulfill(json=answer))
+    page.reload()
+    expect(page.locator(".review")).to_contain_text("25%")
+    menu = page.query_selector("#agent")
+    menu.focus()
+    page.unroute("**/review")
+    advised(page)
+    assert menu.evaluate("menu => menu === document.activeElement")
+
+
+def test_a_seats_view_has_notes_on_its_own_moves_alone(open_page):
+    page = advised(open_page(record=Record(GAME)))
+    page.locator(".blunder").first.click(force=True)
+    mover = [*GAME.positions()][position(page)].current_player
+    page.select_option("#seat", str(mover))
+    expect(advised(page).locator(".advice")).to_contain_text("the other hand is known")
+    page.select_option("#seat", str(1 - mover))
+    expect(advised(page).locator(".advice")).to_contain_text("another player's")
+    assert page.locator(f".advice .thrown, .loss.series{mover}").count() == 0
+
+
+def test_a_seat_without_a_choice_is_not_the_advisers_fault(open_page):
+    page = advised(open_page(record=Record(played(Rules(2), 3, moves=1))))
+    expect(page.locator(".legend")).to_have_text("There was no choice to make in this round.")
+    expect(page.locator(".advice")).to_contain_text("forced")
+
+
+def test_ratefix_lists_no_guess_of_0_percent_but_the_played_one(open_page):
+    page = advised(open_page("counter", record=Record(played(Rules(3, "ratefix"), 1))))
+    for agent in ("counter", "pretrained-v1"):
+        page.select_option("#agent", agent)
+        for _ in range(3):
+            rows = advised(page).locator(".chances li").all_inner_texts()
+            assert not [row for row in rows if re.search(r"\b0%", row) and "played" not in row]
+            page.click("#next")
+    assert sum(int(each) for row in rows for each in re.findall(r"(\d+)%", row)) > 94
+
+
+def test_the_first_record_is_never_lost(open_page, tmp_path):
+    Record(played(Rules(3), 1, moves=4)).save(path := tmp_path / "other.json")
+    page = advised(open_page(record=Record(GAME), record_name="first.json"))
+    page.click("#next")
+    with page.expect_file_chooser() as chooser:
+        page.click("#open")
+    chooser.value.set_files(path)
+    expect(page.locator(".about")).to_contain_text("other.json")
+    page.go_back()
+    expect(page.locator("#position")).to_have_text(f"Move 1 of {len(GAME.actions)}")
+    page.click("#new")
+    page.reload()
+    page.click("#firstRecord")
+    expect(page.locator(".about")).to_contain_text("first.json")
+    page.goto(page.url.split("#")[0] + "#key=gone&name=<b>.json&move=x")
+    expect(page.locator("#alert")).to_contain_text("no longer has <b>.json")
+    expect(page.locator("#firstRecord")).to_be_visible()
+
+
+@pytest.mark.parametrize("rules", [Rules(2), Rules(6, "ratefix")], ids=["classic", "ratefix"])
+def test_on_a_small_phone_german_fits_and_the_plot_stands_still(rules, open_page):
+    names = [f"runs/a-sweep-with-a-long-name/seed-{seat}" for seat in range(rules.players)]
+    record = Record(game := played(rules, 3), names)
+    page = advised(open_page(record=record, size=(320, 640), language="de"))
+    measure = """() => [
+        document.documentElement.scrollWidth,
+        Math.round(document.querySelector(".plot").getBoundingClientRect().top + scrollY),
+    ]"""
+    seen = set()
+    for _ in range(len(game.actions) + 1):
+        seen.add(tuple(page.evaluate(measure)))
+        page.keyboard.press("ArrowRight")
+    assert [width for width, _ in seen] == [320]
+    assert min(page.eval_on_selector_all("select", "all => all.map((e) => e.offsetWidth)")) > 300
+
+
+def test_both_languages_have_every_word_with_the_same_gaps():
+    words = (ROOT / "elfer_env/play/static/words.js").read_text("utf-8")
+    entries = re.findall(r'^  [^ \]].*?: \[\s*(".*?"),\s*(".*?"),?\s*\],$', words, re.M)
+    assert len(entries) == len(re.findall(r"^  \S.*: \[", words, re.M)) > 100
+    assert [each for each in entries if each[0].count("{}") != each[1].count("{}")] == []

@@ -8,16 +8,21 @@ const WITH_DETAILS = ["damaged", "adviserFailed", "adviserIllegal", "refused"];
 
 export const refusal = (code, more = {}) => Object.assign(new Error(more.error ?? code), more, { code });
 
-export async function api(path, method = "GET", body = undefined, signal = undefined) {
-  let response, answer;
-  try {
-    response = await fetch(`api/${path}`, { method, signal, body: body instanceof Blob ? body : body && JSON.stringify(body) });
-    answer = response.status < 500 ? await response.json() : { error: `HTTP ${response.status}` };
-  } catch {
-    throw refusal("noAnswer");
-  }
-  if (!response.ok) throw refusal(answer.code ?? "refused", answer);
-  return answer;
+const noAnswer = () => Promise.reject(refusal("noAnswer"));
+
+async function request(path, method, body, signal) {
+  const response = await fetch(`api/${path}`, { method, signal, body: body instanceof Blob ? body : body && JSON.stringify(body) }).catch(noAnswer);
+  if (response.ok) return response;
+  const answer = response.status < 500 ? await response.json().catch(noAnswer) : { error: `HTTP ${response.status}` };
+  throw refusal(answer.code ?? "refused", answer);
+}
+
+export const api = async (path, method, body, signal) => (await request(path, method, body, signal)).json().catch(noAnswer);
+
+export async function fetchFile(path) {
+  const response = await request(path);
+  const [, name] = response.headers.get("content-disposition").split('"');
+  return new File([await response.blob().catch(noAnswer)], name, { type: "application/json" });
 }
 
 /** A sentence and perhaps its details. `values` fill the gaps that the server left. */

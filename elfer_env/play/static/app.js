@@ -1,18 +1,19 @@
 // Which screen is shown, and what all screens share: the header, the rules and the keyboard.
 //
-// A tab remembers its table's key and its place in the viewer, so that a reload finds both.
+// A tab remembers its table's key, and the address has the place in the viewer, so a reload finds both.
 // The browser remembers the latest table, so that a new tab can offer it.
 
 import { api, explained, refusal } from "./api.js";
 import { button, el, warn } from "./dom.js";
 import { Game } from "./game.js";
-import { dropRepeats } from "./input.js";
+import { usesKeys, watchInput } from "./input.js";
+import { linkedPlace, setLink } from "./link.js";
 import { Setup } from "./setup.js";
 import { Viewer } from "./viewer.js";
 import { switchLanguage, t } from "./words.js";
 
 const dialog = document.querySelector("dialog");
-const GENERAL_RULES = ["deck", "fitting", "turn", "scoring"];
+const GENERAL_RULES = ["deck", "fitting", "turn", "houseRule", "scoring"];
 
 class App {
   async start() {
@@ -20,39 +21,49 @@ class App {
     this.options = await api("options");
     this.setup = new Setup(this);
     const { record_key: key, record_name: name, seat, round } = this.options;
-    const { table, viewer, started } = sessionStorage;
+    this.firstRecord = key && { key, name, seat, round };
+    await this.followLink(key && key !== sessionStorage.started && this.firstRecord);
     sessionStorage.started = key;
+  }
+
+  async followLink(otherwise) {
+    const place = linkedPlace() ?? otherwise;
+    this.screen = null;
     try {
-      if (key && key !== started) await this.view({ key, name, seat, round });
-      else if (viewer) await this.view(JSON.parse(viewer));
-      else if (table) await this.sit(table);
+      if (place) await this.view(place);
+      else if (sessionStorage.table) await this.sit(sessionStorage.table);
     } finally {
       if (!this.screen) await this.showSetup();
     }
   }
 
   open(screen) {
-    delete sessionStorage.viewer;
+    setLink(screen.place);
     this.screen = screen;
     screen.draw();
+    scrollTo(0, 0);
+  }
+
+  /** Without any opponent's move. Undefined if the server no longer has the table. */
+  async frameOf(table) {
+    return (await api(`tables/${table}?turns=0`)).frames.at(-1);
   }
 
   async showSetup() {
     this.open(this.setup);
     const { table } = localStorage;
-    const frame = table && (await api(`tables/${table}`)).frames.at(-1);
+    const frame = table && (await this.frameOf(table));
     this.setup.running = frame && !frame.match.winners.length ? table : null;
     if (this.screen === this.setup && table) this.setup.draw();
   }
 
-  async sit(key, frames) {
-    frames ??= (await api(`tables/${key}`)).frames;
-    if (!frames.length) return this.lose();
+  async sit(table, frame) {
+    frame ??= await this.frameOf(table);
+    if (!frame) return this.lose();
     warn();
-    sessionStorage.table = localStorage.table = key;
-    delete sessionStorage.viewer;
-    this.screen = new Game(this, key);
-    return this.screen.play(frames);
+    sessionStorage.table = localStorage.table = table;
+    this.open(new Game(this, table, frame));
+    this.screen.play(frame); // not awaited: the opponents take their time
   }
 
   async lose() {
@@ -62,14 +73,14 @@ class App {
   }
 
   async deal(settings) {
-    const { table, frames } = await api("tables", "POST", settings);
-    this.sit(table, frames); // not awaited: the opponents' first moves take their time
+    const { table, frames } = await api("tables?turns=0", "POST", settings);
+    await this.sit(table, frames[0]);
   }
 
-  async review(file, table) {
+  async openFile(file, seat) {
     try {
       if (file.size > this.options.most_bytes) throw refusal("tooLarge", { values: [file.name, this.options.most_bytes / 1e6] });
-      await this.view({ ...(await api("records", "POST", file)), name: file.name, table });
+      await this.view({ ...(await api("records", "POST", file)), name: file.name, seat });
     } catch (error) {
       warn(...explained(error, file.name));
     }
@@ -80,17 +91,33 @@ class App {
     try {
       await viewer.fetchFrames();
     } catch (error) {
-      return warn(...explained(error, place.name));
+      return warn(...explained(error, viewer.place.name));
     }
     warn();
     this.open(viewer);
-    viewer.advise();
+    viewer.analyse();
+  }
+
+  /** To open a record, and to go back to the one from the start. */
+  recordButtons(shownKey) {
+    const { firstRecord: first } = this;
+    const read = async ({ target }) => {
+      if (target.files.length) await this.openFile(target.files[0]);
+      target.value = ""; // or choosing the same file again would be no change
+    };
+    return [
+      button("open", t("openRecord"), () => document.getElementById("file").click()),
+      el("input", { id: "file", type: "file", hidden: true, onchange: read }),
+      first && first.key !== shownKey && button("firstRecord", t("viewRecord", first.name || t("record")), () => this.view(first)),
+    ];
   }
 
   async leave() {
     const { table } = sessionStorage;
-    const frame = table && (await api(`tables/${table}`).catch(() => null))?.frames.at(-1);
-    if (frame && !frame.match.winners.length && !confirm(t("leave"))) return;
+    const isRunning = (frame) => frame && !frame.match.winners.length;
+    // A server that does not answer may come back with the game.
+    const mayBeRunning = table && (isRunning(this.screen?.table && this.screen.frame) || (await this.frameOf(table).then(isRunning, () => true)));
+    if (mayBeRunning && !confirm(t("leave"))) return;
     delete sessionStorage.table;
     warn();
     this.setup.running = null;
@@ -113,7 +140,7 @@ class App {
       warn();
       this.drawHeader();
       this.screen?.draw();
-      document.getElementById("language").focus();
+      if (usesKeys()) document.getElementById("language").focus();
     };
     document.querySelector("nav").replaceChildren(
       button("new", t("newGame"), () => this.leave()),
@@ -124,7 +151,7 @@ class App {
 }
 
 const app = new App();
-dropRepeats();
+watchInput();
 document.getElementById("alert").onclick = () => warn();
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
@@ -135,4 +162,5 @@ addEventListener("keydown", (event) => {
   if (!isTaken && app.screen?.key?.(event.key.toLowerCase(), event.repeat)) event.preventDefault();
 });
 addEventListener("focus", () => app.screen?.catchUp?.());
+addEventListener("popstate", () => app.options && app.followLink());
 app.start();

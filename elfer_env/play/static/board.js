@@ -6,7 +6,7 @@ import { t } from "./words.js";
 export const END_TURN = 80;
 export const DRAW = 81;
 
-const colourOf = (id) => Math.floor(id / 20);
+export const colourOf = (id) => Math.floor(id / 20);
 const numberOf = (id) => (id % 20) + 1;
 
 export const isRatefix = (frame) => frame.rules.variant === "ratefix";
@@ -18,6 +18,9 @@ export function seatName(frame, seat, you = "you") {
   if (name === "you") return t(you);
   return name === `player ${seat}` ? t("player", seat) : name.replace("sees every hand", t("peeks"));
 }
+
+/** A long name wraps after its separators, and not within a word. */
+export const nameTag = (frame, seat) => seatName(frame, seat).split(/(?<=[/_=:,…])/).flatMap((part) => [part, el("wbr")]);
 
 export const wouldPass = (frame) => frame.moves.at(-1)?.player !== frame.turn;
 
@@ -72,7 +75,7 @@ const faceUp = (frame, seat) => frame.hands[seat].map((id) => card(id, frame.fit
 function title(frame, seat, match) {
   const { winners } = match || frame;
   const mark = winners.includes(seat) ? "★ " : !winners.length && frame.turn === seat ? "▸ " : "";
-  return [Boolean(mark), el("p", {}, el("strong", {}, mark, seatName(frame, seat)), el("span", {}, score(frame, seat, match)))];
+  return [Boolean(mark), el("p", {}, el("strong", {}, mark, nameTag(frame, seat)), el("span", {}, score(frame, seat, match)))];
 }
 
 export function seatTile(frame, seat, match) {
@@ -81,7 +84,11 @@ export function seatTile(frame, seat, match) {
   return el(`.seat.${isActive ? "active" : ""}`, {}, heading, cards);
 }
 
-export const openHand = (frame, seat) => el(".mover", {}, title(frame, seat)[1], el(".held", {}, faceUp(frame, seat)));
+/** With room for `most` cards, so that it has the same height at every move. */
+export function openHand(frame, seat, most) {
+  const room = range(most - frame.hand_sizes[seat]).map(() => el("span.slot"));
+  return el(".mover", {}, title(frame, seat)[1], el(".held", {}, faceUp(frame, seat), room));
+}
 
 export function pile(frame) {
   const [label, count] = isRatefix(frame) ? ["tricksLeft", frame.hand_sizes[0]] : ["pile", frame.pile_size];

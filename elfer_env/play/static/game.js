@@ -1,9 +1,10 @@
 // The table during play. The server sends a frame for each move, and they are shown at a pace.
 
-import { api, explained, refusal } from "./api.js";
+import { api, explained, fetchFile } from "./api.js";
 import * as board from "./board.js";
 import { DRAW, END_TURN } from "./board.js";
 import { button, el, range, show, speak, warn } from "./dom.js";
+import { hasSeen, usesKeys } from "./input.js";
 import { scoreSheet, verdict } from "./scores.js";
 import { PACES } from "./setup.js";
 import { t } from "./words.js";
@@ -12,29 +13,57 @@ const PATIENCE_MS = 15000;
 const RETRY_MS = 3000;
 
 const placeOf = (frame) => `${frame.match.round}.${frame.move_count}`;
+const awaitsOpponent = (frame) => !frame.legal.length && !frame.winners.length;
 
 export class Game {
-  constructor(app, key) {
-    Object.assign(this, { app, table: key, path: `tables/${key}`, busy: false });
+  constructor(app, table, frame) {
+    Object.assign(this, { app, table, frame, places: [], path: `tables/${table}`, busy: false });
   }
 
-  async play(frames) {
-    for (const frame of frames) {
-      const before = this.frame;
-      const isOpponents = frame !== frames[0];
-      const isQuiet = frame.moves.at(-1)?.action === END_TURN && frame.moves.at(-2)?.player === before?.turn;
-      const pause = isOpponents ? PACES[localStorage.pace ?? "normal"] / (isQuiet || board.isRatefix(frame) ? 3 : 1) : 0;
-      if (pause) await new Promise((done) => setTimeout(done, pause));
-      if (this.app.screen !== this) return;
-      // A laid card leaves a gap until the turn is over, so that no other slides under the pointer.
-      const goesOn = before?.legal.length && frame.legal.length && frame.move_count === before.move_count + 1;
-      const places = [...new Set([...(goesOn ? this.places : []), ...(frame.hands[frame.seat] ?? [])])].sort((a, b) => a - b);
-      Object.assign(this, { frame, places, notice: null, hinted: null });
-      this.draw();
-      this.announce();
+  get isShown() {
+    return this.app.screen === this;
+  }
+
+  /** Shows the frame. Then it asks for one opponent's turn at a time, to say who is thinking. */
+  async play(first) {
+    this.showFrame(first);
+    this.busy = true;
+    try {
+      while (this.isShown && awaitsOpponent(this.frame)) {
+        const { frames } = await api(`${this.path}?turns=1`);
+        if (!frames.length) return this.isShown && (await this.app.lose());
+        if (this.isShown && placeOf(frames[0]) !== placeOf(this.frame)) warn(t("movedOn"));
+        for (const frame of frames.filter((each) => placeOf(each) !== placeOf(this.frame))) {
+          await this.pauseBefore(frame);
+          this.showFrame(frame);
+        }
+      }
+    } catch (error) {
+      this.failed(error);
+    } finally {
+      this.busy = false;
     }
-    const first = document.querySelector("#next, .own #review, #guess") ?? document.querySelector(".hand .fits, #other:enabled");
-    first?.focus({ preventScroll: true });
+  }
+
+  /** The time that the opponent took counts, so the pace does not tell whether it had a choice. */
+  pauseBefore(frame) {
+    const isQuiet = frame.moves.at(-1)?.action === END_TURN && frame.moves.at(-2)?.player === this.frame.turn;
+    const pause = PACES[localStorage.pace ?? "normal"] / (isQuiet || board.isRatefix(frame) ? 3 : 1);
+    return pause && new Promise((done) => setTimeout(done, this.drawnAt + pause - performance.now()));
+  }
+
+  showFrame(frame) {
+    if (!this.isShown) return;
+    // A laid card leaves a gap until the turn is over, so that no other slides under the pointer.
+    const goesOn = this.frame.legal.length && frame.legal.length && frame.move_count === this.frame.move_count + 1;
+    const places = [...new Set([...(goesOn ? this.places : []), ...(frame.hands[frame.seat] ?? [])])].sort((a, b) => a - b);
+    Object.assign(this, { frame, places, notice: null, hinted: null, drawnAt: performance.now() });
+    this.draw();
+    this.announce();
+    if (document.activeElement.closest("nav, dialog")) return;
+    if (document.activeElement.matches("button")) document.activeElement.blur();
+    const next = usesKeys() && (document.querySelector("#next, .own #review") ?? document.querySelector(".hand .fits, #other:enabled"));
+    (next || document.getElementById("guess"))?.focus({ preventScroll: !next });
   }
 
   announce() {
@@ -49,59 +78,77 @@ export class Game {
     if (this.busy) return null;
     this.busy = true;
     try {
-      const answer = await api(`${this.path}/${route}?seen=${placeOf(this.frame)}`, method, body, AbortSignal.timeout(PATIENCE_MS));
+      const answer = await api(`${this.path}/${route}?seen=${placeOf(this.frame)}&turns=0`, method, body, AbortSignal.timeout(PATIENCE_MS));
       warn();
       return answer;
     } catch (error) {
       warn(...explained(error));
-      await this.fetchAgain(error);
+      this.fetchAgain(error);
       return null;
     } finally {
       this.busy = false;
     }
   }
 
+  /** `cause` is the failure that this follows, if any. */
   async fetchAgain(cause) {
+    const { frame: before } = this;
     try {
-      const { frames } = await api(this.path);
-      if (this.app.screen !== this) return;
-      if (!frames.length) return await this.app.lose();
-      const hasMoved = placeOf(frames.at(-1)) !== placeOf(this.frame);
-      if (cause?.code === "noAnswer") warn(t(hasMoved ? "caughtUp" : "notPlayed"));
-      if (hasMoved) await this.play(frames.slice(-1));
+      const frame = await this.app.frameOf(this.table);
+      if (!this.isShown || this.busy || this.frame !== before) return;
+      if (!frame) return await this.app.lose();
+      const hasMoved = placeOf(frame) !== placeOf(before);
+      if (cause?.code === "noAnswer") warn(hasMoved ? t("caughtUp") : !awaitsOpponent(frame) && t("notPlayed"));
+      else if (!cause && hasMoved) warn(t("movedOn"));
+      if (hasMoved || awaitsOpponent(frame)) this.play(frame);
     } catch (error) {
-      if (this.app.screen !== this) return;
-      warn(...explained(error));
-      clearTimeout(this.retry);
-      if (error.code === "noAnswer") this.retry = setTimeout(() => this.fetchAgain(cause ?? error), RETRY_MS);
+      this.failed(error, cause);
     }
+  }
+
+  failed(error, cause = error) {
+    if (!this.isShown) return;
+    warn(...explained(error));
+    clearTimeout(this.retry);
+    if (error.code === "noAnswer") this.retry = setTimeout(() => this.fetchAgain(cause), RETRY_MS);
   }
 
   /** Another tab may have played on. */
   catchUp() {
-    if (!this.busy && (this.frame.legal.length || this.frame.winners.length)) this.fetchAgain();
+    if (!this.busy) this.fetchAgain();
   }
 
   async send(route, body) {
-    const answer = await this.ask(route, "POST", body);
-    if (answer) await this.play(answer.frames);
+    const answer = hasSeen(this.drawnAt) && (await this.ask(route, "POST", body));
+    if (!answer || !this.isShown) return;
+    if (board.isRatefix(this.frame)) document.querySelector(".own form")?.reset();
+    this.play(answer.frames[0]);
   }
 
   move(action) {
     const { frame } = this;
     if (frame.legal.includes(action)) return this.send("moves", { action: board.actionName(frame, action) });
-    if (frame.legal.length && action < END_TURN) this.tell(() => t("noFit", board.spokenCard(action)));
+    if (!frame.winners.length && action < END_TURN) this.tell(() => this.whyNot(action));
+  }
+
+  whyNot(id) {
+    const { frame } = this;
+    if (!frame.legal.length) return t("notYourTurn", board.seatName(frame, frame.turn));
+    const next = frame.fits.filter((each) => board.colourOf(each) === board.colourOf(id));
+    if (!next.length) return t("mustOpen", board.spokenCard(frame.legal[0]));
+    return t("noFit", board.spokenCard(id), next.map(board.spokenCard).join(t("or")));
   }
 
   async hint() {
     const answer = this.frame.legal.length && (await this.ask("hint", "GET"));
-    if (!answer || this.app.screen !== this) return;
+    if (!answer || !this.isShown) return;
     const { action } = answer;
     this.hinted = action;
     this.tell(() => t("hinted", board.actionLabel(this.frame, action)));
     // Enter then plays the hint, and typing replaces it.
     const target = document.getElementById(board.isRatefix(this.frame) ? "guess" : action < END_TURN ? `card${action}` : "other");
-    target.focus({ preventScroll: true });
+    if (target.id === "guess") target.value = action;
+    target.focus();
     target.select?.();
   }
 
@@ -117,7 +164,7 @@ export class Game {
     const step = { arrowleft: -1, arrowright: 1 }[key];
     if (key === "h") isHeld || this.hint();
     else if (board.isRatefix(this.frame)) return false;
-    else if (step) cards.at((cards.indexOf(document.activeElement) + step) % cards.length)?.focus();
+    else if (step) cards.at((Math.max(cards.indexOf(document.activeElement), step > 0 ? -1 : 0) + step) % cards.length)?.focus();
     else if (/^[1-9]$/.test(key)) isHeld || document.querySelectorAll(".hand .fits")[key - 1]?.click();
     else if (key === "e" || key === "d") isHeld || this.move(key === "e" ? END_TURN : DRAW);
     else return false;
@@ -134,7 +181,7 @@ export class Game {
     const { legal } = frame;
     if (this.isMatchOver) return verdict(frame, frame.match.winners, "Match");
     if (frame.winners.length) return verdict(frame, frame.winners, "Round");
-    if (!legal.length) return t("waiting", board.seatName(frame, frame.turn));
+    if (!legal.length) return t("thinking", board.seatName(frame, frame.turn));
     if (board.isRatefix(frame)) return t("mustGuess", frame.rules.players, legal[0], legal.at(-1));
     if (legal.includes(DRAW)) return t("mustDraw");
     if (!legal.includes(END_TURN)) return t("mustLay");
@@ -154,10 +201,17 @@ export class Game {
   }
 
   async review() {
-    const response = await fetch(`api/${this.path}/rounds`).catch(() => Promise.reject(refusal("noAnswer")));
-    if (!response.ok) return this.app.lose();
-    const [, name] = response.headers.get("content-disposition").split('"');
-    await this.app.review(new File([await response.blob()], name), this.table);
+    if (!hasSeen(this.drawnAt)) return;
+    await this.app.openFile(await fetchFile(`${this.path}/rounds`), this.frame.seat);
+    document.querySelector(".review")?.scrollIntoView({ block: "nearest" });
+  }
+
+  /** By way of a script, since a plain link fails without a word. */
+  async download(event) {
+    event.preventDefault();
+    const file = await fetchFile(`${this.path}/rounds`);
+    warn();
+    el("a", { href: URL.createObjectURL(file), download: file.name }).click();
   }
 
   /** For the rounds that are finished. */
@@ -166,7 +220,7 @@ export class Game {
     const label = sheet.length === rounds ? t("download") : t("downloadSoFar", sheet.length, rounds);
     return [
       button("review", t("review"), () => this.review()),
-      el("a.button", { id, href: `api/${this.path}/rounds`, download: true }, label),
+      el("a.button", { id, href: `api/${this.path}/rounds`, download: true, onclick: (event) => void this.download(event) }, label),
     ];
   }
 
@@ -180,12 +234,13 @@ export class Game {
     const hint = button("hint", t("hint"), () => this.hint(), { disabled: !legal.length });
     if (board.isRatefix(frame)) {
       const [min, max] = [legal[0], legal.at(-1)];
-      const bounds = { min, max, placeholder: legal.length > 0 && `${min}–${max}`, value: this.hinted, disabled: !legal.length };
+      const bounds = { min, max, placeholder: legal.length > 0 && `${min}–${max}` };
       const field = el("input", { id: "guess", type: "number", required: true, "aria-label": t("guess"), ...bounds });
       const submit = (event) => {
         event.preventDefault();
-        if (legal.includes(field.valueAsNumber)) this.move(field.valueAsNumber);
-        else warn(t("mustGuess", frame.rules.players, min, max));
+        const guess = event.target.guess.valueAsNumber;
+        if (legal.includes(guess)) this.move(guess);
+        else if (legal.length && hasSeen(this.drawnAt)) warn(t("mustGuess", frame.rules.players, min, max));
       };
       return [el("form", { onsubmit: submit, novalidate: true }, field, el("button.primary", { disabled: !legal.length }, t("guess"))), hint];
     }
@@ -199,15 +254,16 @@ export class Game {
     const { players } = frame.rules;
     const match = this.isMatchOver && frame.match;
     const others = range(players - 1).map((steps) => board.seatTile(frame, (frame.seat + steps + 1) % players, match));
-    const own = el("span", {}, board.score(frame, frame.seat, match));
+    const own = el("span", {}, `${t("you")}: ${board.score(frame, frame.seat, match)}`);
     const status = el(`p.status.${frame.winners.length ? "over" : ""}`, {}, el("strong", {}, this.notice?.() ?? this.prompt()), own);
     const hasHand = !board.isRatefix(frame);
     const earlier = !frame.winners.length && frame.match.sheet.length > 0 && el(".buttons", {}, this.record("earlier"));
     show(
       "game",
+      el("p.about", {}, board.rulesLine(frame)),
       el("section.seats", {}, others),
       board.rows(frame),
-      el(`section.panel.own.${frame.legal.length ? "active" : ""}`, {}, el(".bar", {}, board.pile(frame), status, el(".buttons", {}, this.controls())), hasHand && this.hand(), hasHand && el("p.keys", {}, t("keys"))),
+      el(`section.panel.own.${frame.legal.length ? "active" : ""}`, { "data-place": placeOf(frame) }, el(".bar", {}, board.pile(frame), status, el(".buttons", {}, this.controls())), hasHand && this.hand(), hasHand && el("p.keys", {}, t("keys"))),
       el(".columns", {}, board.lastMoves(frame), scoreSheet(frame, frame.match, earlier)),
     );
   }

@@ -1,28 +1,49 @@
-// Drops input that nobody meant: the second half of a double click or tap, and a held key.
-// After the first, something else lies under the pointer, or has the focus.
+// Drops input that nobody meant: the second half of a double click or tap, a held key, and a
+// press that began before the position could be seen.
 
 const DOUBLE_TAP = { ms: 450, px: 40 };
+/** A key that comes sooner after a new position was meant for the one before. */
+const REACTION_MS = 400;
 
 /** Where doing a thing twice is meant: stepping through a record, typing, and plain text. */
 const mayRepeat = (target) => target.closest(".steps, input, label") || !target.closest("button, a");
 
-export function dropRepeats() {
-  let isTouch = false;
+let device = "mouse";
+let decidedAt = Infinity;
+
+export const usesKeys = () => device === "keys";
+
+/** Whether the press that is being handled can be meant for what was drawn at that time. */
+export const hasSeen = (drawnAt) => decidedAt >= drawnAt;
+
+export function watchInput() {
   let last = null;
+  const listen = (type, listener) => addEventListener(type, listener, true);
   const drop = (event) => {
     event.preventDefault();
     event.stopPropagation();
   };
-  addEventListener("pointerdown", (event) => (isTouch = event.pointerType !== "mouse"), true);
-  addEventListener("keydown", (event) => {
-    if (event.repeat && ["Enter", " "].includes(event.key) && !event.target.closest(".steps")) drop(event);
-  }, true);
-  addEventListener("click", (event) => {
+  listen("pointerdown", (event) => ([device, decidedAt] = [event.pointerType, event.timeStamp]));
+  listen("keydown", (event) => {
+    if (!event.repeat) [device, decidedAt] = ["keys", event.timeStamp - REACTION_MS];
+    else if (["Enter", " "].includes(event.key) && !event.target.closest(".steps")) drop(event);
+  });
+  // A screen reader clicks with no press before it, so a press that is over must not count.
+  for (const type of ["keyup", "click"]) {
+    listen(type, (event, ended = decidedAt) => setTimeout(() => decidedAt === ended && (decidedAt = Infinity)));
+  }
+  // The pointer leaves the focus on no button, where Space would press it again.
+  listen("mousedown", (event) => {
+    if (!event.target.closest("button, a")) return;
+    event.preventDefault();
+    if (document.activeElement.id !== "guess") document.activeElement.blur();
+  });
+  listen("click", (event) => {
     if (!event.detail) return; // from the keyboard
     // Browsers count a mouse's clicks, but not all of them count taps.
     const isNear = last && Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY) < DOUBLE_TAP.px;
-    const isSecond = event.detail > 1 || (isTouch && isNear && event.timeStamp - last.timeStamp < DOUBLE_TAP.ms);
+    const isSecond = event.detail > 1 || (device !== "mouse" && isNear && event.timeStamp - last.timeStamp < DOUBLE_TAP.ms);
     if (isSecond && !mayRepeat(event.target)) drop(event);
     else last = event;
-  }, true);
+  });
 }

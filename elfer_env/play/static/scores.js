@@ -16,5 +16,5 @@ export function scoreSheet(frame, { sheet, totals, round, rounds }, footer) {
   const head = el("tr", {}, cells(el("th", {}, t("playerColumn")), sheet.map((_, index) => `${index + 1}.`), t("total")));
   const title = `${t(board.isRatefix(frame) ? "notTaken" : "penalties")} · ${t("roundOf", round, rounds)}`;
   const table = el(`table.${sheet.length > 3 ? "many" : ""}`, {}, el("thead", {}, head), el("tbody", {}, range(frame.rules.players).map(line)));
-  return el("section.panel.sheet", {}, el("h2", {}, title), table, footer);
+  return el("section.panel.sheet", {}, el("h2", {}, title), table, board.isRatefix(frame) && el("p.note", {}, t("notTakenNote")), footer);
 }

@@ -17,19 +17,23 @@ export class Setup {
     const { rules: { colours, numbers, hand_size, ...rules }, rounds, own_deck, named } = app.options;
     this.app = app;
     this.deck = own_deck;
-    this.usesDeck = Boolean(own_deck);
-    this.chosen = { ...rules, drop_blue: rules.drop_blue || rules.players > 2, rounds, opponents: [...named] };
+    const given = { ...rules, drop_blue: rules.drop_blue || rules.players > 2, rounds, opponents: [...named], usesDeck: Boolean(own_deck) };
+    // The last choices come back, unless the server was started with other options since.
+    this.given = JSON.stringify([given, own_deck]);
+    this.chosen = localStorage.given === this.given ? JSON.parse(localStorage.chosen) : given;
   }
 
   draw() {
-    const { chosen } = this;
+    const { usesDeck, ...chosen } = this.chosen;
     const { variants, sees_hidden_cards: peeking } = this.app.options;
     const variant = variants[chosen.variant];
     if (!variant.players.includes(chosen.players)) chosen.players = variant.players.at(-1);
     const set = (target, key) => (value) => {
       target[key] = value;
+      Object.assign(localStorage, { given: this.given, chosen: JSON.stringify(this.chosen) });
       this.draw();
     };
+    const choose = (key) => set(this.chosen, key);
     const agents = variant.agents.map((name) => [name, `${name} – ${peeking.includes(name) ? t("peeks") : strength(name)}`]);
     const opponents = range(chosen.players - 1).map((seat) =>
       variant.agents.includes(chosen.opponents[seat]) ? chosen.opponents[seat] : variant.agents[0],
@@ -38,7 +42,7 @@ export class Setup {
     const tick = (id, checked, change, ...values) =>
       el("label.tick", {}, el("input", { id, type: "checkbox", checked, onchange: (e) => change(e.target.checked) }), t(id, ...values));
     const draws = chosen.variant !== "ratefix";
-    const deck = draws && this.usesDeck && this.deck;
+    const deck = draws && usesDeck && this.deck;
     const mayDropBlue = variant.may_drop_blue && chosen.players === 2 && !deck;
     const submit = async (event) => {
       event.preventDefault();
@@ -48,17 +52,12 @@ export class Setup {
       const settings = { ...chosen, ...deck, opponents, drop_blue, play_on_after_draw: draws && chosen.play_on_after_draw };
       await this.app.deal(settings).finally(() => (this.isDealing = false));
     };
-    const read = async ({ target }) => {
-      if (target.files.length) await this.app.review(target.files[0]);
-      target.value = ""; // or choosing the same file again would be no change
-    };
-    const file = el("input", { id: "file", type: "file", hidden: true, onchange: read });
     const rounds = [...new Set([1, 2, 3, 5, 10, chosen.rounds])].sort((a, b) => a - b);
     const fields = [
-      menu("variant", t("variant"), Object.keys(variants).map((name) => [name, t(name)]), chosen.variant, set(chosen, "variant")),
-      menu("players", t("players"), numbers(variant.players), chosen.players, set(chosen, "players")),
+      menu("variant", t("variant"), Object.keys(variants).map((name) => [name, t(name)]), chosen.variant, choose("variant")),
+      menu("players", t("players"), numbers(variant.players), chosen.players, choose("players")),
       el(".opponents", {}, opponents.map((name, seat) => menu(`opponent${seat}`, t("opponent", seat + 1), agents, name, set(chosen.opponents, seat), name.length > 24 && name))),
-      menu("rounds", t("rounds"), numbers(rounds), chosen.rounds, set(chosen, "rounds")),
+      menu("rounds", t("rounds"), numbers(rounds), chosen.rounds, choose("rounds")),
       menu("pace", t("pace"), Object.keys(PACES).map((key) => [key, t(key)]), localStorage.pace ?? "normal", set(localStorage, "pace")),
     ];
     show(
@@ -70,10 +69,10 @@ export class Setup {
         "form.panel",
         { onsubmit: submit },
         el(".fields", {}, fields),
-        draws && this.deck && tick("ownDeck", this.usesDeck, set(this, "usesDeck"), this.deck.colours, ...this.deck.numbers, this.deck.hand_size),
-        mayDropBlue && tick("keepBlue", !chosen.drop_blue, (on) => (chosen.drop_blue = !on)),
-        draws && tick("playOn", chosen.play_on_after_draw, (on) => (chosen.play_on_after_draw = on)),
-        el(".buttons", {}, el("button.primary", { id: "deal" }, t("deal")), button("open", t("openRecord"), () => file.click()), file),
+        draws && this.deck && tick("ownDeck", usesDeck, choose("usesDeck"), this.deck.colours, ...this.deck.numbers, this.deck.hand_size),
+        mayDropBlue && tick("keepBlue", !chosen.drop_blue, (on) => choose("drop_blue")(!on)),
+        draws && el("div", {}, tick("playOn", chosen.play_on_after_draw, choose("play_on_after_draw")), el("p.note", {}, t("houseRuleRules"))),
+        el(".buttons", {}, el("button.primary", { id: "deal" }, t("deal")), this.app.recordButtons()),
       ),
     );
   }

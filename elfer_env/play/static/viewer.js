@@ -1,25 +1,35 @@
-// Stepping through a record, with an agent's opinion of each decision.
+// Stepping through a record, with its review and an agent's opinion of each decision.
 
+import { advice, showsDecision, solverNote } from "./advice.js";
 import { api, explained } from "./api.js";
 import * as board from "./board.js";
-import { button, el, menu, range, show, warn } from "./dom.js";
-import { percent, plot } from "./plot.js";
+import { button, el, menu, percent, range, show, warn } from "./dom.js";
+import { setLink } from "./link.js";
+import { plot } from "./plot.js";
+import { decisionsOf, grade, summary } from "./review.js";
 import { scoreSheet, verdict } from "./scores.js";
 import { t } from "./words.js";
 
+const POLL_MS = 400;
+/** Browsers limit how often the address may change, so a held key changes it only at the end. */
+const LINK_MS = 200;
+
 export class Viewer {
-  /** `place` is all that a reload needs: the record's key and name, the choices, and the move. */
-  constructor(app, place) {
-    Object.assign(this, { app, place: { seat: null, index: 0, ...place } });
+  /** `place` is what the link holds: the record's key and name, the choices, and the move. */
+  constructor(app, { name, seat, move, ...place }) {
+    Object.assign(this, { app, place: { ...place, name: name || t("record"), seat: seat ?? null, move: move ?? 0 }, review: { progress: 0 } });
   }
 
-  /** Each choice drops the answers that are still on their way. */
-  async request(opinions) {
-    this.pending?.abort();
-    const { signal } = (this.pending = new AbortController());
-    const { key, seat, round, agent } = this.place;
+  get isShown() {
+    return this.app.screen === this;
+  }
+
+  /** Null if a newer choice has made the answer useless. */
+  async request(route, more) {
+    const { signal } = this.pending;
+    const { key, seat, round } = this.place;
     try {
-      const answer = await api("replay", "POST", { key, seat, round, agent, opinions }, signal);
+      const answer = await api(route, "POST", { key, seat, round, ...more }, signal);
       return signal.aborted ? null : answer;
     } catch (error) {
       if (signal.aborted) return null;
@@ -28,16 +38,18 @@ export class Viewer {
   }
 
   async fetchFrames() {
-    const replay = await this.request(false);
+    this.pending?.abort();
+    this.pending = new AbortController();
+    const replay = await this.request("replay", { agent: this.place.agent, opinions: false });
     if (!replay) return false;
-    Object.assign(this.place, { agent: replay.agent, round: replay.round, index: Math.min(this.place.index, replay.frames.length - 1) });
+    Object.assign(this.place, { agent: replay.agent, round: replay.round, move: Math.min(this.place.move, replay.frames.length - 1) });
     Object.assign(this, { replay, opinions: null, failure: null });
     return true;
   }
 
-  async advise() {
+  async fetchOpinions() {
     try {
-      const answer = await this.request(true);
+      const answer = await this.request("replay", { agent: this.place.agent });
       if (!answer) return;
       this.opinions = answer.opinions;
     } catch (error) {
@@ -46,50 +58,86 @@ export class Viewer {
     this.draw();
   }
 
+  /** The server goes on with a review only while it is asked for. */
+  async fetchReview() {
+    const { signal } = this.pending;
+    while (this.isShown && !signal.aborted && !this.review.seats) {
+      const answer = await this.request("review").catch((failure) => ({ failure }));
+      if (!answer) return;
+      this.review = answer;
+      this.draw();
+      if (answer.failure) return;
+      await new Promise((done) => setTimeout(done, POLL_MS));
+    }
+  }
+
+  analyse() {
+    this.fetchOpinions();
+    this.fetchReview();
+  }
+
   async choose(changes) {
-    Object.assign(this.place, changes, "round" in changes && { index: 0 });
-    Object.assign(this, { opinions: null, failure: null });
+    Object.assign(this.place, changes, "round" in changes && { move: 0 });
+    Object.assign(this, { opinions: null, failure: null }, !("agent" in changes) && { review: { progress: 0 } });
+    this.link();
     this.draw();
     try {
       if (!(await this.fetchFrames())) return;
     } catch (error) {
-      this.failure = error;
+      Object.assign(this, { failure: error }, !this.review.seats && { review: { failure: error } });
       this.draw();
       return warn(...explained(error, this.place.name));
     }
     warn();
     this.draw();
-    await this.advise();
+    this.analyse();
+  }
+
+  link() {
+    if (this.isShown) setLink(this.place);
   }
 
   get last() {
     return this.replay.frames.length - 1;
   }
 
-  go(index) {
+  go(move, isHeld) {
     if (this.replay.round !== this.place.round) return;
-    this.place.index = Math.max(0, Math.min(index, this.last));
+    this.place.move = Math.max(0, Math.min(move, this.last));
+    clearTimeout(this.linking);
+    if (isHeld) this.linking = setTimeout(() => this.link(), LINK_MS);
+    else this.link();
     this.draw();
   }
 
   /** True if the key was ours. It is, in a menu too, which keeps the up and down keys. */
-  key(key) {
-    const { index } = this.place;
-    const target = { arrowleft: index - 1, arrowright: index + 1, home: 0, end: Infinity }[key];
-    if (target !== undefined) this.go(target);
+  key(key, isHeld) {
+    const { move } = this.place;
+    const target = { arrowleft: move - 1, arrowright: move + 1, home: 0, end: Infinity }[key];
+    if (target !== undefined) this.go(target, isHeld);
     return target !== undefined;
   }
 
   get marks() {
-    const differences = (this.opinions ?? []).flatMap((opinion, index) => (opinion?.differs ? [index] : []));
-    return { differences, blunders: Object.keys(this.replay.thrown_away).map(Number) };
+    const { frames, thrown_away } = this.replay;
+    const differences = (this.opinions ?? []).flatMap((opinion, place) => (opinion?.differs ? [place] : []));
+    const blunders = Object.keys(thrown_away).map(Number).filter((place) => showsDecision(frames[place]));
+    const graded = decisionsOf(this.review.seats).filter(({ mistake }) => mistake).map(({ place }) => place);
+    return { differences, blunders, mistakes: [...blunders, ...graded].sort((a, b) => a - b) };
+  }
+
+  /** To the next of the places, and from the last one to the first. */
+  skip(id, places) {
+    const ahead = places.find((place) => place > this.place.move) ?? places[0];
+    return button(id, t(id), () => this.go(ahead), { disabled: ahead === undefined });
   }
 
   settings(frame) {
     const { agents, rounds } = this.replay;
-    const { name, seat, agent, round, table } = this.place;
+    const { key, name, seat, agent, round } = this.place;
     const { named, sees_hidden_cards: peeking } = this.app.options;
-    const change = (key) => (value) => this.choose({ [key]: value });
+    const { table } = sessionStorage;
+    const change = (field) => (value) => this.choose({ [field]: value });
     const seats = range(frame.rules.players).map((each) => [each, board.seatName(frame, each)]);
     const marked = (each) => (peeking.includes(each) ? `${each} (${t("peeks")})` : each);
     const unable = [...new Set(named)].filter((each) => !agents.includes(each));
@@ -101,7 +149,7 @@ export class Viewer {
       rounds > 1 && menu("round", t("round"), range(rounds).map((r) => [r + 1, String(r + 1)]), round, change("round")),
     );
     const about = el("p.about", {}, el("strong", {}, name), el("span", {}, board.rulesLine(frame)), unable.map((each) => el("span.differs", {}, t("cannotPlay", each))));
-    return el(".bar", {}, about, fields, table && button("back", t("back"), () => this.app.sit(table)));
+    return el(".bar.settings", {}, about, fields, el(".buttons", {}, table && button("back", t("back"), () => this.app.sit(table)), this.app.recordButtons(key)));
   }
 
   /** Why the record's round stops, and where that leaves the match. */
@@ -115,70 +163,75 @@ export class Viewer {
     return el("p.ending", {}, lines.filter(Boolean).join(" "));
   }
 
-  stepper(frame) {
-    const { index } = this.place;
+  stepper(frame, marks) {
+    const { move } = this.place;
     const step = (id, sign, target) => button(id, sign, () => this.go(target), { "aria-label": t(id), title: t(id) });
-    const marks = Object.values(this.marks).flat().sort((a, b) => a - b);
-    const ahead = marks.find((at) => at > index) ?? marks[0];
-    const move = frame.moves.at(-1);
-    const told = move ? [`${board.seatName(frame, move.player)}:`, ...board.told(frame, -1)] : [];
-    const shown = frame.hands[frame.turn] ? frame.turn : frame.seat;
+    const made = frame.moves.at(-1);
+    const told = made ? [`${board.seatName(frame, made.player)}:`, ...board.told(frame, -1)] : [];
     const buttons = el(
       ".buttons.steps",
       {},
-      [step("first", "«", 0), step("previous", "‹", index - 1), step("next", "›", index + 1), step("last", "»", this.last)],
-      button("difference", t("nextMark"), () => this.go(ahead), { disabled: ahead === undefined }),
+      [step("first", "«", 0), step("previous", "‹", move - 1), step("next", "›", move + 1), step("last", "»", this.last)],
+      this.skip("nextMistake", marks.mistakes),
     );
-    const status = el("p.status", {}, el("strong", { id: "position" }, t("moveOf", index, this.last)), el("span.told", {}, told.map((part) => el("span", {}, part))));
+    const status = el("p.status", {}, el("strong", { id: "position" }, t("moveOf", move, this.last)), el("span.told", {}, told.map((part) => el("span", {}, part))));
+    const most = Math.max(...this.replay.frames.flatMap((each) => each.hand_sizes));
+    const trick = () => el("ul.moves", { vars: { players: frame.rules.players } }, board.lastTrick(frame));
+    const shown = frame.hands[frame.turn] ? frame.turn : frame.seat;
+    return el("section.panel.stepper", {}, el(".bar", {}, buttons, board.pile(frame), status), board.isRatefix(frame) ? trick() : board.openHand(frame, shown, most));
+  }
+
+  opinion(frame) {
+    const { agent, move, name } = this.place;
+    if (this.failure) return el("p.differs", { role: "alert" }, explained(this.failure, name));
+    if (!this.opinions) return el("p.working", { role: "status" }, t("thinking", agent ?? ""));
+    if (this.opinions[move]) return advice(frame, this.opinions[move]);
+    return move < this.last && el("p", {}, t(showsDecision(frame) ? "noChoice" : "othersMove"));
+  }
+
+  advicePanel(frame, marks, graded) {
+    const { agent, move } = this.place;
+    const decision = graded.find(({ place }) => place === move);
     return el(
-      "section.panel.stepper",
-      {},
-      el(".bar", {}, buttons, board.pile(frame), status),
-      index === this.last && this.ending(frame),
-      board.isRatefix(frame) ? el("ul.moves", {}, board.lastTrick(frame)) : board.openHand(frame, shown),
+      "section.panel.advice",
+      { "aria-busy": String(!this.opinions && !this.failure) },
+      el(".bar.steps", {}, el("h2", {}, agent), this.skip("difference", marks.differences)),
+      move === this.last && this.ending(frame),
+      this.opinion(frame),
+      decision && grade(frame, decision),
+      solverNote(frame, this.replay),
     );
   }
 
-  advice(frame) {
-    const { agent, index } = this.place;
-    const opinion = this.opinions?.[index];
-    if (this.failure) return el("p.differs", { role: "alert" }, explained(this.failure, this.place.name));
-    if (!this.opinions) return el("p.working", { role: "status" }, t("working", agent ?? ""));
-    if (!opinion) return el("p", {}, t("noOpinion"));
-    const label = (action) => board.actionLabel(frame, action);
-    const line = ([action, chance]) =>
-      el("li", {}, el("span", {}, label(action)), el("i.meter", { vars: { share: percent(chance) } }), el("b", {}, percent(chance)), el("em", {}, action === opinion.played ? t("played") : ""));
-    return [
-      el("p", {}, t("nextMove", board.seatName(frame, opinion.player), label(opinion.played))),
-      opinion.stated ? el("ul.chances", {}, opinion.chances.map(line)) : el("p.choice", {}, t("oneChoice", label(opinion.choice))),
-      opinion.differs && el("p.differs", {}, "▼ ", t("differs", label(opinion.choice))),
-    ];
-  }
-
-  solver(frame) {
-    const { index } = this.place;
-    const winning = this.replay.thrown_away[index]?.map((action) => board.actionLabel(frame, action));
-    if (winning) return el("p.thrown", {}, "✕ ", t("thrownAway", winning.join(", ")));
-    return this.replay.unsolved.includes(index) && el("p", {}, t("unsolved"));
+  reviewPanel(frame) {
+    const { seats, progress, failure } = this.review;
+    const go = (place) => {
+      this.go(place);
+      document.querySelector(".rows").scrollIntoView({ block: "nearest" });
+    };
+    const content = () => {
+      if (failure) return el("p.differs", { role: "alert" }, explained(failure, this.place.name));
+      if (!seats) return el("label", {}, el("span", {}, t("reviewing", percent(progress))), el("progress", { value: progress }));
+      return [seats.map((each) => summary(frame, each, go)), el("p.note", {}, t("reviewNote"))];
+    };
+    return el("section.panel.review", { "aria-busy": String(!seats && !failure) }, el("h2", {}, t("review")), content());
   }
 
   draw() {
-    if (this.app.screen !== this) return;
+    if (!this.isShown) return;
     const { place, replay, opinions, marks } = this;
-    sessionStorage.viewer = JSON.stringify(place);
-    const frame = replay.frames[place.index];
-    const advice = el("section.panel.advice", { "aria-busy": String(!opinions && !this.failure) }, el("h2", {}, place.agent), this.advice(frame));
+    const [frame, graded] = [replay.frames[place.move], decisionsOf(this.review.seats)];
     // Until the chosen view has come, the old one might show hands that are to be hidden.
-    if (frame.seat !== place.seat || replay.round !== place.round) return show("viewer", this.settings(frame), advice);
-    advice.append(this.solver(frame) || "");
+    const isStale = frame.seat !== place.seat || replay.round !== place.round;
+    const timeline = plot({ frames: replay.frames, opinions, marks, graded, index: place.move, go: (move) => this.go(move) });
     show(
-      "viewer",
+      isStale ? "viewer stale" : "viewer",
       this.settings(frame),
       board.rows(frame),
-      this.stepper(frame),
-      el(".columns", {}, advice, plot({ frames: replay.frames, opinions, marks, index: place.index, go: (index) => this.go(index) })),
+      this.stepper(frame, marks),
+      el(".columns", {}, timeline, this.reviewPanel(frame), this.advicePanel(frame, marks, graded)),
       el("section.seats", {}, range(frame.rules.players).map((seat) => board.seatTile(frame, seat))),
-      replay.match?.rounds > 1 && replay.round === replay.rounds && place.index === this.last && scoreSheet(frame, replay.match),
+      replay.match?.rounds > 1 && replay.round === replay.rounds && place.move === this.last && scoreSheet(frame, replay.match),
     );
   }
 }
