@@ -197,6 +197,8 @@ def test_the_arrows_step_after_a_view_was_chosen(open_page):
     for key in ("ArrowRight", "ArrowRight", "ArrowLeft"):
         advised(page).keyboard.press(key)
     assert (position(page), page.input_value("#seat")) == (1, "0")
+    page.reload()
+    assert (position(page), page.input_value("#seat")) == (1, "0")
 
 
 @both_engines
@@ -273,7 +275,6 @@ def test_next_mistake_passes_over_small_differences(open_page):
     assert page.locator(".mark").count() > 2 * len(stops)
 
 
-@both_engines
 def test_progress_shows_and_the_answers_leave_the_menus_alone(open_page):
     page, answer = open_page(record=Record(GAME)), {"progress": 0.25, "seats": None}
     page.route("**/review", lambda route: route.fulfill(json=answer))

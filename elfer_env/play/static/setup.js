@@ -34,7 +34,9 @@ export class Setup {
       this.draw();
     };
     const choose = (key) => set(this.chosen, key);
-    const agents = variant.agents.map((name) => [name, `${name} – ${peeking.includes(name) ? t("peeks") : strength(name)}`]);
+    const about = (name) => (peeking.includes(name) ? t("peeks") : strength(name));
+    const agents = variant.agents.map((name) => [name, `${name} – ${about(name)}`]);
+    const cutOff = (name) => [name.length > 24 && el("div", {}, name), el(".on-phone", {}, about(name))];
     const opponents = range(chosen.players - 1).map((seat) =>
       variant.agents.includes(chosen.opponents[seat]) ? chosen.opponents[seat] : variant.agents[0],
     );
@@ -56,7 +58,7 @@ export class Setup {
     const fields = [
       menu("variant", t("variant"), Object.keys(variants).map((name) => [name, t(name)]), chosen.variant, choose("variant")),
       menu("players", t("players"), numbers(variant.players), chosen.players, choose("players")),
-      el(".opponents", {}, opponents.map((name, seat) => menu(`opponent${seat}`, t("opponent", seat + 1), agents, name, set(chosen.opponents, seat), name.length > 24 && name))),
+      el(".opponents", {}, opponents.map((name, seat) => menu(`opponent${seat}`, t("opponent", seat + 1), agents, name, set(chosen.opponents, seat), cutOff(name)))),
       menu("rounds", t("rounds"), numbers(rounds), chosen.rounds, choose("rounds")),
       menu("pace", t("pace"), Object.keys(PACES).map((key) => [key, t(key)]), localStorage.pace ?? "normal", set(localStorage, "pace")),
     ];
