@@ -302,6 +302,8 @@ def test_the_open_rules_keep_the_focus(open_page):
     expect(page.locator("dialog")).to_be_hidden()
     expect(page.locator("#rules")).to_be_focused()
     assert sent == []
+    move(page, lambda: press(page, "1" if page.locator(".hand .fits").count() else "d"))
+    expect(page.locator(".own.active :focus")).to_have_count(1)
 
 
 def test_a_refused_card_gets_its_reason_and_the_opening_has_one_slot(open_page):

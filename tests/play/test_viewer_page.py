@@ -329,9 +329,35 @@ def test_the_first_record_is_never_lost(open_page, tmp_path):
     page.reload()
     page.click("#firstRecord")
     expect(page.locator(".about")).to_contain_text("first.json")
-    page.goto(page.url.split("#")[0] + "#key=gone&name=<b>.json&move=x")
+
+
+def test_a_link_to_a_closed_record_waits_for_its_file(open_page, tmp_path):
+    Record(GAME).save(path := tmp_path / "game.json")
+    link = advised(open_page(record=Record(GAME), record_name="<b>.json")).url
+    page = open_page()
+    page.wait_for_selector("#deal")
+    page.goto(f"{page.url}#{link.split('#')[1].replace('move=0', 'move=5')}")
     expect(page.locator("#alert")).to_contain_text("no longer has <b>.json")
-    expect(page.locator("#firstRecord")).to_be_visible()
+    page.set_input_files("#file", path)
+    assert position(page) == 5
+    page.go_back()
+    expect(page.locator("#deal")).to_be_visible()
+
+
+def test_the_viewer_outlasts_a_lost_request_and_drops_a_late_record(open_page):
+    page, held = advised(open_page(record=Record(GAME))), []
+    page.route("**/replay", lambda route: route.abort(), times=1)
+    page.select_option("#seat", "1")
+    expect(page.locator("#alert")).to_contain_text("does not answer")
+    expect(advised(page).locator(".rows")).to_be_visible()
+    page.click("#new")
+    page.route("**/replay", lambda route: held.append(route), times=1)
+    page.click("#firstRecord")
+    page.click("#deal")
+    page.wait_for_selector(".own")
+    held[0].continue_()
+    page.wait_for_timeout(1000)
+    assert page.get_attribute("main", "class") == "game"
 
 
 @pytest.mark.parametrize("rules", [Rules(2), Rules(6, "ratefix")], ids=["classic", "ratefix"])
@@ -342,12 +368,13 @@ def test_on_a_small_phone_german_fits_and_the_plot_stands_still(rules, open_page
     measure = """() => [
         document.documentElement.scrollWidth,
         Math.round(document.querySelector(".plot").getBoundingClientRect().top + scrollY),
+        document.querySelector(".told").scrollHeight,
     ]"""
     seen = set()
     for _ in range(len(game.actions) + 1):
         seen.add(tuple(page.evaluate(measure)))
         page.keyboard.press("ArrowRight")
-    assert [width for width, _ in seen] == [320]
+    assert [width for width, *_ in seen] == [320]
     assert min(page.eval_on_selector_all("select", "all => all.map((e) => e.offsetWidth)")) > 300
 
 

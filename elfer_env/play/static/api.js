@@ -3,6 +3,8 @@
 import { el } from "./dom.js";
 import { t } from "./words.js";
 
+export const RETRY_MS = 3000;
+
 /** These have a cause that only the server can tell, in English. */
 const WITH_DETAILS = ["damaged", "adviserFailed", "adviserIllegal", "refused"];
 

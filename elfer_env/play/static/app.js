@@ -28,18 +28,19 @@ class App {
 
   async followLink(otherwise) {
     const place = linkedPlace() ?? otherwise;
-    this.screen = null;
+    const visit = (this.visit = Symbol());
     try {
-      if (place) await this.view(place);
+      if (place) await this.view(place, visit);
       else if (sessionStorage.table) await this.sit(sessionStorage.table);
     } finally {
-      if (!this.screen) await this.showSetup();
+      // Nothing has opened. The link stays, so that it leads to its move once its record is opened.
+      if (this.visit === visit) await this.showSetup(true);
     }
   }
 
-  open(screen) {
-    setLink(screen.place);
-    this.screen = screen;
+  open(screen, keepsLink) {
+    if (!keepsLink) setLink(screen.place);
+    Object.assign(this, { screen, visit: null });
     screen.draw();
     scrollTo(0, 0);
   }
@@ -49,8 +50,8 @@ class App {
     return (await api(`tables/${table}?turns=0`)).frames.at(-1);
   }
 
-  async showSetup() {
-    this.open(this.setup);
+  async showSetup(keepsLink) {
+    this.open(this.setup, keepsLink);
     const { table } = localStorage;
     const frame = table && (await this.frameOf(table));
     this.setup.running = frame && !frame.match.winners.length ? table : null;
@@ -80,19 +81,23 @@ class App {
   async openFile(file, seat) {
     try {
       if (file.size > this.options.most_bytes) throw refusal("tooLarge", { values: [file.name, this.options.most_bytes / 1e6] });
-      await this.view({ ...(await api("records", "POST", file)), name: file.name, seat });
+      const visit = (this.visit = Symbol());
+      const { key } = await api("records", "POST", file);
+      await this.view({ key, seat, ...(linkedPlace()?.key === key && linkedPlace()), name: file.name }, visit);
     } catch (error) {
       warn(...explained(error, file.name));
     }
   }
 
-  async view(place) {
+  /** A record that loads slowly is dropped if the player has gone elsewhere since this `visit` began. */
+  async view(place, visit = (this.visit = Symbol())) {
     const viewer = new Viewer(this, place);
     try {
       await viewer.fetchFrames();
     } catch (error) {
       return warn(...explained(error, viewer.place.name));
     }
+    if (this.visit !== visit) return;
     warn();
     this.open(viewer);
     viewer.analyse();

@@ -63,3 +63,4 @@ export const warn = (...parts) => document.getElementById("alert").replaceChildr
 export const speak = (text) => (document.getElementById("spoken").textContent = text);
 export const range = (count) => [...Array(count).keys()];
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const sleep = (ms) => new Promise((done) => setTimeout(done, ms));

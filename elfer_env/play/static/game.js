@@ -1,16 +1,15 @@
 // The table during play. The server sends a frame for each move, and they are shown at a pace.
 
-import { api, explained, fetchFile } from "./api.js";
+import { api, explained, fetchFile, RETRY_MS } from "./api.js";
 import * as board from "./board.js";
 import { DRAW, END_TURN } from "./board.js";
-import { button, el, range, show, speak, warn } from "./dom.js";
+import { button, el, range, show, sleep, speak, warn } from "./dom.js";
 import { hasSeen, usesKeys } from "./input.js";
 import { scoreSheet, verdict } from "./scores.js";
 import { PACES } from "./setup.js";
 import { t } from "./words.js";
 
 const PATIENCE_MS = 15000;
-const RETRY_MS = 3000;
 
 const placeOf = (frame) => `${frame.match.round}.${frame.move_count}`;
 const awaitsOpponent = (frame) => !frame.legal.length && !frame.winners.length;
@@ -49,7 +48,7 @@ export class Game {
   pauseBefore(frame) {
     const isQuiet = frame.moves.at(-1)?.action === END_TURN && frame.moves.at(-2)?.player === this.frame.turn;
     const pause = PACES[localStorage.pace ?? "normal"] / (isQuiet || board.isRatefix(frame) ? 3 : 1);
-    return pause && new Promise((done) => setTimeout(done, this.drawnAt + pause - performance.now()));
+    return pause && sleep(this.drawnAt + pause - performance.now());
   }
 
   showFrame(frame) {
@@ -121,7 +120,8 @@ export class Game {
   async send(route, body) {
     const answer = hasSeen(this.drawnAt) && (await this.ask(route, "POST", body));
     if (!answer || !this.isShown) return;
-    if (board.isRatefix(this.frame)) document.querySelector(".own form")?.reset();
+    if (document.activeElement.closest("nav")) document.activeElement.blur(); // the player is back at the table
+    document.querySelector(".own form")?.reset();
     this.play(answer.frames[0]);
   }
 
@@ -160,11 +160,13 @@ export class Game {
 
   /** True if the key was ours. */
   key(key, isHeld) {
-    const cards = [...document.querySelectorAll(".hand .fits, #other:enabled")];
+    const targets = [...document.querySelectorAll(".hand .fits, #other:enabled, #next, .own #review, #download")];
+    const guess = document.getElementById("guess");
+    if (/^\d$/.test(key)) guess?.focus();
     const step = { arrowleft: -1, arrowright: 1 }[key];
     if (key === "h") isHeld || this.hint();
-    else if (board.isRatefix(this.frame)) return false;
-    else if (step) cards.at((Math.max(cards.indexOf(document.activeElement), step > 0 ? -1 : 0) + step) % cards.length)?.focus();
+    else if (guess) return false;
+    else if (step) targets.at((Math.max(targets.indexOf(document.activeElement), step > 0 ? -1 : 0) + step) % targets.length)?.focus();
     else if (/^[1-9]$/.test(key)) isHeld || document.querySelectorAll(".hand .fits")[key - 1]?.click();
     else if (key === "e" || key === "d") isHeld || this.move(key === "e" ? END_TURN : DRAW);
     else return false;

@@ -1,9 +1,9 @@
 // Stepping through a record, with its review and an agent's opinion of each decision.
 
 import { advice, showsDecision, solverNote } from "./advice.js";
-import { api, explained } from "./api.js";
+import { api, explained, RETRY_MS } from "./api.js";
 import * as board from "./board.js";
-import { button, el, menu, percent, range, show, warn } from "./dom.js";
+import { button, el, menu, percent, range, show, sleep, warn } from "./dom.js";
 import { setLink } from "./link.js";
 import { plot } from "./plot.js";
 import { decisionsOf, grade, summary } from "./review.js";
@@ -33,7 +33,12 @@ export class Viewer {
       return signal.aborted ? null : answer;
     } catch (error) {
       if (signal.aborted) return null;
-      throw error;
+      if (error.code !== "noAnswer" || !this.isShown) throw error;
+      warn(...explained(error));
+      await sleep(RETRY_MS);
+      if (signal.aborted || !this.isShown) return null;
+      warn();
+      return this.request(route, more);
     }
   }
 
@@ -67,7 +72,7 @@ export class Viewer {
       this.review = answer;
       this.draw();
       if (answer.failure) return;
-      await new Promise((done) => setTimeout(done, POLL_MS));
+      await sleep(POLL_MS);
     }
   }
 

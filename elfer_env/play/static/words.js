@@ -74,7 +74,7 @@ const WORDS = {
   mustPass: ["Nothing fits and the pile is empty. Pass.", "Nichts passt, der Stapel ist leer. Passe."],
   mustGuess: ["Guess the total of {} cards, from {} to {}.", "Rate die Summe von {} Karten, von {} bis {}."],
   thinking: ["{} is thinking …", "{} denkt nach …"],
-  noFit: ["{} does not fit. Its row takes {} next.", "{} passt nicht. In diese Reihe passt als Nächstes {}."],
+  noFit: ["The {} does not fit. Its row takes {} next.", "{} passt nicht. In diese Reihe passt als Nächstes {}."],
   mustOpen: ["You must open the round with {}.", "Du musst die Runde mit {} eröffnen."],
   notYourTurn: ["It is not your turn. {} is thinking …", "Du bist nicht dran. {} denkt nach …"],
   or: [" or ", " oder "],
@@ -151,20 +151,20 @@ const WORDS = {
   mistakeAt: ["Move {}: {}.", "Zug {}: {}."],
   "laid too much": ["laid too much", "zu viel gelegt"],
   "held too long": ["held too long", "zu lange zurückgehalten"],
-  "opened the wrong row": ["opened the wrong row", "die falsche Reihe geöffnet"],
+  "opened the wrong row": ["laid the wrong card", "die falsche Karte gelegt"],
   "guessed too high": ["guessed too high", "zu hoch geraten"],
   "guessed too low": ["guessed too low", "zu niedrig geraten"],
   compared: ["The chance to win after {} is {}. After {} it would be {}.", "Die Siegchance nach {} ist {}. Nach {} wäre sie {}."],
   laying: ["laying {}", "{}"],
   guessing: ["guessing {}", "dem Raten von {}"],
   endingTurn: ["ending the turn", "dem Beenden des Zugs"],
-  isMistake: ["Review: a mistake, with a loss of {}. {}", "Auswertung: ein Fehler, mit einem Verlust von {}. {}"],
+  isMistake: ["Review: a mistake, with a loss of {} points. {}", "Auswertung: ein Fehler. Verlust: {} Punkte. {}"],
   isBest: ["Review: no better move was found.", "Auswertung: Es wurde kein besserer Zug gefunden."],
-  isClose: ["Review: no clear mistake, with a loss of {}.", "Auswertung: kein klarer Fehler, mit einem Verlust von {}."],
+  isClose: ["Review: no clear mistake, with a loss of {} points.", "Auswertung: kein klarer Fehler. Verlust: {} Punkte."],
   resultWon: ["The round was won.", "Die Runde wurde gewonnen."],
   resultShared: ["The win was shared.", "Der Sieg wurde geteilt."],
   resultLost: ["The round was lost.", "Die Runde ging verloren."],
-  withoutLuck: ["With the luck taken out, the result is {}% of a win.", "Ohne Glück und Pech ist das Ergebnis {} % eines Siegs."],
+  withoutLuck: ["With the luck taken out, the result is {}% of a win.", "Ohne Glück und Pech ist das Ergebnis {}% eines Siegs."],
   goodLuck: ["Good luck added {} points.", "Glück brachte {} Punkte dazu."],
   badLuck: ["Bad luck took {} points.", "Pech kostete {} Punkte."],
   reviewNote: [
@@ -263,4 +263,5 @@ export function switchLanguage() {
 }
 
 export const has = (key) => key in WORDS;
-export const t = (key, ...values) => WORDS[key][page.lang === "de" ? 1 : 0].replace(/{}/g, () => values.shift());
+const singular = (text) => text.replace(/\b(1 (?:point|Punkt|Minuspunkt))[se]\b/g, "$1");
+export const t = (key, ...values) => singular(WORDS[key][page.lang === "de" ? 1 : 0].replace(/{}/g, () => values.shift()));
