@@ -6,22 +6,26 @@ ARGS ?=
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 EXAMPLES := tests/training/test_examples.py tests/test_install.py
 JAX := tests/test_jax.py
+BROWSER := $(addprefix tests/play/test_,browser.py table_page.py viewer_page.py)
 # Where torch comes from, if not from PyPI, whose Linux build brings 3 GB of CUDA packages.
 TORCH_INDEX ?=
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # With --no-compile, Python stores bytecode for the few modules that are ever imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint docs test-examples test-jax test-lowest test-rllib benchmark
+.PHONY: train test lint docs test-browser test-examples test-jax test-lowest test-rllib benchmark
 
 train: .venv/.train
 	$(BIN)/elfer train configs/selfplay.toml $(ARGS)
 
 test: .venv/.dev
-	$(PYTEST) $(addprefix --ignore ,$(EXAMPLES) $(JAX)) $(ARGS)
+	$(PYTEST) $(addprefix --ignore ,$(EXAMPLES) $(JAX) $(BROWSER)) $(ARGS)
 
 test-examples: .venv/.dev
 	$(PYTEST) $(EXAMPLES) $(ARGS)
+
+test-browser: .venv/.dev
+	$(PYTEST) $(BROWSER) $(ARGS)
 
 test-jax: .venv/.dev
 	$(BIN)/pytest $(JAX) $(ARGS)

@@ -153,6 +153,7 @@ def test_without_a_home_folder_it_works_without_a_cache(tmp_path):
     program = """
 import pwd
 pwd.getpwuid = lambda uid: {}[uid]
+from elfer_env.cli import main
 from elfer_env.core.compiled.jit import cache_folder
 print(cache_folder())
 main(["eval", "trusted:~/none"])

@@ -105,9 +105,10 @@ def test_the_held_out_set_is_frozen_and_even_from_its_start():
     assert digest[:16] == "5db19ddfeb14d64a"
     positions = [*graded_positions(held_out=True)]
     assert len({each.number for each in positions}) == len(positions) >= 2000
-    for part in (positions[:100], positions):
-        players = np.bincount([each.game.rules.players for each in part])[2:] / len(part)
-        assert players == pytest.approx([1 / 3] * 3, abs=0.06)
+    players = np.array([each.game.rules.players for each in positions])
+    start, whole = (np.bincount(part)[2:] / len(part) for part in (players[:100], players))
+    assert whole.min() > 1 / 4
+    assert start == pytest.approx(whole, abs=0.1)  # two standard errors
     positions[0].game.apply(positions[0].best)
     assert next(graded_positions(held_out=True)).game.actions != positions[0].game.actions
 

@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import socket
@@ -21,20 +22,33 @@ def engine():
     return "chromium"
 
 
-@pytest.fixture
-def browser(engine):
-    found = os.environ.get(engine.upper()) or next(
-        filter(None, map(shutil.which, PROGRAMS[engine])), None
-    )
-    if not found and not os.environ.get("CI"):
-        pytest.skip(f"needs {engine} on PATH, or its path in {engine.upper()}")
-    with sync_playwright() as playwright:
+@pytest.fixture(scope="module")
+def launch():
+    """Starts each browser once for a file's tests, since that takes longer than most of them."""
+
+    @functools.cache
+    def launch(engine):
+        found = os.environ.get(engine.upper()) or next(
+            filter(None, map(shutil.which, PROGRAMS[engine])), None
+        )
+        if not found and not os.environ.get("CI"):
+            pytest.skip(f"needs {engine} on PATH, or its path in {engine.upper()}")
         if engine == "chromium":
-            running = playwright.chromium.launch(executable_path=found, args=OFFLINE)
-        else:  # the channel for a stock Firefox
-            running = playwright.firefox.launch(executable_path=found, channel="moz-firefox")
-        yield running
-        running.close()
+            return playwright.chromium.launch(executable_path=found, args=OFFLINE)
+        # The channel is that of a stock Firefox.
+        return playwright.firefox.launch(
+            executable_path=found, channel="moz-firefox"
+        )  # a stock one
+
+    with sync_playwright() as playwright:
+        yield launch
+
+
+@pytest.fixture
+def browser(launch, engine):
+    yield (running := launch(engine))
+    for context in running.contexts:
+        context.close()
 
 
 @pytest.fixture
