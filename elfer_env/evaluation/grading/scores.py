@@ -83,7 +83,8 @@ def _grade(
 
     def mean(values: Array, part: Any = slice(None)) -> dict[str, float]:
         scale, (lowest, highest) = weights[part].mean(), ends[:, part]
-        return estimate(values / scale, lowest.min() / scale, highest.max() / scale)._asdict()
+        found = estimate(values / scale, lowest.min() / scale, highest.max() / scale)
+        return {key: float(value) for key, value in found._asdict().items()}
 
     def by(labels: Sequence[object], names: Sequence[object]) -> dict[str, Any]:
         parts = {str(name): np.array(labels) == name for name in names}
