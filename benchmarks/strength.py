@@ -8,8 +8,9 @@ import numpy as np
 import typer
 from scipy import stats
 
-from elfer_env import BatchEnv, Rules, evaluate, load_agent
+from elfer_env import BatchEnv, Rules, evaluate, load_agent, rollout
 from elfer_env.evaluation.exact import best_guesses
+from elfer_env.evaluation.stats import estimate
 
 from pages import ROOT, machine, publish, table
 
@@ -114,6 +115,29 @@ def expert(players: int = 2, games: int = 4400, ablate: bool = True, write: bool
         print(rows[-1], flush=True)
     header = (f"{players} players, {games:,} games", "wins", "over the network alone")
     publish("agents/expert.md", f"players-{players}", table(header, rows), write)
+
+
+@app.command()
+def all_seeing(games: int = 4000):
+    """pretrained-v1, but it plays each move out with the real cards, and takes one that wins."""
+    agent = load_agent("pretrained-v1")
+    for players in (2, 3, 4):
+        env = BatchEnv(Rules(players), games, SEED, autoreset=False)
+        step, seats, has_won = env.reset(), np.arange(games) % players, np.zeros(games, bool)
+        while (is_live := step.player >= 0).any():
+            actions = np.zeros(games, np.int64)
+            actions[is_live] = agent.act_batch(step.observation[is_live], step.action_mask[is_live])
+            chooses = (step.player == seats) & (step.action_mask.sum(axis=1) > 1)
+            rows, tried = np.nonzero(step.action_mask * chooses[:, None])
+            if len(rows):
+                rewards = rollout(env.positions()[rows], agent, first_actions=tried, seed=SEED)
+                wins = np.zeros(step.action_mask.shape, bool)
+                wins[rows, tried] = rewards[np.arange(len(rows)), seats[rows]] > 0
+                changes = wins.any(axis=1) & ~wins[np.arange(games), actions]
+                actions[changes] = wins[changes].argmax(axis=1)
+            step = env.step(actions)
+            has_won |= step.rewards[np.arange(games), seats] > 0
+        print(f"{players} players: {estimate(has_won.astype(float)).percent()}")
 
 
 def milliseconds(name, players):

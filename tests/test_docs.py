@@ -105,6 +105,7 @@ def test_links_lead_somewhere():
         ("bridge.py speed --seconds 0.05", "information states"),
         ("strength.py variants --games 12", "free_start"),
         ("strength.py rollouts --games 4 --worlds 2 --decisions 4", "ratio"),
+        ("strength.py all-seeing --games 4", "4 players"),
         ("strength.py expert --games 4", "without beliefs"),
         ("leaderboards.py docs", "points above the reference"),
         ("intervals.py --trials 1", "a rating"),
