@@ -108,10 +108,10 @@ def test_hindsight_carries_over_to_another_opponent(main):
 
 
 def test_best_response(main, capfd):
-    main("best_response")(agent="greedy", steps=65_000)
+    main("best_response")(agent="greedy", steps=260_000)  # after two updates, rounding decides
     result = json.loads(Path("runs/best_response/exploit.json").read_text())
     assert f"{result['win_rate']:.1%} against greedy" in capfd.readouterr().out
-    assert result["win_rate"] > 0.6
+    assert result["win_rate"] > 0.75
 
 
 @pytest.mark.parametrize("name", OPENSPIEL)
