@@ -100,7 +100,7 @@ _HEIRS = {
     "solver.guesses": "solver.guesses",
     "textarena": "text.textarena",
     "training": "training",
-    "training.config": "training.config",
+    "training.config": "training.config training.config_loader",
     "training.critic": "training.algorithms.critic",
     "training.dmc": "training.algorithms.dmc",
     "training.fused": "training.compiled.selfplay",

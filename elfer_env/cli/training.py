@@ -19,9 +19,8 @@ from elfer_env.evaluation import evaluate
 from elfer_env.evaluation.results import ExploitResult
 from elfer_env.records import RulesSettings
 from elfer_env.runs import RunFolder
-from elfer_env.training.config import (
-    STAND_IN,
-    configs_with_flags,
+from elfer_env.training.config import STAND_IN, configs_with_flags
+from elfer_env.training.config_loader import (
     has_own_network,
     just_trained,
     overridden,

@@ -22,7 +22,7 @@ from elfer_env.solver.tree import (
     TooLargeError,
     estimated_positions,
 )
-from elfer_env.training.config import just_trained, read_settings
+from elfer_env.training.config_loader import just_trained, read_settings
 from elfer_env.training.keywords import ExploitSettings
 from elfer_env.version import __version__
 

@@ -4,26 +4,23 @@ import contextlib
 import itertools
 import os
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self, Unpack
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
 from elfer_env import compat
-from elfer_env.agents.loading.code import CODE, imported, name_of
+from elfer_env.agents.loading.code import CODE
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import encoding_name
 from elfer_env.core.match import MAX_ROUNDS
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
-from elfer_env.errors import ElferError, choice, quoted, require
+from elfer_env.errors import ElferError, choice, quoted
 from elfer_env.evaluation.jobs import cores
-from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
 from elfer_env.networks.kinds import KINDS
 from elfer_env.networks.weights import CUSTOM, Architecture
 from elfer_env.options import Encoding, Reward
-from elfer_env.runs import RunFolder
 from elfer_env.settings import (
     Count,
     Flag,
@@ -35,7 +32,6 @@ from elfer_env.settings import (
     one_of,
     parse_count,
 )
-from elfer_env.training.keywords import TrainSettings
 
 CONFIG_VERSION = 1
 DEFAULT_MINUTES = 2.0
@@ -361,79 +357,3 @@ ALGORITHMS = {
 
 def configs_with_flags() -> dict[str, type[TrainConfig]]:
     return {name: each.config for name, each in ALGORITHMS.items() if each.config}
-
-
-def read_settings(path: PathLike) -> dict[str, Any]:
-    """A TOML file's settings, not yet validated."""
-    with about(path):
-        settings = plain_keys("a config", parse_toml(read_text(path)))
-        check_version(settings.pop("version", CONFIG_VERSION), "config", CONFIG_VERSION)
-    return settings
-
-
-def has_own_network(run: Path) -> bool:
-    return bool(CODE.fullmatch(read_settings(run / RunFolder.CONFIG)["network"]))
-
-
-def just_trained(run: Path) -> str | Path:
-    """The name of a run's agent, for the command that wrote its weights. It trusts those alone."""
-    return f"trusted:{run / RunFolder.WEIGHTS}" if has_own_network(run) else run
-
-
-def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """`settings` under `overrides`, where a budget of either kind replaces the old budget."""
-    given = {
-        key: os.fspath(value)
-        if isinstance(value, Path)
-        else name_of(value)
-        if key in ("network", "trainer") and callable(value)
-        else value
-        for key, value in plain_keys("the settings", overrides).items()
-        if value is not None
-    }
-    budget = {"minutes", "steps"}
-    return {k: v for k, v in settings.items() if not (k in budget and budget & set(given))} | given
-
-
-def make_config(settings: Mapping[str, Any]) -> TrainConfig:
-    """It imports a trainer that `settings` name."""
-    settings = dict(settings)
-    # A config stores one of our names as algo, and a user's code as trainer.
-    if (trainer := str(settings.get("trainer", "")).strip()) and not CODE.fullmatch(trainer):
-        settings["algo"] = choice("trainer", settings.pop("trainer"), ALGORITHMS)
-    if CODE.fullmatch(str(settings.get("algo"))):
-        raise ElferError(f"algo takes one of our names: give {settings['algo']} as trainer")
-    algo = choice("algo", settings.get("algo", "selfplay"), ALGORITHMS)
-    code, kind = Algorithm(trainer) if "trainer" in settings else ALGORITHMS[algo]
-    if kind is None:
-        require("torch")
-        kind = getattr(imported(code), "Config", None)
-    if not (isinstance(kind, type) and issubclass(kind, TrainConfig)):
-        raise ElferError(f"{trainer} is no trainer: derive it from elfer_env.training.SelfPlay")
-    for key in set(settings) - set(kind.model_fields):
-        if owners := [
-            name for name, each in configs_with_flags().items() if key in each.model_fields
-        ]:
-            raise ElferError(f"{key} is a setting of algo {owners[0]}, not of {algo}")
-    budget = {} if {"minutes", "steps"} & set(settings) else {"minutes": DEFAULT_MINUTES}
-    return kind.parse({**settings, **budget, "algo": algo})
-
-
-def load_config(path: PathLike | None = None, **overrides: Unpack[TrainSettings]) -> TrainConfig:
-    """Read and check training settings, without training.
-
-    Args:
-        path: A TOML file.
-        **overrides: Settings that take the place of the file's.
-
-    Returns:
-        The settings, with every default filled in.
-
-    Raises:
-        ElferError: If a key is unknown or a value is not valid.
-    """
-    if path is None:
-        return make_config(overridden({}, overrides))
-    settings = overridden(read_settings(path), overrides)
-    with about(path):
-        return make_config(settings)

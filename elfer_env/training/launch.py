@@ -24,14 +24,8 @@ from elfer_env.runs import RunFolder
 from elfer_env.training import ranks
 from elfer_env.training.algorithms.selfplay import SelfPlay
 from elfer_env.training.compiled.selfplay import FusedSelfPlay, can_be_fused
-from elfer_env.training.config import (
-    STAND_IN,
-    TrainConfig,
-    load_config,
-    make_config,
-    overridden,
-    read_settings,
-)
+from elfer_env.training.config import STAND_IN, TrainConfig
+from elfer_env.training.config_loader import load_config, make_config, overridden, read_settings
 from elfer_env.training.keywords import TrainSettings
 from elfer_env.training.recipe import MAY_CHANGE, Loader, Recipe, resumed
 from elfer_env.training.run import Callback, Reporter, Run

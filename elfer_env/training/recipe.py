@@ -29,7 +29,8 @@ from elfer_env.networks.kinds import KINDS
 from elfer_env.networks.weights import CUSTOM, Architecture, Weights
 from elfer_env.runs import RunFolder
 from elfer_env.solver.tree import check_size
-from elfer_env.training.config import ALGORITHMS, TrainConfig, make_config, overridden
+from elfer_env.training.config import ALGORITHMS, TrainConfig
+from elfer_env.training.config_loader import make_config, overridden
 
 MAY_CHANGE = {"minutes", "steps", "out", "device", "threads", "learning_rate", "checkpoint_seconds"}
 

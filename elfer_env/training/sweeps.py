@@ -17,7 +17,8 @@ from elfer_env.evaluation.parts import UNNOTED, planned, read_plan
 from elfer_env.files import PathLike, about, plain_keys
 from elfer_env.runs import RunInMemory
 from elfer_env.settings import Count, OneOrMore, Settings
-from elfer_env.training.config import TrainConfig, make_config, overridden, read_settings
+from elfer_env.training.config import TrainConfig
+from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.keywords import SweepSettings
 from elfer_env.training.recipe import Loader, Recipe
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from elfer_env import ElferError
 from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.training import load_config
-from elfer_env.training.config import read_settings
+from elfer_env.training.config_loader import read_settings
 from elfer_env.training.sweeps import expand
 from elfer_env.training.tuning.api import _studies
 

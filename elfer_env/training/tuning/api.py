@@ -16,7 +16,7 @@ from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.files import PathLike, about, read_stamped, stamp, write_atomically, write_json
 from elfer_env.options import TrackName
-from elfer_env.training.config import make_config, overridden, read_settings
+from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.recipe import Loader
 from elfer_env.training.sweeps import cases_of
 from elfer_env.training.tuning.ranges import Trial, is_range

@@ -13,7 +13,8 @@ from elfer_env.evaluation.jobs import Job, Needs, Workers
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.files import about
 from elfer_env.runs import RunInMemory
-from elfer_env.training.config import TrainConfig, make_config
+from elfer_env.training.config import TrainConfig
+from elfer_env.training.config_loader import make_config
 from elfer_env.training.launch import fit
 from elfer_env.training.recipe import Loader, Recipe
 from elfer_env.training.run import DivergedError, Run
