@@ -1,7 +1,7 @@
 """Tunes a baseline, and publishes its trials and its recipe: python benchmarks/tuning.py solve ppo
 
 Run it from the project's root. It keeps finished trials in --out, and goes on from there. `docs` in
-place of a track only draws what is published.
+place of a track only shows what is published.
 """
 
 import json
@@ -15,8 +15,9 @@ from elfer_env.evaluation.curves import new_figure, save_figure
 from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.training import tune
 from elfer_env.training.tuning.api import RECIPE, TRIALS, draw_effort
+from elfer_env.training.tuning.ranges import Range
 
-from pages import ROOT
+from pages import ROOT, publish, table
 
 RANGES = ROOT / "configs/tuning"
 
@@ -34,18 +35,43 @@ def store(path, folder):
     (ROOT / "configs/tracks" / path.relative_to(RANGES)).write_text(about + recipe)
 
 
-def draw():
+def published():
+    """By track and game, each baseline's study."""
     panels = {}
     for path in sorted(RANGES.glob("*/*.json")):
         stored = json.loads(path.read_text())
         for game, study in stored["studies"].items():
             name = "the decks" if "," in game else game
             panels.setdefault((stored["track"], name), {})[path.stem] = study
+    return panels
+
+
+def list_edges(panels):
+    """The chosen values that lie at the edge of their final range."""
+    rows, values, trials = [], 0, 0
+    for (track, game), studies in panels.items():
+        for name, study in studies.items():
+            values, trials = values + len(study["ranges"]), trials + len(study["trials"])
+            for setting, value in study["trials"][study["best"]]["settings"].items():
+                span = Range.parse(study["ranges"][setting])
+                if span.around(value) != span:
+                    ends = f"{span.low:g} to {span.high:g}"
+                    rows.append([f"{title(track, game)}, `{name}`", f"`{setting}`", value, ends])
+    text = f"The {trials} trials chose {values} values, and {len(rows)} of those are at an edge:"
+    header = ["baseline", "setting", "value", "range"]
+    publish("docs/tuning.md", "edges", f"{text}\n\n{table(header, rows)}", write=True)
+
+
+def title(track, game):
+    return track if game == track else f"{track}: {game}"
+
+
+def draw(panels):
     rows = (len(panels) + 1) // 2
     figure = new_figure(9.6, 3.4 * rows)
     for place, ((track, game), studies) in enumerate(panels.items(), 1):
         draw_effort(axes := figure.add_subplot(rows, 2, place), TRACKS[track], studies)
-        axes.set_title(": ".join({track: None, game: None}), loc="left", size=10, weight="bold")
+        axes.set_title(title(track, game), loc="left", size=10, weight="bold")
     save_figure(figure, ROOT / "docs/images/tuning.png")
 
 
@@ -59,7 +85,8 @@ def main(
         if path.stem in (names or [path.stem]):
             tune(path, folder := out / track / path.stem, track=track, resume=True, workers=workers)
             store(path, folder)
-    draw()
+    draw(panels := published())
+    list_edges(panels)
 
 
 if __name__ == "__main__":
