@@ -68,10 +68,11 @@ def title(track, game):
 
 def draw(panels):
     rows = (len(panels) + 1) // 2
-    figure = new_figure(9.6, 3.4 * rows)
+    figure = new_figure(11, 3.4 * rows)
     for place, ((track, game), studies) in enumerate(panels.items(), 1):
         draw_effort(axes := figure.add_subplot(rows, 2, place), TRACKS[track], studies)
         axes.set_title(title(track, game), loc="left", size=10, weight="bold")
+        axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))  # clear of the lines
     save_figure(figure, ROOT / "docs/images/tuning.png")
 
 
