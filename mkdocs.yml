@@ -55,3 +55,4 @@ nav:
   - docs/api.md
   - docs/formats.md
   - docs/architecture.md
+  - CHANGELOG.md

@@ -14,7 +14,7 @@ from typing import Any
 #: module that is its own first heir still exists, and has lost names or submodules.
 _HEIRS = {
     "agents": "agents",
-    "agents.base": "agents.base",
+    "agents.base": "agents.base agents.generators",
     "agents.blame": "agents.errors",
     "agents.chances": "agents.action_probs",
     "agents.chat": "text.chat",
@@ -72,7 +72,7 @@ _HEIRS = {
     "evaluation.endgames": "text.endgames",
     "evaluation.entries": "evaluation.reports.entries",
     "evaluation.exhibits": "evaluation.reports.tables",
-    "evaluation.puzzles": "text.puzzle_sets files",
+    "evaluation.puzzles": "text.puzzle_sets outputs",
     "evaluation.reaches": "evaluation.reach_probs",
     "evaluation.reports": (
         "evaluation.reports evaluation.reports.first_protocol evaluation.reports.api "

@@ -10,12 +10,9 @@ import math
 import os
 import re
 import secrets
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeAlias, TypedDict
-
-import filelock
 
 from elfer_env.errors import ElferError, plain_name, quoted
 
@@ -25,7 +22,6 @@ MAX_TEXT_BYTES = 4_000_000
 #: For what the package itself writes: weights, checkpoints, plans and results.
 MAX_STORED_BYTES = 2_000_000_000
 MAX_NESTING = 16
-_STAGING = ".elfer-partial"
 
 # Python users write `True`, which TOML does not know. Strings and comments are passed over.
 _FLAG = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\'[^\'\n]*+\'?|#.*|(\b(?i:true|false)\b)')
@@ -42,12 +38,12 @@ def about(path: PathLike) -> Iterator[None]:
 
 def expanded(path: PathLike) -> Path:
     """With `~` as the home folder, if there is one. `Path.expanduser` raises if there is none."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    return Path(os.path.expanduser(path) if str(path).isprintable() else path)  # noqa: PTH111
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
     try:
-        with Path(path).open("rb") as file:
+        with expanded(path).open("rb") as file:
             size = os.fstat(file.fileno()).st_size  # zero for a pipe, which is read up to the limit
             data = b"" if size > limit else file.read(size + 1 if size else limit + 1)
     except OSError as error:
@@ -185,10 +181,8 @@ def read_stamped(path: PathLike, kind: str, newest: int) -> Any:
 @contextlib.contextmanager
 def written_atomically(path: PathLike) -> Iterator[BinaryIO]:
     """After a crash or a full disk, `path` holds either its old content or the new."""
-    target = Path(path)
-    partial = target.with_name(
-        f".{target.name}.{secrets.token_hex(4)}.partial"
-    )  # this writer's own
+    target = expanded(path)
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -216,16 +210,6 @@ def write_json(path: PathLike, data: Any) -> None:
     write_atomically(path, as_json(data))
 
 
-def write_json_lines(path: PathLike, lines: Iterable[Any], progress: Callable[[int], None]) -> int:
-    """A new file, whole or not at all. Returns how many lines it has."""
-    count = 0
-    with staged(Path(path)) as new, written_atomically(new) as file:
-        for count, line in enumerate(lines, 1):
-            file.write(json.dumps(line).encode() + b"\n")
-            progress(count)
-    return count
-
-
 def as_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
@@ -237,55 +221,3 @@ def as_csv(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows(map(as_text, row) for row in itertools.chain([header], rows))
     return text.getvalue()
-
-
-@contextlib.contextmanager
-def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
-    """Hold an output folder against other processes. Unless resuming, it must be new or empty."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise ElferError(f"{folder} is in use by another process") from None
-    with lock:
-        if not resume and visible_files(folder):
-            raise ElferError(f"{folder} is not empty: pass --resume to go on, or another --out")
-        for left_by_a_kill in folder.glob(".*.????????.partial"):
-            left_by_a_kill.unlink()
-        yield
-
-
-@contextlib.contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yields where to write a new file or folder, which becomes `target` once it is whole.
-
-    A second writer of the same target is refused. What killed writers left beside it is removed.
-    """
-    if target.is_dir():  # such as ".", which has no name
-        raise ElferError(f"{target} exists: choose a new name")
-    staging = target.with_name(f".{target.name}{_STAGING}")
-    for other in target.parent.glob(f".*{_STAGING}"):
-        with contextlib.suppress(OSError), filelock.FileLock(other / ".lock", blocking=False):
-            shutil.rmtree(other)
-    try:
-        lock = filelock.FileLock(staging / ".lock").acquire(timeout=0.2)
-    except filelock.Timeout:
-        raise ElferError(f"{target} is being written by another process") from None
-    try:
-        with lock:
-            if target.exists():
-                raise ElferError(f"{target} exists: choose a new name")
-            yield staging / target.name
-            (staging / target.name).rename(target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def visible_files(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if not path.name.startswith(".")]
-
-
-def new_folder(stem: str) -> Path:
-    """The first of runs/stem-1, runs/stem-2, ... that does not exist."""
-    folders = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())

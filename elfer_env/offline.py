@@ -1,11 +1,8 @@
 """One seat's episodes as a Minari data set, written a batch of games at a time."""
 
-import contextlib
 import dataclasses
-import hashlib
 import os
 import re
-import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -32,10 +29,11 @@ from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
 from elfer_env.envs.batch import BatchEnv
 from elfer_env.envs.session import action_space
-from elfer_env.errors import ElferError, choice, quoted, require, warn, whole_number
+from elfer_env.errors import ElferError, choice, quoted, require, whole_number
 from elfer_env.evaluation.results import DatasetSummary
-from elfer_env.files import PathLike, expanded, staged, stamp
+from elfer_env.files import PathLike, expanded, stamp
 from elfer_env.options import Encoding, Illegal, Reward, RuleFields
+from elfer_env.outputs import staged
 from elfer_env.solo.seating import opponent_seed
 from elfer_env.text.agent import TextAgent
 from elfer_env.version import __version__
@@ -46,8 +44,6 @@ DATASET_VERSION = 1
 REFERENCE_GAMES = 4096
 MAX_EPISODES = 100_000_000
 _BATCH, _SLOW_BATCH = 256, 64
-#: A deck is taken to have no other game after this many deals without a new one.
-_PATIENCE = 20 * _BATCH
 
 _REFERENCES = ("random", "pretrained-v1")
 
@@ -111,9 +107,15 @@ def _reference_scores(
 
 
 def _episodes(
-    lineup: Lineup, rules: Rules, encoder: Encoder, reward: str, seed: int, numbers: Ints
+    lineup: Lineup,
+    rules: Rules,
+    encoder: Encoder,
+    reward: str,
+    seed: int,
+    numbers: Ints,
+    kinds: set[str],
 ) -> Iterator[Episode]:
-    """Agent 0's, from these deals. A round in which it has no choice gives none."""
+    """Agent 0's, one for each deal. `kinds` gathers which probabilities the agent has stated."""
     games = GameArray([rules], len(numbers), lineup.keeps_history)
     seats, rows, steps = lineup.seated.argmin(axis=1), games.rows, defaultdict(list)
     games.deal(rows, deal_key(seed), numbers)
@@ -127,6 +129,7 @@ def _episodes(
                 if index == 0:
                     seen, masks = games.observe(own, at)
                     probs = _probs(lineup.agents[0], stated, seen, masks)
+                    kinds |= {*probs}
                     columns = _decisions(encoder, seen, masks, actions, probs)
                     for row, *step in zip(own.tolist(), *columns.values(), strict=True):
                         steps[row].append(dict(zip(columns, step, strict=True)))
@@ -134,7 +137,11 @@ def _episodes(
                 games.play_forced(own)
     last = encoder.shown(*games.observe(rows, seats))[0]
     rewards = games.rewards(rows, reward)[rows, seats]
-    for row in sorted(steps):
+    only = np.eye(encoder.actions, dtype=np.int8)[encoder.closing_action]
+    closing = {"action": encoder.closing_action, "action_mask": only}
+    closing |= dict.fromkeys(sorted(kinds), only.astype(np.float32))
+    for row in rows.tolist():
+        steps.setdefault(row, [{"observation": last[row], **closing}])  # as the env has it
         known = (name for name in steps[row][0] if all(name in step for step in steps[row]))
         infos = {name: np.array([step[name] for step in steps[row]]) for name in known}
         observations, chosen = infos.pop("observation"), infos.pop("action")
@@ -152,13 +159,6 @@ def _episodes(
                 "opponent_seed": derive(seed, "data", "game", numbers[row]),
             },
         }
-
-
-def _is_new(episode: Episode, met: sqlite3.Connection) -> bool:
-    """The digests are on disk, so that memory does not grow."""
-    parts = (episode[name].tobytes() for name in ("observations", "actions"))
-    digest = hashlib.blake2b(b"".join(parts), digest_size=16).digest()
-    return met.execute("insert or ignore into met values (?)", [digest]).rowcount == 1
 
 
 def _place(name: str, out: PathLike | None) -> Path:
@@ -202,7 +202,7 @@ def write_dataset(
         agent: Anything that `load_agent` takes.
         against: One agent for all other seats, or a list with one for each; as in `evaluate`.
         rules: The game to play; by default `classic` with four players.
-        episodes: Each is the agent's decisions in one round.
+        episodes: Each is the agent's decisions in one round, or one forced step if it had none.
         name: Its id in Minari. By default it is made from the game, the agent and the encoding.
         out: The folder of data sets; by default Minari's own.
         encoding: Of the stored observations and actions.
@@ -241,10 +241,7 @@ def write_dataset(
         reference_games = 0 if any(each.is_slow for each in agents[1:]) else REFERENCE_GAMES
     reference_games = whole_number("reference_games", reference_games, 0, MAX_GAMES)
     spec = dataclasses.replace(gymnasium.spec("elfer/ElferRaus-v0"), kwargs=options)
-    with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(staged(path))
-        met = stack.enter_context(contextlib.closing(sqlite3.connect(folder.with_name(".met"))))
-        met.execute("create table met (digest blob primary key) without rowid")
+    with staged(path) as folder:
         folder.mkdir()
         spaces = encoder.observation_space(), action_space(rules, encoder)
         storage = MinariStorage.new(folder / "data", *spaces, spec)
@@ -252,27 +249,20 @@ def write_dataset(
             opponents = [agents[index] for index in order[1:]]
             scores = _reference_scores(opponents, rules, reward, illegal, reference_games)
             storage.update_metadata(scores)
-        count = dealt = last_new = 0
-        batch, failure = _SLOW_BATCH if any(each.is_slow for each in agents) else _BATCH, None
-        while count < wanted and dealt - last_new < _PATIENCE:
-            numbers = dealt + np.arange(min(batch, max(wanted - count, dealt - last_new)))
+        count, kinds, failure = 0, set[str](), None
+        batch = _SLOW_BATCH if any(each.is_slow for each in agents) else _BATCH
+        while count < wanted:
+            numbers = np.arange(count, min(count + batch, wanted))
             lineup = _lineup([agents[index] for index in order], seed, numbers, illegal)
-            played = _episodes(lineup, rules, encoder, reward, seed, numbers)
             try:
-                new = [each for each in played if _is_new(each, met)][: wanted - count]
+                played = [*_episodes(lineup, rules, encoder, reward, seed, numbers, kinds)]
             except ServerError as error:
                 if not count:
                     raise
                 failure = ServerError(f"{error} The {count:,} episodes before that are in {path}")
                 break
-            storage.update_episodes(EpisodeBuffer(seed=seed, **each) for each in new)
-            count, dealt = count + len(new), dealt + len(numbers)
-            last_new = dealt if new else last_new
-            progress(count / wanted)
-        if not count:
-            raise ElferError(f"{agents[0].name} never has a choice in {rules}")
-        if count < wanted and not failure:
-            warn(f"only {count:,} different games turned up in {rules}, so the data set has those")
+            storage.update_episodes(EpisodeBuffer(seed=seed, **each) for each in played)
+            progress((count := count + len(played)) / wanted)
         about = {"agent": agents[0].name, "against": names, "seed": seed, "illegal": illegal}
         about |= {"env_version": rules.env_version, "package_version": __version__}
         storage.update_metadata(

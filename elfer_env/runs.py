@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from elfer_env.errors import ElferError, warn
-from elfer_env.files import PathLike, read_stamped, visible_files, write_atomically
+from elfer_env.files import PathLike, expanded, read_stamped, write_atomically
+from elfer_env.outputs import LOCK, check_replaceable, remove
 
 RUN_VERSION = 1
 #: The share by which a run's last update may pass its budget of decisions.
@@ -23,9 +23,16 @@ class RunFolder:
     #: Beside the weights: the code that builds a network of the user's own.
     NETWORK = "network.pickle"
     METRICS, CURVE, BOARD = "metrics.csv", "curve.png", "tensorboard"
+    #: In the order of deleting. The config goes first, so that half a run cannot be resumed.
+    _ALL = (CONFIG, CHECKPOINT, RUN, WEIGHTS, AGENT, EXPLOIT, NETWORK, METRICS, CURVE, BOARD)
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+        self.path = expanded(path)
+        #: While it holds back: the files and the logged values that are not on the disk.
+        self._held: tuple[dict[str, bytes | str], list[tuple[int, Mapping[str, float]]]] | None = (
+            None
+        )
+        self._replaces = False
         self._board: Any = None
         self._in_use: set[str] = set()
 
@@ -36,10 +43,11 @@ class RunFolder:
         runs = map(
             cls, sorted({each.parent for each in folders if each.name in (cls.RUN, cls.CONFIG)})
         )
-        return [run for run in runs if run.has(cls.RUN) or run.has(".lock")]
+        return [run for run in runs if run.has(cls.RUN) or run.has(LOCK)]
 
     def has(self, name: str) -> bool:
-        return os.path.exists(self.path / name)  # noqa: PTH110  (pathlib raises for odd names)
+        # Not pathlib, which raises for odd names.
+        return not self._held and os.path.exists(self.path / name)  # noqa: PTH110
 
     def record(self) -> dict[str, Any]:
         """The run's seed, versions, progress and curve."""
@@ -61,6 +69,9 @@ class RunFolder:
         return False
 
     def write(self, name: str, data: bytes | str) -> None:
+        if self._held:
+            self._held[0][name] = data
+            return
         try:
             write_atomically(self.path / name, data)
         except PermissionError:
@@ -73,6 +84,9 @@ class RunFolder:
 
     def log(self, steps: int, values: Mapping[str, float]) -> None:
         """Write to TensorBoard. The first call drops an earlier attempt's values from there on."""
+        if self._held:
+            self._held[1].append((steps, values))
+            return
         if self._board is None:
             from torch.utils.tensorboard import SummaryWriter
 
@@ -86,18 +100,33 @@ class RunFolder:
             self._board = None
 
     def delete(self) -> None:
-        """Empty the folder. The config goes first, so that half a run cannot be resumed."""
-        names = [self.CONFIG, self.CHECKPOINT, self.RUN, self.WEIGHTS, self.AGENT, self.EXPLOIT]
-        paths = [
-            self.path / name
-            for name in (*names, self.NETWORK, self.METRICS, self.CURVE, self.BOARD)
-        ]
-        if foreign := [path for path in visible_files(self.path) if path not in paths]:
-            raise ElferError(
-                f"{foreign[0]} is not part of a run, so {self.path} was not overwritten"
-            )
-        for path in paths:
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        check_replaceable(self.path, self._ALL, "run")
+        for name in self._ALL:
+            remove(self.path / name)
+
+    def hold_back(self) -> None:
+        """From now on the folder seems empty, and what is written stays in memory."""
+        self._held = {}, []
+
+    def overwrite(self) -> None:
+        """Begin a new run in place of the old. That stays as it is until `commit`."""
+        check_replaceable(self.path, self._ALL, "run")
+        self.hold_back()
+        self._replaces = True
+
+    def commit(self) -> None:
+        """The run has shown that its settings work."""
+        if self._replaces:
+            self._replaces = False
+            self.delete()
+            self._release()
+
+    def _release(self) -> None:
+        (files, logged), self._held = self._held or ({}, []), None
+        for name, data in files.items():
+            self.write(name, data)
+        for steps, values in logged:
+            self.log(steps, values)
 
 
 class RunInMemory(RunFolder):
@@ -105,25 +134,12 @@ class RunInMemory(RunFolder):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._files: dict[str, bytes | str] = {}
-        self._logged: list[tuple[int, Mapping[str, float]]] = []
-
-    def has(self, name: str) -> bool:
-        return False
-
-    def write(self, name: str, data: bytes | str) -> None:
-        self._files[name] = data
-
-    def log(self, steps: int, values: Mapping[str, float]) -> None:
-        self._logged.append((steps, values))
+        self.hold_back()
 
     def save(self, path: Path) -> None:
         """It appears whole or not at all."""
-        staging = path.with_name(".partial")
-        shutil.rmtree(staging, ignore_errors=True)
-        with contextlib.closing(RunFolder(staging)) as folder:
-            for name, data in self._files.items():
-                folder.write(name, data)
-            for steps, values in self._logged:
-                folder.log(steps, values)
-        staging.rename(path)
+        self.path = path.with_name(".partial")
+        remove(self.path)
+        with contextlib.closing(self):
+            self._release()
+        self.path.rename(path)

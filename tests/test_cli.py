@@ -136,9 +136,14 @@ def test_eval_writes_each_deals_result_into_a_new_file(elfer):
     assert deals["win"].mean() == pytest.approx(result["win_rate"])
     wins = evaluate("blocker", "random", players=3, games=30).wins
     assert np.array_equal(deals["win_from_seat_2"], wins[:, 2])
-    assert "exists already" in elfer.fails(*command, "--deals", "out/deals.csv")
+    assert "exists: name a new file" in elfer.fails(*command, "--deals", "out/deals.csv")
 
 
 def test_eval_says_when_its_default_game_is_not_the_runs(elfer):
     assert "was trained on" in elfer.run("eval", STORED / "run-1", "--games", 4)[2][0]
     assert elfer.run("eval", STORED / "run-1", "--games", 4, "--players", 4)[2] == []
+
+
+def test_the_list_of_agents_has_one_line_about_each(elfer):
+    assert not [each for each in elfer.json("agents") if "\n" in each["about"]]
+    assert "\\n" not in elfer("agents")

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import io
 import pickletools
@@ -8,11 +9,13 @@ import sys
 from typing import Literal
 from xml.etree import ElementTree
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pgx
 import pytest
+from flax import serialization
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pgx.experimental import auto_reset as pgx_auto_reset
@@ -171,14 +174,17 @@ def test_our_auto_reset_gives_what_that_of_pgx_gives():
     [
         (Rules(3, colours=2, numbers=(5, 17), hand_size=8), "greedy", "blocker"),
         (Rules(2, "ratefix"), "random", "counter"),
+        (Rules(variant="mini"), "blocker", "blocker"),
     ],
-    ids=["rows", "ratefix"],
+    ids=["rows", "ratefix", "few choices"],
 )
 @pytest.mark.slow
 def test_one_seat_wins_as_often_as_in_an_evaluation(rules, agent, opponents):
     env = SoloEnv(rules, opponents=opponents, encoding="compact")
     states = played(env, auto_reset(env), agent, 256, 100)
-    assert (states.legal_action_mask.sum(axis=2) > 1).all()
+    is_forced = np.asarray(states.legal_action_mask.sum(axis=2) == 1)
+    assert (states._step_count[is_forced] == 0).all()
+    assert states.terminated[1:][is_forced[:-1]].all()
     rewards = np.asarray(states.rewards)[np.asarray(states.terminated)]
     share = (1 + rewards.mean() * (rules.players - 1)) / rules.players
     assert share == pytest.approx(evaluate(agent, opponents, rules, games=4000).win_rate, abs=0.035)
@@ -221,6 +227,13 @@ def test_a_stored_agent_holds_nothing_of_jax_and_plays_alike(tmp_path):
         log.measure(agent := JaxAgent(jax.jit(linear), params, env), 1)
     pickletools.dis((tmp_path / "run/agent.pickle").read_bytes(), listing := io.StringIO())
     assert not re.search(r"UNICODE +'(jax|jaxlib|flax)\.", listing.getvalue())
+    assert not re.search(rb"\.py|tests", (tmp_path / "run/agent.pickle").read_bytes())
+    renamed = JaxAgent(lambda p, x: linear(p, x), params, env)
+    assert (
+        agent.identity()
+        == renamed.identity()
+        != JaxAgent(linear, {"weights": -params["weights"]}, env).identity()
+    )
     for players in (2, 5):
         one, other = (
             evaluate(a, players=players, games=300) for a in (agent, f"trusted:{log.path}")
@@ -229,6 +242,34 @@ def test_a_stored_agent_holds_nothing_of_jax_and_plays_alike(tmp_path):
     assert evaluate(
         f"trusted:{STORED}/jax-run-1", players=2, games=200
     ).mean_penalty == pytest.approx(33.56, abs=0.5)
+
+
+@pytest.mark.parametrize("encoding", ["v0", "compact"])
+def test_states_go_through_flax(encoding):
+    env = make(variant="mini", encoding=encoding)
+    states, others = (jax.jit(jax.vmap(env.init))(keys(3, seed)) for seed in range(2))
+    restored = serialization.from_bytes(
+        {"states": others}, serialization.to_bytes({"states": states})
+    )
+    assert jax.tree.all(jax.tree.map(np.array_equal, restored["states"], states))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_an_opponent_in_a_forked_worker_says_what_to_do():
+    env = make(players=2, encoding="compact")
+    agent = JaxAgent(lambda _, observations: observations[:, :9], None, env)
+    evaluate(agent, players=2, games=2)
+    options = {"players": 2, "opponents": agent, "vector_kwargs": {"context": "fork"}}
+    with (
+        contextlib.closing(gymnasium.make_vec("elfer/ElferRaus-v0", 1, "async", **options)) as envs,
+        pytest.raises(ElferError, match='"context": "spawn"'),
+    ):
+        info = envs.reset(seed=0)[1]
+        for _ in range(20):
+            envs.step_async(info["action_mask"].argmax(axis=1))
+            info = envs.step_wait(20)[-1]
+    assert evaluate(agent, players=2, games=2).games == 2
 
 
 @pytest.mark.parametrize(

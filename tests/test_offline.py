@@ -48,12 +48,14 @@ def test_minari_loads_episodes_that_replay_on_training_deals(rules, name, encodi
         assert all(map(dataset.observation_space.contains, episode.observations))
 
 
-def test_no_game_comes_twice_even_on_a_tiny_deck(caplog):
-    deck = {"players": 2, "colours": 1, "numbers": "9-13", "hand_size": 2}
-    written = write_dataset("blocker", episodes=1000, **deck)
-    games = [(e.observations.tobytes(), *e.actions) for e in minari.load_dataset(written["name"])]
-    assert 0 < len(games) == len({*games}) == written["episodes"] < 1000
-    assert f"only {len(games)} different games" in caplog.text
+@pytest.mark.parametrize("encoding", ["v0", "compact"])
+def test_every_deal_is_an_episode_so_the_mean_return_is_true(encoding):
+    written = write_dataset("blocker", variant="mini", episodes=300, encoding=encoding)
+    dataset = minari.load_dataset(written["name"])
+    assert np.mean([each.rewards.sum() for each in dataset]) == pytest.approx(0, abs=0.2)
+    assert sum(each.infos["action_mask"].sum() == 1 for each in dataset) > 100
+    assert all(each.infos["action_probs"][0].sum() == 1 for each in dataset)
+    assert [*replays(dataset, dataset.recover_environment())] == [True] * 300
 
 
 @pytest.mark.slow
@@ -85,7 +87,6 @@ def test_nothing_is_left_of_an_interrupted_one_and_nothing_is_overwritten(home, 
         ("random", {"name": "mine"}, "is named like"),
         ("random", {"episodes": 0}, "episodes must be"),
         ("random", {"encoding": "pixels"}, "unknown encoding"),
-        ("random", {"players": 2, "hand_size": 1}, "never has a choice"),
         ("clairvoyant", {}, "sees every hand"),
     ],
 )

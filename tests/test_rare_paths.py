@@ -149,7 +149,9 @@ REFUSALS = {
     "must be a torch module": lambda: train(make_network=object, **SHORT),
     "pass --out": lambda: train(resume=True),
     "init must name": lambda: train(init="blocker"),
-    "none of your own": lambda: train(algo="lookahead", make_network=nn.Identity, **SHORT),
+    "none of your own": lambda: train(
+        algo="lookahead", make_network=lambda: nn.Linear(1052, 82), **SHORT
+    ),
     "must return values": lambda: train(make_network=lambda: nn.Linear(1052, 82), **SHORT),
     "MaskablePPO has no memory": lambda: train(algo="sb3", network=Remembering, **SHORT),
     "the limit is 10,000": lambda: sweep(written("s", toml({"seeds": [*range(10_001)]})), "out"),

@@ -1,5 +1,6 @@
 """What every agent is: an observation goes in, an action comes out."""
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from elfer_env import compat
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.generators import reseed
 from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.identity import MOVES, code_identity
+from elfer_env.agents.probe import steady_choices
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.families import family_of
 from elfer_env.core.common.family import Family
@@ -19,7 +24,7 @@ from elfer_env.core.illegal import as_action
 from elfer_env.core.rng import generator
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import ROW_GAMES, VARIANTS, variants_of
-from elfer_env.errors import ElferError, quoted
+from elfer_env.errors import ElferError
 
 #: Follows the name of an agent that sees hidden cards, wherever it is listed.
 PEEKS = " (sees every hand)"
@@ -49,6 +54,10 @@ class Agent:
     sees_hidden_cards = False
     #: A slow agent gets smaller batches, and `search_games` in a report.
     is_slow = False
+    #: Whether its memory was trained on the observations of forced moves too.
+    _sees_forced_moves = False
+    #: For the package's own classes: whether `_content` settles how it plays.
+    _is_all_content = True
 
     def __init_subclass__(cls) -> None:
         if cls.name == Agent.name or cls.name in (base.__name__ for base in cls.__mro__):
@@ -128,12 +137,28 @@ class Agent:
     def identity(self) -> str:
         """Text that changes when the agent does, so that `--resume` never mixes two agents.
 
-        By default a digest of its attributes, and of the code and globals that it can reach.
+        By default a digest of its moves in fixed positions. For an agent that `is_slow`, or that
+        does not repeat its moves with the same seed, it is one of its attributes and its code.
         """
-        return fingerprint(self)
+        usual = (Rules(count, name) for name, each in VARIANTS.items() for count in each.hand_sizes)
+        playable = []
+        for rules in (each for each in usual if each.players <= 3):
+            with contextlib.suppress(ElferError):
+                self.check_rules(rules)
+                playable.append(rules)
+        return self._identity(playable, 1)
+
+    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
+        if self._is_all_content and type(self).__module__.startswith("elfer_env."):
+            return fingerprint(self)
+        moves = [steady_choices(self, rules) for rules in rule_sets]
+        if all(each is None for each in moves):
+            return code_identity(self)
+        forgets = rounds > 1 and getattr(self, "resets_each_round", False)
+        return f"{MOVES}:{fingerprint([moves, forgets])}"
 
     def _content(self) -> Any:
-        """What `identity` takes of one of the package's own agents. Stored plans depend on it."""
+        """All the data of one of the package's own agents. Stored plans depend on it."""
         return ()
 
     def _has_written_features(self) -> bool:
@@ -299,13 +324,12 @@ class CompiledAgent(Agent):
         self._rng = generator(seed, "agent")
 
 
-def reseed(agent: Any, seed: int | None) -> None:
-    if not callable(agent.seed):
-        raise ElferError(
-            f"{agent.name} has overwritten its method seed with {quoted(agent.seed)}: keep the "
-            "number under another name, and call super().__init__(seed)"
-        )
-    agent.seed(seed)
+def identity_of(agent: Agent, rule_sets: Sequence[Rules], rounds: int = 1) -> str:
+    """The agent's own `identity` if it states one, or else the default for these games."""
+    with naming_failures_of(agent.name):
+        if type(agent).identity is not Agent.identity:
+            return str(type(agent).identity(agent))
+        return agent._identity(rule_sets, rounds)
 
 
 def one_hot(actions: Ints, masks: Bytes) -> Array:

@@ -7,9 +7,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, reseed
+from elfer_env.errors import ElferError, quoted
 
 T = TypeVar("T")
+
+
+def reseed(agent: Any, seed: int | None) -> None:
+    if not callable(agent.seed):
+        raise ElferError(
+            f"{agent.name} has overwritten its method seed with {quoted(agent.seed)}: keep the "
+            "number under another name, and call super().__init__(seed)"
+        )
+    agent.seed(seed)
 
 
 class Generators:
@@ -18,7 +27,7 @@ class Generators:
     A copy of the whole agent would not do: its owner may go on training it.
     """
 
-    def __init__(self, agent: Agent | None = None, seed: int = 0) -> None:
+    def __init__(self, agent: Any = None, seed: int = 0) -> None:
         self._own: list[tuple[Any, str, Any]] = []
         if agent is None:
             return

@@ -24,6 +24,8 @@ def _bell(distances: Array, deviation: float) -> Array:
 
 
 class _Heuristic(Agent):
+    _is_all_content = False  # its `weights` may be set
+
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
         observations, masks = super().checked(observations, action_masks)
         if not masks.any(axis=1).all():

@@ -41,10 +41,15 @@ class Lineup:
     Args:
         seated: [game, seat]: indices into `agents`, or OPEN.
         illegal: `raise` or `substitute`.
+        rounds: Of a match.
     """
 
-    def __init__(self, agents: Sequence[Agent], seated: Ints, illegal: Illegal = "raise") -> None:
-        self.agents, self.seated = agents, seated
+    rounds = 1
+
+    def __init__(
+        self, agents: Sequence[Agent], seated: Ints, illegal: Illegal = "raise", rounds: int = 1
+    ) -> None:
+        self.agents, self.seated, self.rounds = agents, seated, rounds
         self._substitutes = illegal_policy(illegal) == "substitute"
         if self._substitutes:
             self.agents = [agent._with_substitutes() for agent in agents]
@@ -73,11 +78,11 @@ class Lineup:
     def end_round(self, row: int, game: Game) -> None:
         """A round is over, and its match goes on."""
         for seat, index in enumerate(self.seated[row].tolist()):
+            if index != OPEN and _wants_moves(self.agents[index]):
+                self._seat_log(row, seat).watch(game)
             if index != OPEN and _resets(self.agents[index]):
                 self._memories[row].pop(seat, None)
-                self._seat_logs[row].pop(seat, None)
-            elif index != OPEN and _wants_moves(self.agents[index]):
-                self._seat_log(row, seat).watch(game)
+                self._seat_log(row, seat).tell(game)  # to nobody
 
     def end_rounds(self, games: GameArray, rows: Ints) -> None:
         """The same for many games."""
@@ -232,7 +237,10 @@ class Lineup:
         return self._memories[row][seat]
 
     def _seat_log(self, row: int, seat: int) -> SeatLog:
-        return self._seat_logs[row].setdefault(seat, SeatLog(seat))
+        if seat not in self._seat_logs[row]:
+            agent = self.agents[self.seated.item(row, seat)]
+            self._seat_logs[row][seat] = SeatLog(seat, self.rounds, agent._sees_forced_moves)
+        return self._seat_logs[row][seat]
 
     def _error(
         self,

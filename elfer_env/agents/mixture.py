@@ -9,8 +9,10 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from elfer_env.agents.action_probs import stated_probs, stated_step_probs
-from elfer_env.agents.base import Agent, RecurrentAgent
+from elfer_env.agents.base import Agent, RecurrentAgent, identity_of
 from elfer_env.agents.generators import Generators
+from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.identity import MOVES
 from elfer_env.agents.loading.registry import AgentLike, load_agent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.history import Moves, RoundEnd
@@ -66,6 +68,7 @@ class Mixture(RecurrentAgent):
         self.variants = tuple(v for v in self.variants if all(v in m.variants for m in members))
         self.is_slow = any(each.is_slow for each in members)
         self.resets_each_round = choice("per", per, ("match", "round")) == "round"
+        self._sees_forced_moves = any(each._sees_forced_moves for each in members)
         # Only the moves tell it when a round has ended, and a member needs a new memory.
         self.wants_moves = any(
             isinstance(each, RecurrentAgent) and (each.wants_moves or each.resets_each_round)
@@ -141,7 +144,7 @@ class Mixture(RecurrentAgent):
             for at, seen in enumerate(told if resets else ()):
                 if ends := [i for i, move in enumerate(seen) if isinstance(move, RoundEnd)]:
                     own[at] = self._new_memory(index)
-                    told[at] = Moves.of(seen.seat, seen[ends[-1] + 1 :])
+                    told[at] = seen._between(ends[-1] + 1, len(seen))
             yield index, rows, own, told
 
     def _new_memory(self, index: int) -> Any:
@@ -150,7 +153,13 @@ class Mixture(RecurrentAgent):
         return None
 
     def _content(self) -> Any:
-        return [each.identity() for each in self.members], self.weights, self.resets_each_round
+        return self.members, self.weights, self.resets_each_round
+
+    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
+        if type(self) is not Mixture:
+            return super()._identity(rule_sets, rounds)
+        members = [identity_of(each, rule_sets, rounds) for each in self.members]
+        return f"{MOVES}:{fingerprint([members, self.weights, self.resets_each_round])}"
 
     def _has_written_features(self) -> bool:
         return any(each._has_written_features() for each in self.members)

@@ -70,7 +70,8 @@ def _mixed_probs(agent: Mixture, game: Game) -> Array:
 def _after_replay(agent: RecurrentAgent, game: Game) -> Array:
     """A state holds no memory, so the agent goes through its seat's decisions again."""
     seat = game.current_player
-    seat_log, memories = SeatLog(seat), [agent.initial_memory()]
+    seat_log = SeatLog(seat, keeps_forced=agent._sees_forced_moves)
+    memories = [agent.initial_memory()]
     for position in game.positions():
         if position.current_player == seat and position.forced_action is None:
             batch, moves = as_batch(position.observe(seat)), [seat_log.tell(position)]

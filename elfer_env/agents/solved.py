@@ -80,6 +80,7 @@ class BestGuessAgent(Agent):
     """In `ratefix`, the guess that is likeliest to take this trick from copies of one agent."""
 
     variants = ("ratefix",)
+    _is_all_content = False
 
     def __init__(self, against: Agent) -> None:
         super().__init__(0)
@@ -88,7 +89,7 @@ class BestGuessAgent(Agent):
         self.guesses, self.tricks = 0, 0.0
 
     def _content(self) -> Any:
-        return self._against.identity()
+        return self._against
 
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)

@@ -11,7 +11,7 @@ from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, say_usage, show_json, show_table, working
 from elfer_env.errors import ElferError
 from elfer_env.evaluation.stats import Estimate
-from elfer_env.files import write_json_lines
+from elfer_env.outputs import write_json_lines
 
 #: How many are made by default: about two minutes' work.
 FRESH = {"puzzles": 1000, "positions": 100}
@@ -149,6 +149,6 @@ def dataset(
     if json:
         show_json(written)
         return
-    say("{episodes:,} episodes with {steps:,} decisions are in {path}".format(**written))
+    say("{episodes:,} episodes with {steps:,} steps are in {path}".format(**written))
     size, where = written["bytes"] / 1e6, f", with MINARI_DATASETS_PATH={out}" if out else ""
     say(f"That is {size:,.1f} MB. Next: minari.load_dataset({written['name']!r}){where}")

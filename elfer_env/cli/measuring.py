@@ -23,7 +23,7 @@ from elfer_env.evaluation.reports import tables
 from elfer_env.evaluation.reports.planner import GAMES
 from elfer_env.evaluation.results import Interval, TournamentResult
 from elfer_env.evaluation.stats import Estimate
-from elfer_env.files import expanded, new_folder
+from elfer_env.outputs import claimed, new_claimed, reserved
 from elfer_env.runs import RunFolder
 
 
@@ -59,7 +59,7 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
 def _warn_of_other_rules(agent: str, rules: Rules) -> None:
     trained = rules
     with contextlib.suppress(ValueError, OSError):  # most agents are no run folder
-        trained = Rules(**RunFolder(expanded(agent.removeprefix("trusted:"))).record()["rules"])
+        trained = Rules(**RunFolder(agent.removeprefix("trusted:")).record()["rules"])
     if trained != rules:
         warn(f"{agent} was trained on {trained}, and plays {rules} here. See --players")
 
@@ -85,12 +85,11 @@ def evaluate(
     log: flag.Transcript,
 ) -> None:
     """Play an agent from every seat of each deal against its opponents."""
-    if deals and expanded(deals).exists():
-        raise ElferError(f"{deals} exists already: name a new file for the deals")
     rules = game.rules(against)
     player, others = chat.applied(agent, against or None)
     compile_ahead([agent, *(against or ())])
-    with log.kept(), working("playing") as update:
+    held = reserved(deals, "name a new file for the deals") if deals else contextlib.nullcontext()
+    with held, log.kept(), working("playing") as update:
         try:
             result = evaluation.evaluate(
                 player,
@@ -109,12 +108,13 @@ def evaluate(
                     f"{error} The {finished.games:,} games before that had a win rate of "
                     f"{finished.estimate.percent()}%"
                 ) from None
-            raise error.saved((record or new_folder("eval")) / "failure.json") from None
+            with claimed(record, None) if record else new_claimed("eval") as folder:
+                raise error.saved(folder / "failure.json") from None
+        if deals:
+            result.save_deals(deals)
     if not game.given:
         _warn_of_other_rules(agent, rules)
     show_json(result.to_dict()) if json else show_evaluations([result])
-    if deals:
-        result.save_deals(deals)
 
 
 @flag.with_groups
@@ -127,6 +127,7 @@ def tournament(
     illegal: flag.Illegal = "raise",
     out: flag.Out = None,
     resume: flag.Resume = False,
+    overwrite: flag.Overwrite = False,
     workers: flag.WorkerCount = None,
     ray: flag.Ray = None,
     json: flag.Json = False,
@@ -144,6 +145,7 @@ def tournament(
             seed=seed,
             illegal=illegal,
             resume=resume,
+            overwrite=overwrite,
             workers=workers,
             ray=ray,
             progress=update,
@@ -222,6 +224,7 @@ def report(
     illegal: flag.Illegal = "raise",
     out: flag.Out = None,
     resume: flag.Resume = False,
+    overwrite: flag.Overwrite = False,
     workers: flag.WorkerCount = None,
     ray: flag.Ray = None,
     json: flag.Json = False,
@@ -243,6 +246,7 @@ def report(
             search_games=search_games,
             illegal=illegal,
             resume=resume,
+            overwrite=overwrite,
             workers=workers,
             ray=ray,
             progress=update,
@@ -271,7 +275,7 @@ def agents(json: flag.Json = False) -> None:
     listed = []
     for name in [*SCRIPTED, *HEURISTICS, *SEARCH, *SOLVED, *pretrained.ABOUT]:
         agent = load_agent(name)
-        about = pretrained.ABOUT.get(name) or inspect.getdoc(agent)
+        about = pretrained.ABOUT.get(name) or (inspect.getdoc(agent) or "").partition("\n")[0]
         listed.append(
             {
                 "name": name,

@@ -15,7 +15,8 @@ from elfer_env.agents.loading.registry import Factory, agent_factory, is_chat
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, warn
-from elfer_env.files import new_folder
+from elfer_env.files import expanded
+from elfer_env.outputs import new_folder
 from elfer_env.settings import parse_count
 
 
@@ -65,6 +66,7 @@ Illegal = Annotated[Any, word("raise stops at an illegal move; substitute plays 
 Json = Annotated[bool, switch("--json", "Print the result as JSON, and nothing else.")]
 Out = Annotated[Path | None, typer.Option(help="The output folder; by default a new one in runs/.")]
 Resume = Annotated[bool, switch("--resume", "Go on with the unfinished work in --out.")]
+Overwrite = Annotated[bool, switch("--overwrite", "Replace the results in --out.")]
 WorkerCount = Annotated[int | None, count("Local processes; by default one a core.", "--workers")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 
@@ -114,6 +116,7 @@ class Chat:
         None
     )
     temperature: Annotated[float | None, typer.Option(min=0, help="For chat:MODEL.")] = None
+    prompt_version: Annotated[int | None, count("For chat:MODEL; by default the newest.")] = None
 
     def applied(self, *agents: Any) -> list[Any]:
         """The names, lists of names and dicts of those, with the flags given to each chat model."""
@@ -199,4 +202,4 @@ def ignored(reason: str, **flags: object) -> None:
 def output_folder(out: Path | None, resume: bool, stem: str) -> Path:
     if out is None and resume:
         raise ElferError("--resume needs the folder to resume: pass --out")
-    return out or new_folder(stem)
+    return expanded(out or new_folder(stem))

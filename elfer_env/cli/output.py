@@ -29,7 +29,7 @@ def say_usage(cut_off: int, tokens: Mapping[str, Any]) -> None:
     if any(tokens.values()):
         say("Tokens: {prompt:,} in prompts and {completion:,} in replies.".format(**tokens))
     if cut_off:
-        say(f"{cut_off:,} of its replies were cut off before their end. Raise --max-tokens.")
+        say(f"{cut_off:,} of its replies were cut off before their end. See --max-tokens.")
 
 
 def show_json(data: Any) -> None:

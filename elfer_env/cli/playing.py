@@ -17,6 +17,8 @@ from elfer_env.cli.output import say
 from elfer_env.core.match import Match
 from elfer_env.core.variants import VARIANTS, variant_name
 from elfer_env.errors import ElferError, quoted, whole_number
+from elfer_env.files import expanded
+from elfer_env.outputs import reserved
 from elfer_env.play.human_match import YOU, HumanMatch
 from elfer_env.play.terminal import Terminal, step_through
 from elfer_env.records import Record
@@ -80,8 +82,6 @@ def play(
         _serve(against, host, port, browser, rules=rules, rounds=rounds, seed=seed)
         return
     flag.ignored("without --web", host=host != "127.0.0.1", port=port != 8011)
-    if record is not None and record.exists():
-        raise ElferError(f"{record} exists: go on with --resume, or name a new file")
     if resume is not None:
         saved = Record.load(resume)
         match = saved.match or Match(saved.game.rules, 1, seed)
@@ -92,7 +92,9 @@ def play(
         against = against or _opponents_of(saved, seat or 0)
     new_files = (Path("runs", f"game-{number}.json") for number in itertools.count(1))
     path = record or resume or next(path for path in new_files if not path.exists())
-    Terminal(HumanMatch(match, against or (), seat or 0, adviser), path).run()
+    advice = "go on with --resume, or name a new file"
+    with reserved(path, None if resume and not record else advice) as file:
+        Terminal(HumanMatch(match, against or (), seat or 0, adviser), file).run()
 
 
 def _opponents_of(record: Record, seat: int) -> list[str]:
@@ -128,7 +130,7 @@ def replay(
         served = {"web": web, "agent": agent, "host": host != "127.0.0.1", "port": port != 8011}
         flag.ignored("with --gif" if gif else "without --web", **served)
     if gif is not None:
-        if gif.is_dir() or (gif.exists() and gif.samefile(file)):
+        if (gif := expanded(gif)).is_dir() or (gif.exists() and gif.samefile(expanded(file))):
             raise ElferError(f"--gif needs a file of its own, not {gif}")
         from elfer_env.render.picture import save_gif
 

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from elfer_env import training
+from elfer_env.agents.loading.registry import Shipped
 from elfer_env.cli import options as flag
 from elfer_env.cli.measuring import show_evaluations
-from elfer_env.cli.output import say, show_json, show_table, working
+from elfer_env.cli.output import note, say, show_json, show_table, working
 from elfer_env.core.decks import deck_options
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted
@@ -64,9 +65,7 @@ def train(
     resume: Annotated[
         bool, flag.switch("--resume", "Go on from the last checkpoint in --out.")
     ] = False,
-    overwrite: Annotated[
-        bool, flag.switch("--overwrite", "Delete the run in --out first.")
-    ] = False,
+    overwrite: Annotated[bool, flag.switch("--overwrite", "Replace the run in --out.")] = False,
     json: flag.Json = False,
     own: Annotated[
         list[str] | None,
@@ -90,7 +89,7 @@ def train(
     rules = Rules(**run["rules"])
     with working("evaluating"):
         agent = just_trained(folder)
-        results = [evaluate(agent, name, rules) for name in rules.family.baselines]
+        results = [evaluate(agent, Shipped(name), rules) for name in rules.family.baselines]
     if json:
         summary = {"out": str(folder), "steps": run["steps"], "seconds": run["seconds"]}
         show_json(summary | {"evaluations": [each.to_dict() for each in results]})
@@ -221,6 +220,7 @@ def tune(
     folder = flag.output_folder(out, resume, "tune")
     with working("tuning") as update:
         options: dict[str, Any] = {"resume": resume, "workers": workers, "ray": ray, "track": track}
+        options["announce"] = note
         studies = training.tune(config, folder, trials=trials, progress=update, **options)
     if json:
         show_json(studies)

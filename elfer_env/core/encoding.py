@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.cards import number_of
+from elfer_env.core.cards import END_TURN, number_of
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.state import BOUND, NO_MOVE
 from elfer_env.core.compiled.jit import jit
@@ -131,6 +131,13 @@ class Encoder:
 
     def compacted(self, observations: Bytes) -> Compact:
         return compacted(self._rules.family, observations, self.actions)
+
+    @property
+    def closing_action(self) -> int:
+        """The only legal action of a learner whose episode was decided before it had a choice."""
+        if self.is_compact:
+            return 0
+        return END_TURN if self._rules.is_row_game else self._rules.players
 
     @property
     def reads_games(self) -> bool:

@@ -92,7 +92,7 @@ class GameArray:
             self.states["number"] = kept["number"]
 
     def check_for_choices(self) -> None:
-        """For callers that deal until somebody has one, which on a tiny deck would be for ever."""
+        """For trainers, which on a tiny deck could wait for ever for a decision."""
         for rules in {each for each in self.rules if each.own_deck}:
             for number in redeals(rules):
                 (game := Game(rules, 0, number=number)).play_forced()
@@ -162,6 +162,14 @@ class GameArray:
         """`except_seats` is [game], whatever the rows."""
         seats = self.rows[:0] if except_seats is None else except_seats
         kernels.play_forced(self.states, rows, seats, self._log)
+
+    def play_forced_as_dealt(self) -> None:
+        """In every row. As after a deal, a round without any choice stays at its start."""
+        if self.rules[0].is_row_game:
+            before, states = self._as_bytes().copy(), self.states
+            has_begun = (states["laid_by"] != NOBODY).any(axis=1) | states["waiting"].any(axis=1)
+            self.play_forced(self.rows)
+            np.copyto(self._as_bytes(), before, where=(states["over"] & ~has_begun)[:, None])
 
     def waiting_for(self, rows: Ints, seated: Ints, agent: int) -> tuple[Ints, Ints]:
         """The rows and seats where `seated` [game, seat] has that agent to move."""

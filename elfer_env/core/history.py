@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+from elfer_env.core.arrays import Observation
 from elfer_env.core.cards import CARDS, DRAW, card_name
 
 
@@ -73,9 +74,20 @@ class Moves(tuple[Move | Guess | RoundEnd, ...]):
     """What a seat saw since it was last asked. Its own moves are those whose `player` is `seat`."""
 
     seat: int
+    #: How many rounds the match has, and every seat's penalty in each that is finished.
+    rounds = 1
+    score_sheet: tuple[tuple[int, ...], ...] = ()
+    #: For an agent that learnt with them: its forced moves' places, and what it observed there.
+    _forced: tuple[tuple[int, Observation], ...] = ()
 
     @classmethod
     def of(cls, seat: int, moves: Iterable[Move | Guess | RoundEnd]) -> Self:
         told = cls(moves)
         told.seat = seat
         return told
+
+    def _between(self, start: int, stop: int) -> Self:
+        part = type(self)(self[start:stop])
+        forced = tuple((at - start, seen) for at, seen in self._forced if start <= at < stop)
+        vars(part).update(vars(self), _forced=forced)
+        return part

@@ -35,6 +35,12 @@ class IllegalPolicy:
         self.raises, self.substitutes = self.name == "raise", self.name == "substitute"
         self._warned = False
 
+    def closes(self, action: int, closing_action: int) -> bool:
+        """Judge the step that only pays a decided episode. Returns whether it was substituted."""
+        if action != closing_action and self.raises:
+            raise IllegalActionError(f"the round is decided, so only {closing_action} is legal")
+        return action != closing_action and self.substitutes
+
     def handle(self, error: IllegalActionError) -> None:
         """Raise `error`, or return if the offender is to forfeit."""
         if self.raises:

@@ -11,7 +11,6 @@ from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
 from elfer_env.core.common.rounds import final_penalty, pay
 from elfer_env.core.common.state import NOBODY
 from elfer_env.core.compiled.jit import jit
-from elfer_env.core.decks import redeals
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.match import MAX_ROUNDS, next_starter
 from elfer_env.errors import whole_number
@@ -179,11 +178,12 @@ class Matches(Scores):
                 self.deal(going, key)
         return rows[self.is_over[rows]]
 
-    def begin(self, rows: Ints, key: int, play_on: Callable[[Ints], None]) -> None:
-        """A new match in each row. One that `play_on` plays to its end is passed over."""
+    def begin(self, rows: Ints, key: int, play_on: Callable[[Ints], None]) -> Ints:
+        """A new match in each row. Returns those that `play_on` has played to their end."""
         self.is_over[rows] = True
-        for _ in redeals(self.games.rules[0]):
-            if not len(rows):
-                return
-            self.deal(rows, key)
-            rows = self.play(rows, key, play_on)
+        self.deal(rows, key)
+        return self.play(rows, key, play_on)
+
+    def deal_again(self, rows: Ints, key: int) -> None:
+        """Put matches that are over back to their start."""
+        self.deal(rows, key, self.games.numbers(rows) - self.round[rows])

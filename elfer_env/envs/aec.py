@@ -7,7 +7,6 @@ from pettingzoo import AECEnv
 from pettingzoo.utils.env import AECIterable
 
 from elfer_env.core.arrays import Observation
-from elfer_env.core.decks import redeals
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Seats, Session
@@ -25,7 +24,8 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         encoding: `v0`, or `compact`: short float observations and few actions, for stock networks.
         illegal: `raise` leaves the game as it was. `forfeit` ends the round. `substitute` plays a
             legal action instead, and sets the seat's `info["substituted"]`.
-        skip_forced: Play every move that is the only legal one.
+        skip_forced: Play every move that is the only legal one. An episode that offers nobody a
+            choice asks for its first move, and then ends.
         render_mode: `ansi`, `human` (which prints after each step) or `rgb_array`.
         render_seat: Show only what this seat sees, and not every hand.
         rounds: Make each episode a match of this many rounds, which the lowest total penalty wins.
@@ -58,7 +58,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         rules = rules_from(rules, rule_fields, ElferEnv)
         match = MatchOptions.checked(rounds, round_rewards, observe_score)
         self._session = Session(rules, reward, illegal, render_mode, encoding, match)
-        self._seat_agents(render_seat)
+        self._seat_agents(render_seat, skip_forced)
         self.skip_forced = skip_forced
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
@@ -69,18 +69,17 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
             options: May hold a `deal`, a `first_player`, a `dealer` or a `game_number`.
         """
         self._session.deal(seed, options)
-        for _ in redeals(self.rules) if self.skip_forced else ():
-            self._play_on()
-            if not self.game.is_over or self._session.is_given:
-                break
-            self._session.deal(None, options)  # nobody had a choice
+        first = self._session.number
+        self._play_on()
+        if self.game.is_over:  # nobody had a choice, and yet the episode needs a step
+            self._session.deal(self._session.seed, {**(options or {}), "game_number": first})
         self.agents = self.possible_agents[:]
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
         self.infos = {agent: self._session.info(seat) for agent, seat in self._seats.items()}
-        self._after_move(self.game.is_over)
+        self._after_move(False)
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:
         """Yield the agent to move, at most `max_iter` times."""

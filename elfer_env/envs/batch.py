@@ -60,13 +60,11 @@ class _Settings(NamedTuple):
 
 @jit
 def _deal_live(game: State, number: int, settings: _Settings) -> None:
-    while True:
-        rounds.deal(game, settings.key, number, NOBODY)
-        if settings.skip_forced:
-            rounds.play_forced(game)
-        if not game.over:
-            return
-        number += settings.num_envs
+    rounds.deal(game, settings.key, number, NOBODY)
+    if settings.skip_forced:
+        rounds.play_forced(game)
+        if game.over:  # nobody had a choice, and yet the episode needs a step
+            rounds.deal(game, settings.key, number, NOBODY)
 
 
 @jit
@@ -86,8 +84,8 @@ def _advance(
             _deal_live(game, game.number + settings.num_envs, settings)
         elif task == _STEP and not game.over:
             rounds.apply_or_forfeit(game, actions[i])
-        if settings.skip_forced:
-            rounds.play_forced(game)
+            if settings.skip_forced:
+                rounds.play_forced(game)
         out.done[i], out.forfeited[i] = game.over, game.forfeited != NOBODY
         if game.over and not was_paid:
             rounds.write_rewards(game, settings.for_points, out.rewards[i])
@@ -112,8 +110,8 @@ class BatchEnv:
         encoding: `v0`, or `compact`: short float observations and few actions, for stock networks.
         illegal: `raise` leaves every game as it was. `forfeit` ends the offender's round.
             `substitute` plays a legal action instead, and flags the game in `substituted`.
-        skip_forced: Play every move that is the only legal one. A deal that offers nobody a choice
-            is passed over.
+        skip_forced: Play every move that is the only legal one. An episode that offers nobody a
+            choice asks for its first move, and then ends.
         threads: More than one pays from some ten thousand games up. The results are the same.
         autoreset: If False, a finished game stands still until `reset` or `load`. It stays `done`,
             its `player` is -1, its mask is all zero, and its action is ignored.
@@ -150,8 +148,6 @@ class BatchEnv:
         # Without a seed, one is drawn at the first reset, so that copies made before it differ.
         self._first_seed = seed if seed is None else checked_seed(seed)
         self._games = GameArray(rules if isinstance(rules, Sequence) else [rules], num_envs)
-        if skip_forced:
-            self._games.check_for_choices()
         self.num_envs = count = len(self._games.rows)
         self._settings = _Settings(0, count, bool(skip_forced), for_points, bool(autoreset))
         options = MatchOptions.checked(rounds, round_rewards, observe_score)
@@ -246,6 +242,8 @@ class BatchEnv:
         if not self._is_dealt:
             self.reset()
         self._games.load(positions, self._settings.key)
+        if self._settings.skip_forced:
+            self._games.play_forced_as_dealt()
         self.substituted = np.broadcast_to(False, self.num_envs)
         return self._run(_SHOW, _NO_ACTIONS, None)
 
@@ -306,7 +304,7 @@ class BatchEnv:
         games, key, rows = self._games, self._settings.key, self._games.rows
         play_on = games.play_forced if self._settings.skip_forced else lambda rows: None
         if task == _RESET:
-            matches.begin(rows, key, play_on)
+            matches.deal_again(matches.begin(rows, key, play_on), key)
             rewards = np.zeros(matches.totals.shape)
         else:
             going = rows[~matches.is_over]
@@ -316,5 +314,5 @@ class BatchEnv:
         done, forfeited = matches.is_over.copy(), games.states["forfeited"] != NOBODY
         self.round, self.totals = matches.round.copy(), matches.totals.copy()
         if self._settings.autoreset:
-            matches.begin(rows[done], key, play_on)
+            matches.deal_again(matches.begin(rows[done], key, play_on), key)
         return rewards, done, forfeited

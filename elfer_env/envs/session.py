@@ -74,8 +74,6 @@ class Session:
         self.seed: int | None = None
         #: Which of the seed's games is being played.
         self.number = -1
-        #: Whether the caller chose this very game.
-        self.is_given = False
 
     def deal(self, seed: int | None, options: Mapping[str, Any] | None) -> Game:
         """Game 0 of a new seed, the next game of the old one, or what `options` ask for."""
@@ -84,7 +82,6 @@ class Session:
             (self.seed, (self.number // rounds + 1) * rounds) if seed is None else (seed, 0)
         )
         seed = checked_seed(seed)
-        is_given = "hands" in given or "game_number" in given
         number = whole_number("game_number", given.pop("game_number", number))
         if number % rounds:
             raise ElferError(f"a match begins at a game_number that {rounds} divides, not {number}")
@@ -94,7 +91,7 @@ class Session:
             )
         else:
             game = Game(self.rules, seed, number=number, **given)
-        self.seed, self.number, self.is_given, self.game = seed, number, is_given, game
+        self.seed, self.number, self.game = seed, number, game
         self._substituted = [False] * self.rules.players
         if self.match.needs_scores:
             self.scores = Scores(1, self.rules.players, self.match, self.reward)
@@ -158,6 +155,10 @@ class Session:
             self.illegal.handle(error)
             self.game.forfeit()
 
+    def close(self, action: int, seat: int) -> None:
+        """Take a seat's action in an episode that was decided before that seat was asked."""
+        self._substituted[seat] = self.illegal.closes(action, self.encoder.closing_action)
+
     def info(self, seat: int) -> dict[str, Any]:
         """Numbers under keys that never change, as TorchRL wants. Only the seat's own penalty."""
         info: dict[str, Any] = {"penalty": 0, "forfeited": False}
@@ -218,11 +219,13 @@ def _batch_guesses(space: _Guesses, n: int = 1) -> _ManyGuesses:
 
 
 def action_space(
-    rules: Rules, encoder: Encoder, match: MatchOptions = Session.match
+    rules: Rules, encoder: Encoder, match: MatchOptions = Session.match, skip_forced: bool = True
 ) -> spaces.Space[Any]:
+    """An SB3 zip keeps this space, so notes on it tell the zip's agent how it was trained."""
     has_gap = rules.family.actions(rules.players).start and not encoder.is_compact
     space = (_Guesses if has_gap else spaces.Discrete)(encoder.actions)
-    if match.needs_scores:  # an SB3 zip keeps this space, so its agent can tell how it was trained
+    vars(space)["skip_forced"] = bool(skip_forced)
+    if match.needs_scores:
         vars(space)["match"] = match._asdict()
     return space
 
@@ -233,7 +236,7 @@ class Seats:
     _session: Session
     agents = agent_selection = rewards = terminations = truncations = infos = SetByReset()
 
-    def _seat_agents(self, render_seat: int | None) -> None:
+    def _seat_agents(self, render_seat: int | None, skip_forced: bool = False) -> None:
         rules = self.rules = self._session.rules
         match = self._session.match
         self.render_mode, encoder = self._session.render_mode, self._session.encoder
@@ -243,7 +246,7 @@ class Seats:
         self.possible_agents = [f"player_{seat}" for seat in range(rules.players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.action_spaces: dict[str, Any] = {
-            agent: action_space(rules, encoder, match) for agent in self._seats
+            agent: action_space(rules, encoder, match, skip_forced) for agent in self._seats
         }
         self.observation_spaces: dict[str, Any] = {
             agent: spaces.Dict(

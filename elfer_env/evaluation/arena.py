@@ -59,7 +59,7 @@ class Arena:
         self, lineups: Ints, seed: int, deals: Ints, rounds: int = 1, record: Recorder | None = None
     ) -> Ints:
         """Total penalties [game, seat], for lineups and deals in the order of `rotations`."""
-        lineup, owners = self._seat(lineups)
+        lineup, owners = self._seat(lineups, rounds)
         games = GameArray([self.rules], len(deals), keeps_history=True)
         matches = Matches(games, MatchOptions(rounds), lineup=lineup)
         matches.rewind()
@@ -91,7 +91,7 @@ class Arena:
         unique = {id(each): each for key, each in self._instances.items() if key[0] in chosen}
         return sum((each._usage() for each in unique.values()), Counter())
 
-    def _seat(self, lineups: Ints) -> tuple[Lineup, Ints]:
+    def _seat(self, lineups: Ints, rounds: int) -> tuple[Lineup, Ints]:
         """The lineup, and which of `agents` each of its instances is."""
         players = self.rules.players
         is_code = np.array([isinstance(each, Factory) and each.is_code for each in self._given])
@@ -103,7 +103,7 @@ class Arena:
         used = np.flatnonzero(np.bincount(codes.ravel()))
         keys = np.unravel_index(used, (len(self.agents), players, players))
         agents = [self._instance(*key) for key in np.transpose(keys).tolist()]
-        return Lineup(agents, np.searchsorted(used, codes), self.illegal), keys[0]
+        return Lineup(agents, np.searchsorted(used, codes), self.illegal, rounds), keys[0]
 
     def _instance(self, index: int, *place: int) -> Agent:
         if (index, *place) not in self._instances:

@@ -1,7 +1,8 @@
 """One agent against its opponents, on every deal from every seat."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Unpack, cast
@@ -14,20 +15,13 @@ from elfer_env.core.arrays import Array
 from elfer_env.core.match import MAX_ROUNDS
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, warn, whole_number
+from elfer_env.errors import warn, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
 from elfer_env.evaluation.results import EvaluationResult, Tokens, tokens_in
 from elfer_env.evaluation.stats import Estimate, estimate, win_shares
-from elfer_env.files import (
-    PathLike,
-    Stamp,
-    as_csv,
-    expanded,
-    stamp,
-    visible_files,
-    write_atomically,
-)
+from elfer_env.files import PathLike, Stamp, as_csv, stamp, write_atomically
 from elfer_env.options import Illegal, RuleFields
+from elfer_env.outputs import LOCK, claimed
 from elfer_env.records import Record
 from elfer_env.version import __version__
 
@@ -90,7 +84,7 @@ class Evaluation:
         header = ["deal", "win", *(f"win_from_seat_{seat}" for seat in range(self.rules.players))]
         rows = np.column_stack([self.wins.mean(axis=1), self.wins])
         lines = ([deal, *row.tolist()] for deal, row in enumerate(rows))
-        write_atomically(expanded(path), as_csv(header, lines))
+        write_atomically(path, as_csv(header, lines))
 
     def to_dict(self) -> EvaluationResult:
         """The result as `elfer eval --json` prints it."""
@@ -161,7 +155,6 @@ def evaluate(
     arena = Arena(
         rules, [agent, *others], [derive(seed, i) for i in range(len(others) + 1)], illegal
     )
-    recorder = None if record is None else _Recorder(Path(record))
     wins: list[Array] = []
     own_before, all_before = arena.usage(slice(1)), arena.usage(slice(None))
     total_penalty, size = 0, deals_per_batch(rules, *arena.agents)
@@ -187,36 +180,44 @@ def evaluate(
             tokens_in(arena.usage(slice(None)) - all_before),
         )
 
-    for start in range(0, deals, size):
-        lineups, matches = rotations(lineup, np.arange(start, min(start + size, deals)))
-        try:
-            totals = arena.play(lineups, seed, matches, rounds, recorder)
-        except ServerError as error:
-            error.finished = so_far() if wins else None
-            raise
-        wins.append(win_shares(totals)[lineups == 0].reshape(-1, rules.players))
-        total_penalty += int(totals[lineups == 0].sum())
-        progress(min(start + size, deals) / deals)
-    if recorder and recorder.repeats:
+    with _recording(record) as recorder:
+        for start in range(0, deals, size):
+            lineups, matches = rotations(lineup, np.arange(start, min(start + size, deals)))
+            try:
+                totals = arena.play(lineups, seed, matches, rounds, recorder)
+            except ServerError as error:
+                error.finished = so_far() if wins else None
+                raise
+            wins.append(win_shares(totals)[lineups == 0].reshape(-1, rules.players))
+            total_penalty += int(totals[lineups == 0].sum())
+            progress(min(start + size, deals) / deals)
+    return so_far()
+
+
+@contextlib.contextmanager
+def _recording(out: PathLike | None) -> Iterator["_Recorder | None"]:
+    if out is None:
+        yield None
+        return
+    with claimed(out, "name a new folder for the records") as folder:
+        yield (recorder := _Recorder(folder))
+    (folder / LOCK).unlink(missing_ok=True)  # so that every file in it is a record
+    if recorder.repeats:
         warn(
             f"{recorder.repeats:,} rounds repeated another of the same deal move for move, as when "
-            f"an agent plays itself. {record} has each once"
+            f"an agent plays itself. {out} has each once"
         )
-    return so_far()
 
 
 class _Recorder:
     def __init__(self, folder: Path) -> None:
-        if folder.exists() and visible_files(folder):
-            raise ElferError(f"{folder} is not empty: name a new folder for the records")
         self.folder, self.repeats = folder, 0
         self._of_this_deal: list[object] = []
 
     def __call__(self, record: Record, deal: int, seat: int) -> None:
         self._of_this_deal = self._of_this_deal if seat else []
-        if (
-            played := (record.names, [game.actions for game in record.games])
-        ) in self._of_this_deal:
+        played = record.names, [game.actions for game in record.games]
+        if played in self._of_this_deal:
             self.repeats += 1
         else:
             self._of_this_deal.append(played)

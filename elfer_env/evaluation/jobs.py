@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import cloudpickle
 import loky
@@ -57,6 +57,10 @@ def _follow_parent(lifeline: Any) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
+def _give_up(name: str) -> NoReturn:
+    raise ElferError(f"a worker died {RETRIES + 1} times in a row. Is it out of memory?") from None
+
+
 @dataclass(frozen=True)
 class Workers:
     """Where jobs run: on `count` local processes (by default all that fit), or on a Ray cluster."""
@@ -73,25 +77,34 @@ class Workers:
                 warn("workers is ignored: a Ray cluster runs as many jobs as fit")
 
     def run(
-        self, jobs: Mapping[str, Job], needs: Mapping[str, Needs] | None = None
+        self,
+        jobs: Mapping[str, Job],
+        needs: Mapping[str, Needs] | None = None,
+        if_killed: Callable[[str], Any] = _give_up,
     ) -> Iterator[tuple[str, Any]]:
-        """Each job's name and result, as it finishes. A job whose worker dies is run again."""
+        """Each job's name and result, as it finishes. A job whose worker dies is run again.
+
+        If that keeps happening, `if_killed` gives its result from its name.
+        """
         needs = needs or dict.fromkeys(jobs, Needs())
         if self.ray is not None and jobs:
-            return _on_ray(jobs, needs, self.ray)
+            return _on_ray(jobs, needs, self.ray, if_killed)
         threads = max((needs[name].threads for name in jobs), default=1)
         if (count := min(self.count or cores() // threads, len(jobs))) > 1:
-            return _on_processes(dict(jobs), count)
+            return _on_processes(dict(jobs), count, if_killed)
         return ((name, _run(job)) for name, job in jobs.items())
 
 
-def _on_processes(jobs: dict[str, Job], count: int) -> Iterator[tuple[str, Any]]:
+def _on_processes(
+    jobs: dict[str, Job], count: int, if_killed: Callable[[str], Any]
+) -> Iterator[tuple[str, Any]]:
     lifeline, _own_end = multiprocessing.Pipe(duplex=False)
     deaths = 0
     while jobs:
         pool = loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(lifeline,))
         try:
-            running = {pool.submit(_run, job): name for name, job in jobs.items()}
+            tried = [*jobs][: 1 if deaths > 1 else None]  # alone, to find the one that is to blame
+            running = {pool.submit(_run, jobs[name]): name for name in tried}
             while running:
                 for future in futures.wait(running, _PATIENCE, futures.FIRST_COMPLETED).done:
                     result, name, deaths = future.result(), running.pop(future), 0
@@ -99,15 +112,18 @@ def _on_processes(jobs: dict[str, Job], count: int) -> Iterator[tuple[str, Any]]
                     yield name, result
         except loky.process_executor.TerminatedWorkerError:
             if (deaths := deaths + 1) > RETRIES:
-                raise ElferError(
-                    f"a worker died {deaths} times in a row. Is it out of memory?"
-                ) from None
+                del jobs[tried[0]]
+                yield tried[0], if_killed(tried[0])
+                deaths = 0
         finally:
             pool.shutdown(kill_workers=True)
 
 
 def _on_ray(
-    jobs: Mapping[str, Job], needs: Mapping[str, Needs], address: str
+    jobs: Mapping[str, Job],
+    needs: Mapping[str, Needs],
+    address: str,
+    if_killed: Callable[[str], Any],
 ) -> Iterator[tuple[str, Any]]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
@@ -142,6 +158,8 @@ def _on_ray(
                     result = ray.get(done)
                 except ray.exceptions.RayTaskError as error:
                     raise error.cause from None
+                except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+                    result = if_killed(running[done])
                 except ray.exceptions.RayError as error:
                     raise ElferError(f"Ray lost {running[done]}: {type(error).__name__}") from None
                 yield running.pop(done), result

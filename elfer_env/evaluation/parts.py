@@ -1,32 +1,38 @@
 """An output folder that keeps each finished job, so that an interrupted command can go on."""
 
 import contextlib
-import hashlib
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from elfer_env.agents.base import identity_of
 from elfer_env.agents.errors import AgentError
-from elfer_env.agents.loading.registry import Factory, is_built_in
-from elfer_env.agents.network import NetworkAgent
+from elfer_env.agents.loading.identity import INIT, UNNOTED, verdicts
+from elfer_env.agents.loading.registry import Factory
 from elfer_env.agents.pretrained import as_begun
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Job, Workers
-from elfer_env.files import (
-    claimed,
-    read_stamped,
-    stamp,
-    visible_files,
-    write_atomically,
-    write_json,
-)
+from elfer_env.files import read_stamped, stamp, write_atomically, write_json
+from elfer_env.outputs import REPLACEMENT, claimed, remove, replacing, visible_files
 
 PLAN_FILE = "plan.json"
 PLAN_VERSION = PART_VERSION = 2
 
-UNNOTED = "{} was begun by a release that did not note what {} was like"
+_PARTS, _FAILURE = "parts", "failure.json"
+#: All that a tournament or a report writes. The plan is last, since it shows what can be resumed.
+_FILES = (
+    *(_PARTS, _FAILURE, "games.csv", "results.json", "report.json", "report.md", "report.tex"),
+    *(
+        f"{stem}.{kind}"
+        for stem in ("cross-play", "curves", "leaderboard")
+        for kind in ("png", "pdf")
+    ),
+    PLAN_FILE,
+)
 
 Plan = dict[str, Any]
 
@@ -35,11 +41,17 @@ class Part(NamedTuple):
     job: Job
     #: The places, among all agents, of those that play in it.
     agents: Collection[int]
+    rules: Rules
+    rounds: int = 1
+
+
+def _is_being_replaced(folder: Path) -> bool:
+    return (folder / REPLACEMENT / PLAN_FILE).exists()
 
 
 def read_plan(folder: Path) -> Plan:
-    """Empty if there is none."""
-    path = folder / PLAN_FILE
+    """That of the latest work in `folder`. Empty if there is none."""
+    path = (folder / REPLACEMENT if _is_being_replaced(folder) else folder) / PLAN_FILE
     return read_stamped(path, "plan", PLAN_VERSION) if path.exists() else {}
 
 
@@ -49,100 +61,124 @@ def agents_as_begun(agents: Any, folder: Path, resume: bool) -> Any:
     return as_begun(agents, plan.get("agents")) if plan else agents
 
 
-def check_identities(folder: Path, before: Any, now: Mapping[str, str]) -> None:
-    if not isinstance(before, dict):
+def unverified(folder: Path, before: Any, now: Mapping[str, str]) -> list[str]:
+    """The names of which there is no telling whether they have changed. One that has is refused.
+
+    `before` is None for work of the first release, which noted no identities.
+    """
+    if before is None:
+        return [*now]
+    if not isinstance(before, dict) or not all(isinstance(each, str) for each in before.values()):
         raise ElferError(f"{folder} is damaged: it does not say which agents it was begun with")
-    for name in {**now, **before}:
-        if before.get(name) != now.get(name):
-            raise ElferError(f"{name} has changed since {folder} was begun, so that cannot resume")
+    # Earlier releases noted the first weights of a sweep alone.
+    found = verdicts({name: now[name] for name in now if name.startswith(INIT)} | before, now)
+    for name in (name for name, is_same in found.items() if is_same is False):
+        raise ElferError(f"{name} has changed since {folder} was begun, so that cannot resume")
+    return [name for name, is_same in found.items() if is_same is None]
+
+
+def _begin(
+    folder: Path, plan: Plan, identities: Mapping[str, str], check: Callable[[list[str]], None]
+) -> None:
+    """Work in `folder` goes on only with the same plan and agents. `check` gets the unverified."""
+    plan, stored = json.loads(json.dumps(plan)), read_plan(folder)
+    if not stored and visible_files(folder):
+        raise ElferError(f"{folder} holds other files, and nothing to resume")
+    if stored:
+        before = stored.pop("identities", None)
+        named = json.loads(re.sub(r'@[0-9a-f]{12}"', '"', json.dumps(stored)))  # as version 1 did
+        for key in (key for key in {**plan, **named} if named.get(key) != plan.get(key)):
+            raise ElferError(f"{folder} was begun with other {key}, so it cannot resume")
+        if not (names := unverified(folder, before, identities)):
+            return
+        check(names)
+    write_json(folder / PLAN_FILE, stamp("plan", PLAN_VERSION) | plan | {"identities": identities})
 
 
 @contextlib.contextmanager
 def planned(
-    folder: Path,
-    plan: Plan,
-    identities: Mapping[str, str],
-    resume: bool,
-    migrate: Callable[[Plan], None],
+    folder: Path, plan: Plan, identities: Mapping[str, str], resume: bool
 ) -> Iterator[None]:
-    """Claim `folder` for `plan`. Work in it is resumed only under the same plan and agents.
+    """Claim `folder` for work that trains, and so cannot be done again to check it."""
 
-    `migrate` deals with a stored plan of version 1, which has no identities.
-    """
-    plan = json.loads(json.dumps(plan))
-    with claimed(folder, resume=resume):
-        stored = read_plan(folder)
-        if not stored and visible_files(folder):
-            raise ElferError(f"{folder} holds other files, and nothing to resume")
-        before = stored.pop("identities", None)
-        named = json.loads(re.sub(r'@[0-9a-f]{12}"', '"', json.dumps(stored)))  # as version 1 did
-        if changed := [
-            key for key in {**plan, **named} if stored and named.get(key) != plan.get(key)
-        ]:
-            raise ElferError(f"{folder} was begun with other {changed[0]}, so it cannot resume")
-        if before is not None:
-            check_identities(folder, before, identities)
-        else:
-            if stored:
-                migrate(stored)
-            write_json(
-                folder / PLAN_FILE,
-                {**stamp("plan", PLAN_VERSION), **plan, "identities": identities},
-            )
+    def note(names: list[str]) -> None:
+        warn(UNNOTED.format(folder, " or ".join(names)))
+
+    with claimed(folder, None if resume else "pass --resume to go on, or another --out"):
+        _begin(folder, plan, identities, note)
         yield
 
 
 @contextlib.contextmanager
+def _working_in(out: Path, command: str, resume: bool, overwrite: bool) -> Iterator[Path]:
+    if resume and overwrite:
+        raise ElferError("give either resume or overwrite, not both")
+    advice = "pass --resume to go on, --overwrite to replace it, or another --out"
+    with claimed(out, None if resume or overwrite else advice):
+        if not resume:
+            remove(out / REPLACEMENT)
+        if _is_being_replaced(out) or (overwrite and visible_files(out)):
+            own = _FILES if read_plan(out).get("command") == command else ()
+            with replacing(out, own, command) as folder:
+                yield folder
+        else:
+            yield out
+
+
+def _identities(makers: Sequence[Factory], parts: Collection[Part]) -> dict[str, str]:
+    """By name, which two seeds' runs may share. Each is for the games that the agent plays."""
+    texts = defaultdict(list)
+    for place, make in enumerate(makers):
+        agent, own = make(0), [part for part in parts if place in part.agents]
+        rule_sets, rounds = [*{part.rules: None for part in own}], max(part.rounds for part in own)
+        texts[agent.name].append(identity_of(agent, rule_sets, rounds))
+    return {name: " ".join(each) for name, each in texts.items()}
+
+
+@contextlib.contextmanager
 def gathered(
-    folder: Path,
+    out: Path,
     plan: Plan,
     makers: Sequence[Factory],
     parts: Mapping[str, Part],
     *,
     resume: bool,
+    overwrite: bool,
     workers: Workers,
     progress: Callable[[float], None],
-) -> Iterator[dict[str, Any]]:
-    """Hold `folder`, and yield every part's result: as stored there, else computed and stored."""
-    paths = {name: folder / "parts" / f"{name}.json" for name in parts}
-    names = [make(0).name for make in makers]
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Hold `out`. Yields where to write, and every part's result: as stored, or else computed."""
+    identities = _identities(makers, parts.values())
+    with _working_in(out, plan["command"], resume, overwrite) as folder:
+        paths = {name: folder / _PARTS / f"{name}.json" for name in parts}
 
-    def migrate(stored: Plan) -> None:
-        digests = "".join(re.findall(r"@[0-9a-f]{12}", str(stored["agents"])))
-        for place, make in enumerate(makers):
-            if not _is_as_in_version_1(make, digests):
-                warn(f"{UNNOTED.format(folder, names[place])}, so its games are played again")
-                for name in (name for name, part in parts.items() if place in part.agents):
-                    paths[name].unlink(missing_ok=True)
+        def replay(names: list[str]) -> None:
+            """An agent that plays a finished part as it did is the same."""
+            for place, name in enumerate(make(0).name for make in makers):
+                done = [
+                    k for k, part in parts.items() if place in part.agents and paths[k].exists()
+                ]
+                if name in names and done and not _repeats(parts[done[0]], paths[done[0]]):
+                    warn(f"{name} does not repeat its games in {out}, so they are played again")
+                    for each in done:
+                        paths[each].unlink()
 
-    # Two seeds' runs may have the same name.
-    identities = {
-        name: " ".join(m.identity for m, n in zip(makers, names, strict=True) if n == name)
-        for name in names
-    }
-    with planned(folder, plan, identities, resume, migrate):
-        results = {name: _read_part(path) for name, path in paths.items() if path.exists()}
         try:
-            for name, result in workers.run(
-                {k: part.job for k, part in parts.items() if k not in results}
-            ):
-                write_atomically(
-                    paths[name], json.dumps(stamp("part", PART_VERSION) | {"result": result})
-                )
+            _begin(folder, plan, identities, replay)
+            results = {name: _read_part(path) for name, path in paths.items() if path.exists()}
+            left = {name: part.job for name, part in parts.items() if name not in results}
+            for name, result in workers.run(left):
+                stored = stamp("part", PART_VERSION) | {"result": result}
+                write_atomically(paths[name], json.dumps(stored))
                 results[name] = result
                 progress(len(results) / len(parts))
         except AgentError as error:
-            raise error.saved(folder / "failure.json") from error
-        yield results
+            raise error.saved(folder / _FAILURE) from error
+        yield folder, results
 
 
-def _is_as_in_version_1(make: Factory, digests: str) -> bool:
-    """Version 1 knew the package's agents by name, and stored networks by this digest."""
-    agent = make(0)
-    if make.is_code or not isinstance(agent, NetworkAgent):
-        return not make.is_code and is_built_in(agent.name)
-    tensors = (tensor.tobytes() for _, tensor in sorted(agent.weights.tensors.items()))
-    return hashlib.sha256(b"".join(tensors)).hexdigest()[:12] in digests
+def _repeats(part: Part, path: Path) -> bool:
+    return bool(_read_part(path).items() <= json.loads(json.dumps(part.job())).items())
 
 
 def _read_part(path: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from elfer_env.agents.action_probs import (
     SAMPLES,
+    UnstatedError,
     legal_only,
     probs_with_memory,
     sampled_probs,
@@ -60,6 +61,11 @@ class ReachProbs:
             yield from self._mixed(weighted_members(agent))
         elif isinstance(agent, TreeAgent):
             yield from (reach_of(tree, agent.policy(tree, opener)) for opener in range(2))
+        elif agent._sees_forced_moves:
+            raise UnstatedError(
+                f"{agent.name} has a memory of forced moves, which the solver's tree leaves out: "
+                "train it with skip_forced=True"
+            )
         elif isinstance(agent, RecurrentAgent):  # only its moves tell an agent its seat's number
             yield from (self._with_memory(agent, opener) for opener in range(1 + agent.wants_moves))
         else:

@@ -7,7 +7,6 @@ import platform
 import time
 from collections.abc import Iterable, Mapping
 from importlib import metadata
-from pathlib import Path
 from typing import Any, Self, Unpack
 
 import tomli_w
@@ -28,8 +27,9 @@ from elfer_env.errors import ElferError, quoted, require, whole_number
 from elfer_env.evaluation.curves import as_png, plot_curves
 from elfer_env.evaluation.exact import best_response
 from elfer_env.evaluation.head_to_head import evaluate
-from elfer_env.files import PathLike, as_csv, as_json, claimed, stamp
+from elfer_env.files import PathLike, as_csv, as_json, stamp
 from elfer_env.options import Illegal, RuleFields
+from elfer_env.outputs import claimed
 from elfer_env.runs import RUN_VERSION, RunFolder
 from elfer_env.solver.tree import check_size
 from elfer_env.version import __version__
@@ -144,7 +144,8 @@ class RunLog:
         require("matplotlib")
         rules, seed = rules_from(rules, rule_fields, RunLog), whole_number("seed", seed)
         opponent = agent_factory(default_opponent(rules) if against is None else against)
-        self.path, self._folder = Path(out), RunFolder(out)
+        self._folder = RunFolder(out)
+        self.path = self._folder.path
         self._curve = Curve(
             rules,
             opponent(0).name,
@@ -176,7 +177,7 @@ class RunLog:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(claimed(self.path, resume=False))
+            stack.enter_context(claimed(self.path, "give each run a new folder"))
             stack.callback(self._folder.close)
             self._folder.write(self._folder.CONFIG, self._config)
             self._stack, self._started = stack.pop_all(), time.monotonic()
@@ -202,7 +203,7 @@ class RunLog:
         progress = {"steps": decisions, "seconds": time.monotonic() - self._started}
         began, agent = time.monotonic(), load_agent(agent)
         with naming_failures_of(f"pickling {agent.name}"):
-            packed = pack_agent(agent)
+            packed = pack_agent(agent, self._curve.rules)
         # A copy, because an evaluation reseeds its agent.
         scores = self._curve.measure(copy.deepcopy(agent), progress)
         points[-1] |= own

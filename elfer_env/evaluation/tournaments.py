@@ -26,6 +26,7 @@ from elfer_env.files import (
     PathLike,
     as_csv,
     check_stamp,
+    expanded,
     read_stamped,
     stamp,
     write_atomically,
@@ -102,6 +103,7 @@ def tournament(
     seed: int = 0,
     illegal: Illegal = "raise",
     resume: bool = False,
+    overwrite: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     progress: Callable[[float], None] = lambda done: None,
@@ -118,6 +120,7 @@ def tournament(
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.
         resume: Keep the finished work in `out`, and do only the rest.
+        overwrite: Replace the tournament that is in `out`, once the new one is finished.
         workers: The number of local processes; by default one for each core. The results do not
             depend on it.
         ray: The address of a Ray cluster to run on instead.
@@ -131,16 +134,12 @@ def tournament(
         AgentError: If an agent raises an exception or plays an illegal move.
         ElferError: If an argument is not valid.
     """
-    rules, folder, pool = (
-        rules_from(rules, rule_fields, tournament),
-        Path(out),
-        Workers(workers, ray),
-    )
-    illegal = illegal_policy(illegal)
+    rules, pool = rules_from(rules, rule_fields, tournament), Workers(workers, ray)
+    out, illegal = expanded(out), illegal_policy(illegal)
     agents = listed(agents)
     count = whole_number("the number of agents", len(agents), 2, MAX_AGENTS)
     games = whole_number("games", games, 1, MAX_TOTAL_GAMES // (count * count))
-    agents = agents_as_begun(agents, folder, resume)
+    agents = agents_as_begun(agents, out, resume)
     seed, makers = whole_number("seed", seed), [agent_factory(agent) for agent in agents]
     loaded = [make(seed=0) for make in makers]
     names = [agent.name for agent in loaded]
@@ -166,7 +165,7 @@ def tournament(
                 part,
                 illegal,
             )
-            parts[part] = Part(partial(_play, *arguments), seated)
+            parts[part] = Part(partial(_play, *arguments), seated, rules)
             pairing.parts.append(part)
     settings = {
         "env_version": rules.env_version,
@@ -177,8 +176,15 @@ def tournament(
     settings |= {"illegal": illegal} if illegal != "raise" else {}
     plan = {"command": "tournament", "agents": names, **settings}
     with gathered(
-        folder, plan, makers, parts, resume=resume, workers=pool, progress=progress
-    ) as done:
+        out,
+        plan,
+        makers,
+        parts,
+        resume=resume,
+        overwrite=overwrite,
+        workers=pool,
+        progress=progress,
+    ) as (folder, done):
         for pairing in pairings.values():
             pairing.penalties = np.concatenate([done[part]["penalties"] for part in pairing.parts])
         decisions = np.zeros((count, 2), np.int64)

@@ -1,6 +1,8 @@
 """A JAX policy as an `Agent`."""
 
+import dataclasses
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import export
+from jax._src import xla_bridge  # nothing public tells whether JAX has started
 
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.network import PolicyAgent
@@ -23,16 +26,55 @@ from elfer_env.networks.base import UNREACHABLE
 _BATCH = 128
 
 
+#: How many of the callers' files and functions JAX notes in a program.
+_CALLERS = "jax_traceback_in_locations_limit"
+#: How a StableHLO program begins.
+_MAGIC = b"ML\xefR"
+#: The processes in which JAX was running when they forked.
+_FORKED_FROM: set[int] = set()
+
+
+def _note_fork() -> None:
+    if xla_bridge.backends_are_initialized():
+        _FORKED_FROM.add(os.getpid())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_note_fork)
+
+
+def _check_process() -> None:
+    if _FORKED_FROM - {os.getpid()}:
+        raise ElferError(
+            "JAX hangs in a process that was forked after it had started. Spawn the workers "
+            'instead, as in make_vec(..., vector_kwargs={"context": "spawn"})'
+        )
+
+
+def _exported(run: Callable[[Any], Any], size: int, dtype: Any) -> export.Exported:
+    batch = jax.ShapeDtypeStruct((_BATCH, size), dtype)
+    before = jax.config.values[_CALLERS]
+    jax.config.update(_CALLERS, 0)
+    try:
+        return export.export(jax.jit(run, keep_unused=True), platforms=["cpu"])(batch)
+    finally:
+        jax.config.update(_CALLERS, before)
+
+
 @functools.lru_cache(32)
-def _compiled(program: bytes) -> Any:
-    return jax.jit(export.deserialize(bytearray(program)).call)
+def _compiled(module: bytes, size: int, dtype: Any, actions: int) -> Any:
+    """Today's JAX describes the call, so that only the StableHLO has to stay readable."""
+    alike = _exported(
+        lambda _: (jnp.zeros((_BATCH, actions), "f"), jnp.zeros(_BATCH, "f")), size, dtype
+    )
+    return jax.jit(dataclasses.replace(alike, mlir_module_serialized=module).call)
 
 
 class JaxAgent(PolicyAgent):
     """Plays a JAX policy, on the CPU, wherever an agent can play.
 
-    It keeps the policy and its parameters as a StableHLO program, from `jax.export`. So a stored
-    one holds no Python objects of JAX or Flax, and loads without the policy's code.
+    It keeps the policy and its parameters as a portable StableHLO program. So a stored one holds
+    no Python objects of JAX or Flax, and loads without the policy's code.
 
     Args:
         policy: Takes `params` and observations [game, size], as the env gives them. Returns
@@ -47,6 +89,7 @@ class JaxAgent(PolicyAgent):
     """
 
     name = "jax"
+    _is_all_content = False
 
     def __init__(
         self,
@@ -75,13 +118,18 @@ class JaxAgent(PolicyAgent):
             return jnp.float32(logits), jnp.float32(values).reshape(_BATCH)
 
         dtype = np.float32 if self._is_compact else np.int8
-        batch = jax.ShapeDtypeStruct((_BATCH, *env.observation_shape), dtype)
         with naming_failures_of("the policy"):
-            exported = export.export(jax.jit(run), platforms=["cpu"])(batch)
-        self._program = bytes(exported.serialize())
+            self._module = _exported(run, *env.observation_shape, dtype).mlir_module_serialized
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if program := state.pop("_program", None):  # release 0.3.0 kept it in JAX's own container
+            start = program.index(_MAGIC)
+            size = int.from_bytes(program[start - 4 : start], "little")
+            state["_module"] = program[start : start + size]
+        vars(self).update(state)
 
     def _content(self) -> Any:
-        return self.temperature, self._is_compact, self._program
+        return self.temperature, self._is_compact, self._module
 
     def _has_written_features(self) -> bool:
         return self._is_compact
@@ -99,7 +147,11 @@ class JaxAgent(PolicyAgent):
         return np.take_along_axis(padded, places, axis=1), values
 
     def _run(self, inputs: Any) -> tuple[Floats, Floats]:
-        count, run = len(inputs), _compiled(self._program)
+        _check_process()
+        count, run = (
+            len(inputs),
+            _compiled(self._module, inputs.shape[1], inputs.dtype, self._actions),
+        )
         padded = np.pad(inputs, ((0, -count % _BATCH if count else _BATCH), (0, 0)))
         with jax.default_device(jax.devices("cpu")[0]):
             outputs = [run(part) for part in padded.reshape(-1, _BATCH, inputs.shape[1])]

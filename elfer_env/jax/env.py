@@ -136,7 +136,9 @@ class Env:
         """
         _check_single(state, "act")
         action = self._scripted(agent)(state._game, key)
-        return action if state._moves is None else (state._moves == action).argmax()
+        action = action if state._moves is None else (state._moves == action).argmax()
+        mask = state.legal_action_mask
+        return jnp.where(mask.sum() == 1, mask.argmax(), action)
 
     def _scripted(self, name: str) -> Callable[[Any, Array], Array]:
         what = f"JAX agent for {self.rules.variant}"

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from elfer_env.core.common.state import NO_ACTION
-from elfer_env.core.game_array import GameArray
+from elfer_env.core.encoding import Encoder
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
 from elfer_env.jax.env import Env, checked_action, where
@@ -22,8 +22,9 @@ Policy: TypeAlias = Callable[[Array, Array, Array], Array]
 class SoloEnv(Env):
     """A game for one player, as Pgx has them: `current_player` is 0, and `rewards` has one entry.
 
-    The learner's seat is drawn for each round. It is asked only when it has a choice, and a round
-    that ends before that is passed over. `step` needs a key, for the opponents.
+    The learner's seat is drawn for each round. It is asked only when it has a choice. A round that
+    is decided before that has a single step with one legal action, which pays the result. `step`
+    needs a key, for the opponents.
 
     Args:
         rules: The game to play; by default `classic` with four players.
@@ -50,7 +51,6 @@ class SoloEnv(Env):
         self.num_players, self._opponents = 1, opponents or self.rules.family.baselines[-1]
         if not callable(self._opponents):
             self._scripted(self._opponents)  # checks the name
-        GameArray([self.rules], 1).check_for_choices()
 
     def init_from(self, deal: object) -> NoReturn:
         """Not for one seat, whose opponents would need a key. It raises, whatever the `deal`."""
@@ -89,15 +89,23 @@ class SoloEnv(Env):
         return game, has_forfeited
 
     def _deal(self, key: Array) -> Any:
-        def deal(tried: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
-            key, *keys = jax.random.split(tried[2], 4)
-            seat = jax.random.randint(keys[0], (), 0, self.rules.players)
-            dealt = Env._deal(self, keys[1])
-            game, has_forfeited = self._play_to(seat, dealt, jnp.bool(0), keys[2])
-            return game, has_forfeited | self._engine.is_over(self.rules, game), key
+        """The game's `player` is the learner's seat, inverted if an opponent has forfeited."""
+        _, *keys = jax.random.split(key, 4)
+        seat = jax.random.randint(keys[0], (), 0, self.rules.players)
+        game, has_forfeited = self._play_to(seat, super()._deal(keys[1]), jnp.bool(0), keys[2])
+        return game._replace(player=jnp.where(has_forfeited, ~seat, seat))
 
-        unused = jax.tree.map(jnp.zeros_like, jax.eval_shape(super()._deal, key))
-        return lax.while_loop(lambda tried: tried[1], deal, (unused, jnp.bool(1), key))[0]
+    def _seated(self, game: Any) -> tuple[Any, Array]:
+        """The game with the learner as its `player`, and whether it is decided."""
+        is_decided = (game.player < 0) | self._engine.is_over(self.rules, game)
+        return game._replace(player=jnp.maximum(game.player, ~game.player)), is_decided
+
+    def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
+        after, (game, is_decided) = super()._play(state, action, key), self._seated(state._game)
+        offender = (game.player + 1) % self.rules.players  # any opponent's forfeit pays the same
+        owed = self._rewards(game._replace(player=offender), state._game.player < 0)
+        closed = game, owed[game.player, None], True, state._step_count + 1
+        return tuple(where(is_decided & ~state.terminated, closed, after))
 
     def _settled(
         self, game: Any, is_forfeit: Array, before: State, key: Array | None
@@ -109,5 +117,11 @@ class SoloEnv(Env):
         game, rewards, ends = super()._settled(game, is_forfeit | has_forfeited, before, key)
         return game._replace(player=seat), rewards[seat, None], ends  # at the end, its own view
 
-    def _state(self, *fields: Any) -> State:
-        return super()._state(*fields).replace(current_player=jnp.int32(0))
+    def _state(self, game: Any, *fields: Any) -> State:
+        game_of_learner, is_decided = self._seated(game)
+        state = super()._state(game_of_learner, *fields)
+        closing = (
+            jnp.arange(self.num_actions) == Encoder(self.encoding, [self.rules]).closing_action
+        )
+        mask = jnp.where(is_decided & ~state.terminated, closing, state.legal_action_mask)
+        return state.replace(current_player=jnp.int32(0), legal_action_mask=mask, _game=game)

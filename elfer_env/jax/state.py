@@ -1,6 +1,7 @@
 """What `init` and `step` return."""
 
 import dataclasses
+import importlib.util
 from typing import Any, Self
 
 import jax
@@ -62,3 +63,13 @@ class State:
     def save_svg(self, filename: PathLike) -> None:
         """Write `to_svg()` to `filename`."""
         write_atomically(filename, self.to_svg())
+
+
+if importlib.util.find_spec("flax"):  # which keeps a list of types of its own
+    from flax import serialization
+
+    serialization.register_serialization_state(
+        State,
+        lambda state: serialization.to_state_dict(vars(state)),
+        lambda state, stored: State(**serialization.from_state_dict(vars(state), stored)),
+    )

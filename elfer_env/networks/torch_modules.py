@@ -111,6 +111,10 @@ def build_network(architecture: Architecture) -> nn.Module:
 
 
 def architecture_of(network: nn.Module) -> Architecture:
-    # A subclass may compute something else.
-    is_ours = isinstance(network, Network) and type(network) in (Network, HalfRowNetwork)
-    return network.architecture if is_ours else Architecture(network=CUSTOM)  # type: ignore[return-value]
+    """A subclass may compute something else, and so may one of ours with other layers put in."""
+    if isinstance(network, Network) and type(network) in (Network, HalfRowNetwork):
+        layers = {name: type(layer) for name, layer in network.items()}
+        is_as_built = layers == dict.fromkeys(network.architecture.layers(), nn.Linear)
+        if is_as_built and "forward" not in vars(network):
+            return network.architecture
+    return Architecture(network=CUSTOM)

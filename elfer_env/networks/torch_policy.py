@@ -9,7 +9,6 @@ At first the memory is None or zeros.
 import contextlib
 import inspect
 import itertools
-import random
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -17,15 +16,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parameter import is_lazy
 
 from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.common.families import family_of
 from elfer_env.core.encoding import Compact, check_actions, compacted, encoding_name
 from elfer_env.core.matches import SCORE_SIZE
-from elfer_env.errors import ElferError, warn_once
+from elfer_env.errors import ElferError, quoted, warn_once
 from elfer_env.networks.base import UNREACHABLE
 from elfer_env.networks.tensors import check_shapes
 from elfer_env.options import Encoding
+
+_FEWEST_ROWS = 16
+#: After the names of what a module holds outside its `state_dict`.
+_TENSOR, _ARRAY = " (tensor)", " (array)"
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -40,12 +45,26 @@ def evaluating(network: nn.Module) -> Iterator[None]:
     if any(modes.values()):
         network.eval()
     try:
-        with torch.inference_mode():
+        with torch.no_grad():  # not `inference_mode`, whose tensors could never be trained
             yield
     finally:
         for module, was_training in modes.items():  # parents first, since they set their children
             if module.training != was_training:
                 module.train(was_training)
+
+
+@contextlib.contextmanager
+def _running_statistics(network: nn.Module, count: int) -> Iterator[None]:
+    """Batch norm takes no statistics from a few rows, such as the last steps of an unroll."""
+    modules = network.modules() if network.training and count < _FEWEST_ROWS else ()
+    norms = [each for each in modules if isinstance(each, _BatchNorm) and each.training]
+    try:
+        for each in norms:
+            each.eval()
+        yield
+    finally:
+        for each in norms:
+            each.train()
 
 
 class Outputs(NamedTuple):
@@ -134,14 +153,15 @@ class Policy:
     @property
     def _like(self) -> Tensor:
         tensors = itertools.chain(self.network.parameters(), self.network.buffers())
-        return next(tensors, torch.zeros(()))
+        return next((each for each in tensors if each.dtype.is_floating_point), torch.zeros(()))
 
     def _forward(self, inputs: Tensor, memory: Any) -> list[Any]:
         like = self._like
-        inputs = (
-            inputs.to(like) if self._needs_floats or self.is_compact else inputs.to(like.device)
+        inputs = inputs.to(
+            like.device, like.dtype if self._needs_floats or self.is_compact else None
         )
-        outputs = self.network(inputs, memory) if self.is_recurrent else self.network(inputs)
+        with _running_statistics(self.network, len(inputs)):
+            outputs = self.network(inputs, memory) if self.is_recurrent else self.network(inputs)
         return [*outputs] if isinstance(outputs, tuple | list) else [outputs]
 
     def _try_out(self, inputs: Tensor) -> None:
@@ -201,23 +221,45 @@ def _form(one: Tensor, two: Tensor) -> tuple[int, torch.Size]:
     raise ElferError(f"a memory needs a place for each game, and has the shape {list(one.shape)}")
 
 
-@contextlib.contextmanager
-def global_generators_kept() -> Iterator[None]:
-    """SB3 and torch seed the global generators, which are the caller's."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    devices = range(torch.cuda.device_count() * torch.cuda.is_initialized())
-    try:
-        with torch.random.fork_rng(devices):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+def unregistered(network: nn.Module) -> dict[str, Array]:
+    """The tensors and arrays among its attributes and buffers that its `state_dict` leaves out."""
+    found, registered = {}, network.state_dict().keys()
+    for path, module in network.named_modules():
+        for own, value in (*vars(module).items(), *module.named_buffers(recurse=False)):
+            name = f"{path}.{own}".removeprefix(".")
+            if name not in registered and isinstance(value, Tensor) and value.is_leaf:
+                if value.layout == torch.strided and not (value.is_meta or is_lazy(value)):
+                    found[name + _TENSOR] = as_array(value)
+            elif isinstance(value, np.ndarray):
+                found[name + _ARRAY] = value
+    kept = {name: each for name, each in found.items() if each.dtype.kind in "biuf"}
+    return {name: each.copy() for name, each in kept.items() if not np.isnan(each).any()}
 
 
 def arrays_of(module: nn.Module) -> dict[str, Array]:
-    return {name: as_array(tensor).copy() for name, tensor in module.state_dict().items()}
+    """Copies of all that it holds, but for the lazy layers that were never called."""
+    state = module.state_dict().items()
+    return {k: as_array(v).copy() for k, v in state if not is_lazy(v)} | unregistered(module)
 
 
 def set_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
-    check_shapes(arrays, {name: tuple(t.shape) for name, t in module.state_dict().items()})
-    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+    """The reverse of `arrays_of`."""
+    state = {name: each for name, each in arrays.items() if not name.endswith((_TENSOR, _ARRAY))}
+    now = module.state_dict()
+    shapes = {name: tuple(each.shape) for name, each in now.items() if not is_lazy(each)}
+    check_shapes(state, {name: state[name].shape for name in now if name in state} | shapes)
+    module.load_state_dict({name: torch.tensor(each) for name, each in state.items()}, False)
+    set_unregistered(module, {name: arrays[name] for name in arrays if name not in state})
+
+
+def set_unregistered(module: nn.Module, arrays: Mapping[str, Array]) -> None:
+    owners, device = dict(module.named_modules()), next(module.parameters(), torch.zeros(())).device
+    for name, array in arrays.items():
+        path, _, own = name.rpartition(" ")[0].rpartition(".")
+        if path not in owners:
+            raise ElferError(f"the tensor {quoted(name)} does not belong to this network")
+        value: Any = array.copy()
+        if name.endswith(_TENSOR):
+            old, value = getattr(owners[path], own, None), torch.from_numpy(value)
+            value = value.to(old) if isinstance(old, Tensor) else value.to(device)
+        setattr(owners[path], own, value)

@@ -20,6 +20,7 @@ from elfer_env.files import (
     MAX_STORED_BYTES,
     PathLike,
     about,
+    expanded,
     parse_toml,
     plain_keys,
     read_bytes,
@@ -109,7 +110,7 @@ class Weights:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a weights file, or the one in a run folder."""
-        path = Path(path, RunFolder.WEIGHTS) if Path(path).is_dir() else path
+        path = RunFolder(path).path / RunFolder.WEIGHTS if expanded(path).is_dir() else path
         with about(path):
             data = read_bytes(path, MAX_STORED_BYTES)
             env_version, header, arrays = tensors.unpack("weights", WEIGHTS_VERSION, data)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent, reseed
+from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent
 from elfer_env.agents.errors import AgentError
+from elfer_env.agents.generators import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.loading.registry import AgentLike, load_agent, opponents_at
 from elfer_env.core.game import Game
@@ -27,9 +28,10 @@ class SeatedAgent:
     advise, comment on a record, or go on with a saved match.
     """
 
-    def __init__(self, agent: Agent, seat: int, players: int) -> None:
+    def __init__(self, agent: Agent, seat: int, players: int, rounds: int = 1) -> None:
         self.agent, self._seat = agent, seat
-        self._lineup = Lineup([agent], np.where(np.arange(players) == seat, 0, OPEN)[None])
+        seated = np.where(np.arange(players) == seat, 0, OPEN)[None]
+        self._lineup = Lineup([agent], seated, rounds=rounds)
         self._asked, self._answer = (0, -1), 0  # at which round and move
 
     def choice(self, rounds: Sequence[Game]) -> int:
@@ -89,7 +91,9 @@ class HumanMatch:
         if agents[self.seat].sees_hidden_cards:
             raise ElferError("hints cannot come from an agent that sees every hand")
         self._seated = {
-            at: (Adviser if at == self.seat else SeatedAgent)(agent, at, rules.players)
+            at: (Adviser if at == self.seat else SeatedAgent)(
+                agent, at, rules.players, match.rounds
+            )
             for at, agent in agents.items()
         }
         self.names = tuple(

@@ -52,7 +52,7 @@ class Outcome(NamedTuple):
 
 
 class SoloBatch:
-    """Games that stand at a decision of the learner, or at their end.
+    """Games that stand at a move of the learner, or at their end.
 
     The options are those of `ElferGymEnv`, and the slots take the same deals as a `BatchEnv`'s.
     """
@@ -100,6 +100,7 @@ class SoloBatch:
             moves,
             reveal_opponents,
             same_opponent,
+            match.rounds,
         )
         keeps_history = self._seating.lineup.keeps_history or self._seating.shows_moves
         self._games = GameArray([self.rules], num_envs, keeps_history)
@@ -107,11 +108,16 @@ class SoloBatch:
         self.rows, self.seats = self._games.rows, self._seating.seats
         self._encoder = Encoder(encoding, [self.rules])
         self.observation_space = match.observation_space(self._encoder.observation_space())
-        self.action_space = action_space(self.rules, self._encoder, match)
+        self.action_space = action_space(self.rules, self._encoder, match, skip_forced)
 
     @functools.cached_property
     def _matches(self) -> Matches:
         return Matches(self._games, self._match, self._reward, self._seating.lineup)
+
+    @functools.cached_property
+    def _is_decided(self) -> Array:
+        """[game]: whether it is over before the learner's first step, which will then pay it."""
+        return np.zeros(self.num_envs, bool)
 
     @property
     def opponent_names(self) -> list[str]:
@@ -128,18 +134,24 @@ class SoloBatch:
 
     def deal(self, rows: Ints) -> None:
         """The next episode in each of these rows."""
-        self._matches.begin(rows, self._key, self._seat_and_play)
+        self._is_decided[rows] = False
+        self._is_decided[self._matches.begin(rows, self._key, self._seat_and_play)] = True
 
     def step(self, actions: Any) -> Outcome:
-        """Play one action [game]. Those for games that are over are ignored."""
+        """Play one action [game]. Those for games that were paid are ignored."""
         games, matches, count = self._games, self._matches, len(self.masks)
         rows = self.rows[games.players(self.rows) >= 0]
         actions = as_actions(actions, count)
-        actions = (actions if self._compact is None else self._compact.plain(actions))[rows]
         out = Outcome(*(np.zeros(count, kind) for kind in (np.float32, bool, np.int64, bool, bool)))
+        for row in (decided := self.rows[self._is_decided]).tolist():
+            out.substituted[row] = self.illegal.closes(actions[row], self._encoder.closing_action)
+        actions = (actions if self._compact is None else self._compact.plain(actions))[rows]
         out.substituted[rows] = games.admit(rows, actions, self.illegal)
         games.apply(rows, actions)
         ended = matches.play(rows, self._key, self._play_to_learner)
+        if len(decided):
+            rows, ended = np.append(rows, decided), np.append(ended, decided)
+            self._is_decided[decided] = False
         if len(paid := rows if self._match.round_rewards else ended):
             out.rewards[paid] = matches.take_rewards(paid)[np.arange(len(paid)), self.seats[paid]]
             out.done[ended], out.penalties[ended] = True, matches.totals[ended, self.seats[ended]]
@@ -148,6 +160,7 @@ class SoloBatch:
 
     def observe(self) -> Array:
         observations, self.masks, self._compact = self._shown(self.rows)
+        self.masks[:, self._encoder.closing_action] |= self._is_decided
         return observations
 
     def infos(self, rows: Ints) -> dict[str, Array]:

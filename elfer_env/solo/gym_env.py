@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 
 from elfer_env.agents.loading.registry import AgentLike
-from elfer_env.core.arrays import Array, Bytes
-from elfer_env.core.decks import redeals
+from elfer_env.core.arrays import Array, Bytes, Observation
 from elfer_env.core.game import Game
+from elfer_env.core.illegal import as_action
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.session import METADATA, Session, action_space
@@ -23,7 +23,8 @@ _ROW = np.zeros(1, np.int64)
 class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     """The Gymnasium env: one seat of any variant, against opponents that the env plays.
 
-    An episode that ends before the learner's first turn is passed over.
+    Every deal is an episode. One that is decided before the learner is asked has a single step: it
+    shows the end of the round, only `END_TURN` is legal, and that step pays the result.
 
     Args:
         rules: The game to play; by default `classic` with four players.
@@ -54,6 +55,8 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
     """
 
     metadata = METADATA
+    #: Whether the game is over before the learner's first step, which will then pay it.
+    _is_decided = False
 
     def __init__(
         self,
@@ -90,9 +93,10 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             moves,
             reveal_opponents,
             same_opponent,
+            match.rounds,
         )
         self.observation_space = match.observation_space(session.encoder.observation_space())
-        self.action_space = action_space(rules, session.encoder, match)
+        self.action_space = action_space(rules, session.encoder, match, skip_forced)
         #: The learner's seat in this episode.
         self.seat = 0
 
@@ -133,15 +137,10 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             self._seating.seed(session.seed)
         if opponent_seed is not None:
             self._seating.seed_each_seat(opponent_seed)
-        for _ in redeals(self.rules):
-            self._seating.seat(_ROW, np.array([session.number]), seat)
-            self.seat = int(self._seating.seats[0])
-            self._play_to_learner()
-            if not self.game.is_over:
-                break
-            if session.is_given:
-                raise ElferError(f"this deal ends before seat {self.seat} has a decision")
-            session.deal(None, options)
+        self._seating.seat(_ROW, np.array([session.number]), seat)
+        self.seat = int(self._seating.seats[0])
+        self._play_to_learner()
+        self._is_decided = self.game.is_over
         return self._shown()
 
     def step(self, action: Any) -> tuple[Bytes, float, bool, bool, dict[str, Any]]:
@@ -150,10 +149,14 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         Returns:
             The observation, the reward, whether the episode has ended, False, and the info.
         """
-        if self.game.is_over:
+        if self._is_decided:
+            self._session.close(as_action(action), self.seat)
+            self._is_decided = False
+        elif self.game.is_over:
             raise ElferError("the round is over: call reset()")
-        self._session.apply(self._session.plain(action, self.seat))
-        self._play_to_learner()
+        else:
+            self._session.apply(self._session.plain(action, self.seat))
+            self._play_to_learner()
         observation, info = self._shown()
         may_pay = self.game.is_over or self._session.scores
         reward = self._session.take_rewards()[self.seat] if may_pay else 0.0
@@ -161,8 +164,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
 
     def action_masks(self) -> Array:
         """The legal actions, under the name that MaskablePPO looks for."""
-        seen = self._session.observe(self.seat)
-        return seen["action_mask"].astype(bool)
+        return self._observe()["action_mask"].astype(bool)
 
     def render(self) -> Any:
         """Show what the learner sees, in the env's `render_mode`."""
@@ -182,15 +184,23 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
                 return
             self._seating.lineup.end_round(0, game)
 
+    def _observe(self) -> Observation:
+        seen = self._session.observe(self.seat)
+        if self._is_decided:
+            seen["action_mask"][self._session.encoder.closing_action] = 1
+        return seen
+
     def _shown(self) -> tuple[Bytes, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        seen = self._session.observe(self.seat)
+        seen = self._observe()
         info = {
             "action_mask": seen["action_mask"],
             "seat": self.seat,
             **self._session.info(self.seat),
         }
+        if self._is_decided:
+            info["penalty"] = 0  # as in every step but the last
         for name, values in self._seating.infos(_ROW, lambda _: self.game).items():
             info[name] = values[0]
         return seen["observation"], info

@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, reseed
+from elfer_env.agents.base import Agent
+from elfer_env.agents.generators import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.loading.registry import AgentLike, default_opponent, is_named, load_for
 from elfer_env.agents.mixture import Mixture
@@ -65,6 +66,7 @@ class Seating:
         moves: bool = False,
         reveal_opponents: bool = False,
         same_opponent: bool = False,
+        rounds: int = 1,
     ) -> None:
         if same_opponent and pool is None:
             raise ElferError("same_opponent is for an opponent_pool")
@@ -92,7 +94,8 @@ class Seating:
             np.full((games, rules.players), OPEN),
         )
         self._illegal = "substitute" if illegal.substitutes else "raise"
-        self.lineup, self._has_pool = Lineup(agents, seated, self._illegal), pool is not None
+        self.lineup = Lineup(agents, seated, self._illegal, rounds)
+        self._has_pool = pool is not None
         self._are_ours, self._warned = [*map(is_named, named)], False
         #: [game]: the learner's.
         self.seats = np.zeros(games, np.int64)
@@ -109,9 +112,9 @@ class Seating:
     def seed_each_seat(self, seed: int) -> None:
         """As a data set does, whose opponents have a generator for each seat."""
         if not self._has_pool and self._is_pool and (others := self._rules.players - 1) > 1:
-            agents, illegal = [*self.lineup.agents] * others, self._illegal
-            self.lineup, self._is_pool = Lineup(agents, self.lineup.seated, illegal), False
-            self._are_ours = [False] * others
+            old = self.lineup
+            self.lineup = Lineup([*old.agents] * others, old.seated, self._illegal, old.rounds)
+            self._is_pool, self._are_ours = False, [False] * others
         self.seed_opponents(seed)
 
     def draw_members(self, rows: Ints) -> None:
@@ -132,7 +135,7 @@ class Seating:
         )
         self.lineup.forget(rows)
         for row in rows.tolist() if self.shows_moves else ():
-            self._seat_logs[row] = SeatLog(int(self.seats[row]))
+            self._seat_logs[row] = SeatLog(int(self.seats[row]), lineup.rounds)
         if not self._warned and any(self.lineup.replaced):
             self._warned = True
             warn("an opponent's illegal move was substituted. This is logged only once.")

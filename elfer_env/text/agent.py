@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import RecurrentAgent
+from elfer_env.agents.base import Agent, RecurrentAgent, identity_of
+from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.identity import code_identity
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.history import Moves
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted, warn, whole_number
 from elfer_env.text.dialogue import RETRIES, CutOff, Dialogue, Reply
-from elfer_env.text.prompts import PROMPT_VERSION, Messages
+from elfer_env.text.prompts import PROMPT_VERSION, ROUND_VERSION, Messages, checked_version
 from elfer_env.text.requests import in_threads, pause
-from elfer_env.text.transcripts import Transcript
+from elfer_env.text.transcripts import Speaker, Transcript
 
 _COUNTING = threading.Lock()
 
@@ -30,7 +33,11 @@ class TextAgent(RecurrentAgent):
         retries: How often the model is asked again after a reply without a legal move. After that
             the move counts as illegal.
         parallel: How many calls of `reply` run at once, each on a thread.
-        name: Its name in results and transcripts. Give each model its own.
+        name: Its name in results and transcripts.
+        identity: Text that tells this model from others, when work is resumed. By default it is a
+            digest of the code of `reply`, and of the data that this reads.
+        prompt_version: Of the wording, as for `prompt`. By default it is the newest, or that of the
+            transcript which is resumed.
 
     Raises:
         ElferError: If an argument is not valid.
@@ -44,6 +51,10 @@ class TextAgent(RecurrentAgent):
     _has_warned = False
     #: What else decides its replies. A transcript is resumed only with the same.
     _settings: Mapping[str, Any] = {}
+    _stated_identity: str | None = None
+    _prompt_version: int | None = None
+    #: What a transcript knows it by. It is found out again each time that it is seeded.
+    _model: str | None = None
 
     def __init__(
         self,
@@ -53,6 +64,8 @@ class TextAgent(RecurrentAgent):
         retries: int = RETRIES,
         parallel: int = 1,
         name: str | None = None,
+        identity: str | None = None,
+        prompt_version: int | None = None,
     ) -> None:
         super().__init__(seed)
         if not callable(reply):
@@ -61,9 +74,26 @@ class TextAgent(RecurrentAgent):
         self.parallel = whole_number("parallel", parallel, 1, 1024)
         if name is not None:
             self.name = str(name)
+        self._stated_identity = None if identity is None else str(identity)
+        self._prompt_version = None if prompt_version is None else checked_version(prompt_version)
+
+    def seed(self, seed: int | None) -> None:
+        super().seed(seed)
+        self._model = None
 
     def _content(self) -> Any:
-        return PROMPT_VERSION, self.retries, self.reply
+        return ROUND_VERSION, self.retries, self._stated_identity or self.reply
+
+    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
+        version = self._prompt_version or PROMPT_VERSION
+        suffix = f"+{version}" * (rounds > 1 and version != ROUND_VERSION)
+        return (self._stated_identity or code_identity(self)) + suffix
+
+    def _speaker(self) -> Speaker:
+        if self._model is None:
+            is_stated = self._stated_identity or type(self).identity is not Agent.identity
+            self._model = identity_of(self, ()) if is_stated else fingerprint([self.reply])
+        return Speaker.of(self.name, self._model, self._settings)
 
     def act(self, observation: Mapping[str, Any]) -> int:
         """Ask the model about one `observation`, which may come straight from an env."""
@@ -71,21 +101,22 @@ class TextAgent(RecurrentAgent):
 
     def _begin(self, observation: Mapping[str, Any]) -> tuple[Dialogue, int]:
         """Before any thread starts, so that a transcript counts repeats in the same order."""
-        dialogue, log = Dialogue(observation, self.retries), Transcript.current
-        return dialogue, log.begin(self.name, self._settings, dialogue.messages) if log else 0
+        log = Transcript.current
+        version = self._prompt_version or (log and log.versions.get(self.name)) or PROMPT_VERSION
+        dialogue = Dialogue(observation, self.retries, version)
+        return dialogue, log.begin(self._speaker(), dialogue.messages) if log else 0
 
     def _decide(self, begun: tuple[Dialogue, int]) -> int:
         (dialogue, repeat), log = begun, Transcript.current
         while not dialogue.is_over:
             pause()
             messages = [*dialogue.messages]
-            stored = log.stored(self.name, messages, repeat) if log else None
+            stored = log.stored(self._speaker(), messages, repeat) if log else None
             text = self.reply([dict(each) for each in messages]) if stored is None else stored
             dialogue.hear(text)
             self._count(reply := text if isinstance(text, Reply) else Reply(text))
             if log and stored is None:
-                asked = {"agent": self.name, "settings": self._settings, "repeat": repeat}
-                log.write(asked | {"messages": messages}, reply, dialogue)
+                log.write(self._speaker(), messages, repeat, reply, dialogue)
         if dialogue.objection and not self._has_warned:
             self._has_warned = True
             warn(
@@ -107,8 +138,8 @@ class TextAgent(RecurrentAgent):
             self.cut_off += isinstance(reply, CutOff)
             if isinstance(reply, CutOff) and self.cut_off == 1:
                 warn(
-                    f"a reply of {self.name} was cut off at its limit of tokens, so it counts as "
-                    "naming no move. Raise max_tokens (--max-tokens). This is logged only once."
+                    f"a reply of {self.name} was cut off, so it counts as naming no move. "
+                    "Raise max_tokens (--max-tokens) if it ran out. This is logged only once."
                 )
 
     def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:

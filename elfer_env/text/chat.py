@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from elfer_env.agents.errors import ServerError
-from elfer_env.errors import ElferError, quoted, require, whole_number
+from elfer_env.errors import ElferError, plain_name, quoted, require, whole_number
 from elfer_env.text.agent import TextAgent
 from elfer_env.text.dialogue import RETRIES, CutOff, Reply
 from elfer_env.text.prompts import Messages
@@ -21,6 +21,11 @@ PARALLEL = 16
 _RETRIES, _RETRIES_WHEN_LIMITED = 2, 8
 _TOO_MANY = 429
 _LONGEST_PAUSE = 60
+#: What servers say of a reply that the model itself ended. With any other reason, it broke off.
+_FINISHED = {"", "stop", "stop_sequence", "eos", "eos_token", "end", "end_turn", "complete"}
+_NEWER_LIMIT = "max_completion_tokens"
+#: The models, with their addresses, that have refused `max_tokens`.
+_WANT_NEWER_LIMIT: set[tuple[str, str]] = set()
 _KEY, _ADDRESS = "OPENAI_API_KEY", "OPENAI_BASE_URL"
 
 
@@ -70,7 +75,7 @@ def _text_of(answer: Any) -> str:
     text = choice["message"].get("content") or ""
     if not isinstance(text, str):  # parts, of which those of other types hold its reasoning
         text = "".join(part["text"] for part in text if part["type"] == "text")
-    kind = CutOff if choice.get("finish_reason") in ("length", "model_length") else Reply
+    kind = Reply if plain_name(str(choice.get("finish_reason") or "")) in _FINISHED else CutOff
     try:
         return kind(text, answer["usage"]["prompt_tokens"], answer["usage"]["completion_tokens"])
     except (LookupError, TypeError, ElferError):  # not every server counts
@@ -84,7 +89,12 @@ class _Chat:
     max_retries: int | None
 
     def _content(self) -> Any:
-        return self.model, sorted(self.request.items())
+        return self.model, sorted(self.settings.items())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that have a bearing on the replies."""
+        return {name: value for name, value in self.request.items() if name != "timeout"}
 
     def __call__(self, messages: Messages) -> str:
         """The client's own retries would neither ask more slowly nor stop at Ctrl-C."""
@@ -120,14 +130,27 @@ class _Chat:
                 wait = max(2 * wait, 0.5) if error.wait is None else error.wait
                 failures += 1
 
+    def _answer(self, client: Any, messages: Messages) -> str:
+        """Some servers ignore the newer name of `max_tokens`, so it goes only to those that ask."""
+        import openai
+
+        request, server = {**self.request}, (self.model, str(client.base_url))
+        if server in _WANT_NEWER_LIMIT and "max_tokens" in request:
+            request[_NEWER_LIMIT] = request.pop("max_tokens")
+        try:
+            create = client.chat.completions.with_raw_response.create
+            return str(create(model=self.model, messages=messages, **request).text)
+        except openai.BadRequestError as error:
+            if "max_tokens" not in request or _NEWER_LIMIT not in str(error):
+                raise
+            _WANT_NEWER_LIMIT.add(server)
+            return self._answer(client, messages)
+
     def _ask(self, client: Any, messages: Messages) -> str:
         import openai
 
         try:
-            create = client.chat.completions.with_raw_response.create
-            return _text_of(
-                json.loads(create(model=self.model, messages=messages, **self.request).text)
-            )
+            return _text_of(json.loads(self._answer(client, messages)))
         except openai.APIStatusError as error:
             status = 402 if error.code == "insufficient_quota" else error.status_code  # sent as 429
             raise _RequestError(
@@ -147,6 +170,7 @@ def chat_agent(
     retries: int = RETRIES,
     parallel: int = PARALLEL,
     max_retries: int | None = None,
+    prompt_version: int | None = None,
     **request: Any,
 ) -> TextAgent:
     """`max_retries` is for failed requests. `request` goes into each, as `temperature` does."""
@@ -163,7 +187,9 @@ def chat_agent(
     if wrong := sorted({*request} - known):
         raise ElferError(f"chat:{model} takes no {wrong[0]}; a key comes from {_KEY} alone")
     max_retries = max_retries if max_retries is None else whole_number("max_retries", max_retries)
-    agent = TextAgent(_Chat(model, request, max_retries), seed, retries=retries, parallel=parallel)
-    agent.name = f"chat:{model}"
-    agent._settings = {name: value for name, value in request.items() if name != "timeout"}
+    chat, name = _Chat(model, request, max_retries), f"chat:{model}"
+    agent = TextAgent(
+        chat, seed, retries=retries, parallel=parallel, name=name, prompt_version=prompt_version
+    )
+    agent._settings = chat.settings
     return agent

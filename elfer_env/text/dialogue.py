@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from elfer_env.errors import whole_number
 from elfer_env.text.parser import named_move
-from elfer_env.text.prompts import looked_at, prompt, question
+from elfer_env.text.prompts import PROMPT_VERSION, looked_at, prompt, question
 
 RETRIES = 2
 #: Of a failed reply, the model is shown this many last characters again.
@@ -38,7 +38,7 @@ class Reply(str):
 
 
 class CutOff(Reply):
-    """A `Reply` that ended at the limit of tokens. It has no answer yet, whatever it names."""
+    """A `Reply` that broke off, as at the limit of tokens. It has no answer, whatever it names."""
 
 
 def parse_reply(reply: str, observation: Mapping[str, Any]) -> int | None:
@@ -70,10 +70,12 @@ def objection(action: int | None, observation: Mapping[str, Any]) -> str | None:
 class Dialogue:
     """Takes replies until one names a legal move, or the retries are used up."""
 
-    def __init__(self, observation: Mapping[str, Any], retries: int = RETRIES) -> None:
+    def __init__(
+        self, observation: Mapping[str, Any], retries: int = RETRIES, version: int = PROMPT_VERSION
+    ) -> None:
         self._observation, self._retries_left = observation, retries
         #: The conversation so far. Until it is over, the last message asks for a move.
-        self.messages = prompt(observation)
+        self.messages, self.version = prompt(observation, version), version
         #: The move that the last reply named, legal or not, and what was wrong with that reply.
         self.action: int | None = None
         self.objection: str | None = None

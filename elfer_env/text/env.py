@@ -1,10 +1,13 @@
 """One seat of the game, with text in and text out."""
 
+import functools
 import string
 from collections.abc import Sequence
 from typing import Any, Unpack
 
 import gymnasium
+from gymnasium.spaces import Text
+from gymnasium.vector.utils import read_from_shared_memory
 
 from elfer_env.agents.loading.registry import AgentLike
 from elfer_env.core.common.state import NO_ACTION
@@ -18,13 +21,39 @@ from elfer_env.solo.gym_env import ElferGymEnv
 from elfer_env.solo.seating import Opponents
 from elfer_env.text.dialogue import RETRIES, Dialogue
 from elfer_env.text.parser import MAX_REPLY
-from elfer_env.text.prompts import looked_at
+from elfer_env.text.prompts import PROMPT_VERSION, checked_version, looked_at
+
+
+class _Text(Text):
+    """`AsyncVectorEnv` reads its shared memory once, so a plain `Text` would never change."""
+
+
+class _SharedTexts(Sequence[str]):
+    """Reads that memory whenever it is looked at or copied."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._read = functools.partial(read_from_shared_memory.dispatch(Text), *arguments)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read()[index]
+
+    def __len__(self) -> int:
+        return len(self._read())
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self._read()
+
+
+@read_from_shared_memory.register
+def _read_texts(space: _Text, shared_memory: Any, n: int = 1) -> Any:
+    return _SharedTexts(space, shared_memory, n)
 
 
 class TextEnv(gymnasium.Env[str, str]):
     """A Gymnasium env for a language model: one seat's prompts go out, and its replies come in.
 
-    It has the prompts and the retries of `TextAgent`, and plays forced moves by itself.
+    It has the prompts and the retries of `TextAgent`, and plays forced moves by itself. An episode
+    in which the model has no choice asks once for `END_TURN`, and then pays its result.
 
     Args:
         rules: The game to play; by default `classic` with four players.
@@ -39,11 +68,14 @@ class TextEnv(gymnasium.Env[str, str]):
         illegal: What happens after that: `forfeit`, `substitute` a legal move, or `raise`.
         graded: Add `info["loss"]`, the chance to win that the move gave away, as in a review.
         worlds: For `graded`, as in `review`. Fewer are quicker and noisier.
+        prompt_version: Of the wording, as for `prompt`.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
 
     Raises:
         ElferError: If an argument is not valid.
     """
+
+    _prompt_version = 1
 
     def __init__(
         self,
@@ -58,6 +90,7 @@ class TextEnv(gymnasium.Env[str, str]):
         illegal: IllegalInEnv = "forfeit",
         graded: bool = False,
         worlds: int = WORLDS,
+        prompt_version: int = PROMPT_VERSION,
         **rule_fields: Unpack[RuleFields],
     ) -> None:
         self.rules = rules_from(rules, rule_fields, TextEnv)
@@ -74,9 +107,10 @@ class TextEnv(gymnasium.Env[str, str]):
         )
         self._env._session.illegal._warned = True  # its advice is about masks
         self._retries = whole_number("retries", retries, 0, 100)
+        self._prompt_version = checked_version(prompt_version)
         self._worlds = whole_number("worlds", worlds, 1, MAX_WORLDS) if graded else 0
         self.observation_space, self.action_space = (
-            gymnasium.spaces.Text(MAX_REPLY, min_length=0, charset=string.printable) for _ in "oa"
+            _Text(MAX_REPLY, min_length=0, charset=string.printable) for _ in "oa"
         )
 
     @property
@@ -111,12 +145,14 @@ class TextEnv(gymnasium.Env[str, str]):
             reply without a legal move, the text says so and asks again. The info also has the
             `move` that the reply named, and whether it was `legal`.
         """
-        if self.game.is_over:
+        if self.game.is_over and not self._env._is_decided:
             raise ElferError("the round is over: call reset()")
         (dialogue := self._dialogue).hear(action)
         heard: dict[str, Any] = {"move": dialogue.move, "legal": dialogue.objection is None}
         if self._worlds:
-            heard["loss"] = self._loss(dialogue) if dialogue.is_over else 0.0
+            heard["loss"] = (
+                self._loss(dialogue) if dialogue.is_over and not self.game.is_over else 0.0
+            )
         if not dialogue.is_over:
             return dialogue.messages[-1]["content"], 0.0, False, False, self._info() | heard
         chosen = NO_ACTION if dialogue.action is None else dialogue.action
@@ -135,12 +171,12 @@ class TextEnv(gymnasium.Env[str, str]):
     def _shown(self, observation: Any, info: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         self._seen: Any = {key: info.pop(key) for key in ("action_mask", "moves")}
         self._seen["observation"], self._plain_info = observation, info
-        if self.game.is_over:
+        if self.game.is_over and not self._env._is_decided:
             ending = (
                 "You named no legal move, and lose." if info["forfeited"] else "The game is over."
             )
             return ending, info | {"messages": [], "legal_moves": []}
-        self._dialogue = Dialogue(self._seen, self._retries)
+        self._dialogue = Dialogue(self._seen, self._retries, self._prompt_version)
         return self._dialogue.messages[0]["content"], self._info()
 
     def _info(self) -> dict[str, Any]:

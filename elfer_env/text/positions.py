@@ -9,7 +9,7 @@ from elfer_env.evaluation.grading.positions import HELD_OUT, GradedPosition, gra
 from elfer_env.evaluation.results import PositionPrompt
 from elfer_env.files import Stamp, stamp
 from elfer_env.text.parser import Completions, named_moves
-from elfer_env.text.prompts import PROMPT_VERSION, prompt
+from elfer_env.text.prompts import ROUND_VERSION, prompt
 
 POSITION_VERSION = 1
 
@@ -19,7 +19,7 @@ def _line(source: object, position: GradedPosition) -> PositionPrompt:
     return {
         **cast(Stamp, stamp("position", POSITION_VERSION)),
         "id": f"{source}-{position.number}",
-        "prompt_version": PROMPT_VERSION,
+        "prompt_version": ROUND_VERSION,
         "prompt": prompt(game.observe(game.current_player)),
         "players": game.rules.players,
         "phase": position.phase,

@@ -15,13 +15,16 @@ from elfer_env.core.cards import CARDS, COLOURS, NUMBERS, card_name, colour_of, 
 from elfer_env.core.common.families import family_of
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.layout import as_masks
-from elfer_env.core.history import Guess, Move, RoundEnd
+from elfer_env.core.history import Guess, Move, Moves, RoundEnd
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.seen_rules import rules_of
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, whole_number
 
-PROMPT_VERSION = 1
+#: The newest. Version 2 tells how a match is won. For a single round it is the same as version 1.
+PROMPT_VERSION = 2
+#: That of prompts which are no part of a match.
+ROUND_VERSION = 1
 
 #: Each has a `role` and a `content`.
 Messages = list[dict[str, str]]
@@ -43,7 +46,7 @@ def _cards(plane: Bytes) -> list[int]:
     return [*np.flatnonzero(plane).tolist()]
 
 
-def _row_rules(rules: Rules) -> str:
+def _row_rules(rules: Rules, prize: str) -> str:
     colours = ", ".join(f"{name} ({name[0].upper()})" for name in COLOURS[: rules.colours])
     limit = rules.setup.draw_limit
     draws = "takes one card" if limit == 1 else f"takes up to {limit} cards, until one fits"
@@ -51,7 +54,7 @@ def _row_rules(rules: Rules) -> str:
     opening = " The round's first card ends that turn." * (not rules.setup.laid_out_numbers)
     return (
         f"You play the card game Elfer raus! The cards are {rules.numbers[0]} to "
-        f"{rules.numbers[1]} in {colours}. Whoever first has no cards left wins.\n"
+        f"{rules.numbers[1]} in {colours}. Whoever first has no cards left wins{prize}.\n"
         f"Cards are laid in a row for each colour. {_STARTS[rules.variant]} Any other card fits "
         f"only next to a card of its colour that is one higher or lower.{opening}\n"
         "If a card of yours fits, you must lay one. You may then lay more, one move at a time, or "
@@ -87,12 +90,12 @@ def _row_view(seen: Mapping[str, Any], rules: Rules) -> Iterator[str]:
         yield "You have laid a card in this turn."
 
 
-def _guess_rules(players: int) -> str:
+def _guess_rules(players: int, prize: str) -> str:
     return (
         f"You play Ratefix, a guessing game with {CARDS} cards: 1 to {NUMBERS}, four times each. "
         f"In each trick {players} cards that nobody has seen lie face down, and everyone makes a "
         "sealed guess at their total. The closest guess takes the cards, and the lot decides a "
-        "tie. They stay face up and do not come again. Whoever takes the most cards wins."
+        f"tie. They stay face up and do not come again. Whoever takes the most cards wins{prize}."
     )
 
 
@@ -124,6 +127,25 @@ def _past(moves: Sequence[Move | Guess | RoundEnd], players: int) -> Iterator[st
             yield f"- {name(player or 0)} {', '.join(map(str, (*first, last)))}{taken}"
 
 
+def _match(moves: Moves, family: Family, players: int) -> list[str]:
+    totals = np.roll(np.sum([(0,) * players, *moves.score_sheet], axis=0), -moves.seat)
+    penalty = (
+        "the sum of the numbers left in their hand"
+        if family is ROWS
+        else "the number of cards that the others took"
+    )
+    return [
+        f"This is round {min(len(moves.score_sheet) + 1, moves.rounds)} of a match of "
+        f"{moves.rounds} rounds. When a round ends, each player's penalty is {penalty}. Your aim "
+        "is to win the match. The lowest total penalty wins it, not the most rounds.",
+        f"Totals so far: {', '.join(f'player {n} has {t}' for n, t in enumerate(totals, 1))}.",
+    ]
+
+
+def checked_version(version: int) -> int:
+    return whole_number("the prompt's version", version, 1, PROMPT_VERSION)
+
+
 def looked_at(observation: Mapping[str, Any]) -> tuple[Family, Bytes, list[int]]:
     """The family, the checked observation and the legal actions."""
     try:
@@ -146,12 +168,13 @@ def question(observation: Mapping[str, Any]) -> str:
     )
 
 
-def prompt(observation: Mapping[str, Any]) -> Messages:
+def prompt(observation: Mapping[str, Any], version: int = PROMPT_VERSION) -> Messages:
     """Put a decision into words: the rules, the seat's view and its legal moves.
 
     Args:
         observation: A dict of a `v0` `observation` and its `action_mask`. If it has `moves`, as
             that of an agent with `wants_moves` does, they are told too.
+        version: Of the wording. Version 1 does not tell of a match.
 
     Returns:
         A list of one message from the user.
@@ -162,14 +185,18 @@ def prompt(observation: Mapping[str, Any]) -> Messages:
     family, checked, _ = looked_at(observation)
     seen = family.observation.split(checked)
     players = int(seen["players"])
+    moves = observation.get("moves", ())
+    tells_match = checked_version(version) > 1 and getattr(moves, "rounds", 1) > 1
+    prize = " the round" * tells_match
     if family is ROWS:
         in_force = rules_of(checked)
-        rules, view = _row_rules(in_force), _row_view(seen, in_force)
+        rules, view = _row_rules(in_force, prize), _row_view(seen, in_force)
     else:
-        rules, view = _guess_rules(players), _guess_view(seen, players)
-    past = [*_past(observation.get("moves", ()), players)]
+        rules, view = _guess_rules(players, prize), _guess_view(seen, players)
+    past = [*_past(moves, players)]
     parts = [
         [rules, f"You are player 1 of {players}."],
+        _match(moves, family, players) if tells_match else [],
         ["Since you were last asked:", *past] * bool(past),
         [*view],
         [question(observation)],

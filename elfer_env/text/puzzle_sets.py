@@ -19,7 +19,7 @@ from elfer_env.evaluation.stats import estimate
 from elfer_env.files import Stamp, read_stamped, stamp
 from elfer_env.text.endgames import DIFFICULTIES, RULES, Endgame, hard_endgames, solved
 from elfer_env.text.parser import Completions, named_moves
-from elfer_env.text.prompts import PROMPT_VERSION, prompt
+from elfer_env.text.prompts import ROUND_VERSION, prompt
 from elfer_env.version import __version__
 
 PUZZLE_VERSION = SCORE_VERSION = 1
@@ -58,7 +58,7 @@ def _line(name: str, endgame: Endgame) -> Puzzle:
     return {
         **cast(Stamp, stamp("puzzle", PUZZLE_VERSION)),
         "id": name,
-        "prompt_version": PROMPT_VERSION,
+        "prompt_version": ROUND_VERSION,
         "prompt": prompt(game.observe(game.current_player)),
         "winning_moves": [action_name(action) for action in values if values[action] > 0],
         "losing_moves": [action_name(action) for action in values if values[action] < 0],
@@ -153,7 +153,7 @@ def _score(
         **stamp("puzzle-score", SCORE_VERSION),
         "agent": name,
         "set": HELD_OUT,
-        "prompt_version": PROMPT_VERSION,
+        "prompt_version": ROUND_VERSION,
         "package_version": __version__,
         "illegal_rate": values.count(0) / len(values),
         "cut_off": usage["cut_off"],

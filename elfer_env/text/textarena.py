@@ -10,7 +10,6 @@ from typing import Unpack
 
 import textarena
 
-from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.rng import checked_seed
 from elfer_env.core.rules import rules_from
@@ -33,11 +32,9 @@ class ElferRausEnv(textarena.Env):  # type: ignore[misc]
 
     def reset(self, num_players: int, seed: int | None = None) -> None:
         rules, seed = rules_from(None, self._fields | {"players": num_players}), checked_seed(seed)
-        for number in redeals(rules):  # for the rounds in which nobody has a choice
-            self.game = Game(rules, seed, number=number)
-            self.game.play_forced()
-            if not self.game.is_over:
-                break
+        (game := Game(rules, seed)).play_forced()
+        # A round in which nobody has a choice asks for its first move.
+        self.game = Game(rules, seed) if game.is_over else game
         # Given the seed, it would seed Python's global generator.
         self.state = textarena.FFAMultiPlayerState(num_players, error_allowance=0)
         self.state.reset()

@@ -7,11 +7,12 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
 from elfer_env.agents.errors import ServerError
+from elfer_env.agents.loading.identity import UNNOTED
 from elfer_env.errors import ElferError, warn
 from elfer_env.files import (
     MAX_STORED_BYTES,
@@ -19,12 +20,12 @@ from elfer_env.files import (
     about,
     check_stamp,
     decode,
-    expanded,
     parse_json,
     read_bytes,
     stamp,
     write_atomically,
 )
+from elfer_env.outputs import reserved
 from elfer_env.settings import Count, Flag, Settings
 from elfer_env.text.dialogue import CutOff, Dialogue, Reply
 from elfer_env.text.prompts import Messages
@@ -37,6 +38,9 @@ class _Line(Settings):
     """What a resumption reads. Its texts are `Any`, since those of a setting would be trimmed."""
 
     agent: Any
+    #: Both are missing in the lines of release 0.3.0.
+    identity: Any = None
+    prompt_version: Count = 1
     settings: dict[str, Any] = Field(default_factory=dict)
     repeat: Count
     messages: list[Any]
@@ -46,8 +50,26 @@ class _Line(Settings):
     completion_tokens: Count | None = None
 
 
-def _key(agent: str, messages: Messages, repeat: int = 0) -> bytes:
-    return hashlib.sha256(json.dumps([agent, messages, repeat], sort_keys=True).encode()).digest()
+class Speaker(NamedTuple):
+    """All that decides an agent's replies."""
+
+    name: str
+    identity: str | None
+    #: As JSON.
+    settings: str
+
+    @classmethod
+    def of(cls, name: str, identity: str | None, settings: Mapping[str, Any]) -> Self:
+        return cls(name, identity, json.dumps(settings, default=str, sort_keys=True))
+
+    @property
+    def unnoted(self) -> Self:
+        """As a line without an identity has it."""
+        return self._replace(identity=None)
+
+
+def _key(speaker: Speaker, messages: Messages, repeat: int = 0) -> bytes:
+    return hashlib.sha256(json.dumps([speaker, messages, repeat], sort_keys=True).encode()).digest()
 
 
 class Transcript:
@@ -59,7 +81,11 @@ class Transcript:
     def __init__(self, path: Path) -> None:
         self.path, self._lock, self.asked = path, threading.Lock(), Counter[bytes]()
         self._replies: dict[bytes, Reply] = {}
-        self._settings: dict[str, list[dict[str, Any]]] = {}
+        #: By an agent's name: the version of the prompt in its last line.
+        self.versions: dict[str, int] = {}
+        #: Those in the file, and whether each has been met again.
+        self._speakers: dict[Speaker, bool] = {}
+        self._heirs: dict[Speaker, Speaker] = {}
 
     def load(self) -> None:
         """A last line that a kill has cut short is dropped. New lines are then safe to append."""
@@ -79,30 +105,56 @@ class Transcript:
         line = _Line.parse({key: values[key] for key in _Line.model_fields if key in values})
         if not (isinstance(line.agent, str) and isinstance(line.reply, str)):
             raise ElferError("its agent and its reply must be text")
-        kind, key = CutOff if line.cut_off else Reply, _key(line.agent, line.messages, line.repeat)
+        speaker = Speaker.of(line.agent, line.identity and str(line.identity), line.settings)
+        kind, key = CutOff if line.cut_off else Reply, _key(speaker, line.messages, line.repeat)
         self._replies[key] = kind(line.reply, line.prompt_tokens, line.completion_tokens)
-        if line.settings not in self._settings.setdefault(line.agent, []):
-            self._settings[line.agent].append(line.settings)
+        self._speakers[speaker], self.versions[line.agent] = False, line.prompt_version
 
-    def begin(self, agent: str, settings: Mapping[str, Any], prompt: Messages) -> int:
+    def _meet(self, speaker: Speaker) -> None:
+        """Refuse a new one that comes in place of another of its name."""
+        missed = [s for s in self._speakers if s.name == speaker.name and not self._speakers[s]]
+        alike = [each for each in missed if each.settings == speaker.settings]
+        if missed and speaker not in self._speakers:
+            if not alike:
+                raise ServerError(  # as with a server's refusal, no game is to blame
+                    f"{self.path} has the replies of {speaker.name} with the settings "
+                    f"{missed[0].settings}, and not {speaker.settings}: use the same, or a new "
+                    "transcript"
+                )
+            for other in filter(None, (each.identity for each in alike)):
+                raise ServerError(
+                    f"{self.path} has the replies of another model named {speaker.name}, or its "
+                    "code or data have changed. Use a new transcript or another name. If it is the "
+                    f"same model, give its TextAgent identity={other!r}"
+                )
+        self._speakers[speaker] = True
+        if speaker.unnoted in alike:  # the first model that comes is taken to have said those
+            self._speakers[speaker.unnoted], self._heirs[speaker] = True, speaker.unnoted
+            if not speaker.name.startswith("chat:"):
+                warn(UNNOTED.format(self.path, speaker.name))
+
+    def begin(self, speaker: Speaker, prompt: Messages) -> int:
         """How often this agent had this prompt before. In `ratefix`, all games begin alike."""
-        own = json.loads(json.dumps(settings, default=str))
-        if own not in (stored := self._settings.get(agent, [own])):
-            raise ServerError(  # as with a server's refusal, no game is to blame
-                f"{self.path} has the replies of {agent} with the settings {stored[0]}, and not "
-                f"{own}: use the same, or a new transcript"
-            )
         with self._lock:
-            self.asked[key := _key(agent, prompt)] += 1
+            self._meet(speaker)
+            self.asked[key := _key(speaker, prompt)] += 1
             return self.asked[key] - 1
 
-    def stored(self, agent: str, messages: Messages, repeat: int) -> Reply | None:
-        return self._replies.get(_key(agent, messages, repeat))
+    def stored(self, speaker: Speaker, messages: Messages, repeat: int) -> Reply | None:
+        keys = (_key(s, messages, repeat) for s in (speaker, self._heirs.get(speaker, speaker)))
+        return next((self._replies[key] for key in keys if key in self._replies), None)
 
-    def write(self, asked: Mapping[str, Any], reply: Reply, dialogue: Dialogue) -> None:
+    def write(
+        self, speaker: Speaker, messages: Messages, repeat: int, reply: Reply, dialogue: Dialogue
+    ) -> None:
         line = {
             **_STAMP,
-            **asked,
+            "agent": speaker.name,
+            "identity": speaker.identity,
+            "settings": json.loads(speaker.settings),
+            "prompt_version": dialogue.version,
+            "repeat": repeat,
+            "messages": messages,
             "reply": reply,
             "move": dialogue.move,
             "legal": dialogue.objection is None,
@@ -136,21 +188,21 @@ def transcript(path: PathLike, resume: bool = False) -> Iterator[None]:
         The context manager.
 
     Raises:
-        ElferError: If the file exists and `resume` is not set, or it is no transcript.
+        ElferError: If the file exists and `resume` is not set, or it is in use or no transcript.
     """
-    opened, outer = Transcript(target := expanded(path)), Transcript.current
-    if is_new := not target.exists():
-        write_atomically(target, "")  # before any request is paid for
-    elif not (resume or target.is_dir()):
-        raise ElferError(f"{path} exists: pass --resume to go on with it, or name a new file")
-    with about(path):
-        opened.load()
-    Transcript.current = opened
-    try:
-        yield
-    finally:
-        Transcript.current = outer
-        if is_new and target.exists() and not target.stat().st_size:
-            target.unlink()
+    advice = "pass --resume to go on with it, or name a new file"
+    with reserved(path, None if resume else advice) as target:
+        opened, outer = Transcript(target), Transcript.current
+        if is_new := not target.exists():
+            write_atomically(target, "")  # before any request is paid for
+        with about(path):
+            opened.load()
+        Transcript.current = opened
+        try:
+            yield
+        finally:
+            Transcript.current = outer
+            if is_new and target.exists() and not target.stat().st_size:
+                target.unlink()
     if not opened.asked:
         warn(f"no language model was asked, so nothing was written to {path}")

@@ -13,8 +13,9 @@ from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
 from elfer_env.evaluation.exact import BestResponse, best_guesses, best_response
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
 from elfer_env.evaluation.results import ExploitResult
-from elfer_env.files import as_json, claimed, expanded, new_folder, stamp
+from elfer_env.files import as_json, stamp
 from elfer_env.options import Illegal
+from elfer_env.outputs import claimed, new_folder
 from elfer_env.runs import RunFolder
 from elfer_env.solver.tree import (
     MAX_POSITIONS,
@@ -116,7 +117,7 @@ def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any
     if "out" not in given:
         method["out"] = None if given.get("resume") else new_folder("exploit")
     elif given.get("resume") and not {"minutes", "steps", "config"} & set(given):
-        folder = RunFolder(expanded(given["out"]))
+        folder = RunFolder(given["out"])
         if not folder.has(folder.CONFIG):
             raise ElferError(
                 f"there is no run to resume in {folder.path}: give the whole command again"
@@ -136,7 +137,7 @@ def _exactly(
         warn(f"{', '.join(moot)} has no effect, since nothing is trained")
     options = _shared(settings)
     folder = RunFolder(settings["out"]) if "out" in settings else None
-    with claimed(folder.path, resume=False) if folder else contextlib.nullcontext():
+    with claimed(folder.path, "name a new folder") if folder else contextlib.nullcontext():
         if rules.is_row_game:
             result = _solved(best_response(agent, rules, illegal=illegal, **options), rules)
         else:

@@ -14,12 +14,15 @@ import torch
 from torch import nn
 
 from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.own_networks import build_seed, complete
 from elfer_env.agents.loading.registry import AgentLike, names_code
-from elfer_env.core.rng import derive
 from elfer_env.errors import ElferError, listed, quoted, warn
-from elfer_env.files import PathLike, about, claimed, expanded, new_folder
-from elfer_env.networks.torch_modules import build_network
-from elfer_env.networks.torch_policy import global_generators_kept, set_arrays
+from elfer_env.files import PathLike, about, expanded
+from elfer_env.global_rng import global_generators
+from elfer_env.networks.torch_modules import architecture_of, build_network
+from elfer_env.networks.torch_policy import set_arrays
+from elfer_env.networks.weights import CUSTOM
+from elfer_env.outputs import claimed, new_folder
 from elfer_env.runs import RunFolder
 from elfer_env.training import ranks
 from elfer_env.training.algorithms.selfplay import SelfPlay
@@ -47,7 +50,7 @@ def train(
     Args:
         config: A TOML file or a `TrainConfig`.
         resume: Go on from the last checkpoint in `out`, with that run's settings.
-        overwrite: Delete the run that is in `out`.
+        overwrite: Replace the run that is in `out`, once the new one has made its first update.
         make_network: Builds a network of your own, once torch is seeded.
         progress: Called with the share of the budget that is spent, and a line of status.
         callbacks: Each is called with the `Run` after every update.
@@ -74,19 +77,20 @@ def train(
     with ranks.joined(), contextlib.ExitStack() as stack:
         leads, stored = ranks.rank() == 0, _stored_settings(given) if resume else None
         chosen = resumed(stored, given) if stored else load_config(config, **settings)
-        folder = RunFolder(expanded(chosen.out) if chosen.out else new_folder(chosen.algo))
+        folder = RunFolder(chosen.out or new_folder(chosen.algo))
         recipe = Loader(agents, _noted(folder) if stored else None).recipe(
             chosen, not stored or (leads and not folder.has(folder.CHECKPOINT))
         )
         _check_device(chosen)  # all that can be, before anything is written or deleted
         if leads:
-            stack.enter_context(claimed(folder.path, resume=bool(stored) or overwrite))
+            advice = "pass --resume to go on, --overwrite to replace it, or another --out"
+            stack.enter_context(claimed(folder.path, None if stored or overwrite else advice))
             if overwrite:
-                _delete_run(folder, recipe)
+                _overwrite(folder, recipe)
         try:
             fit(recipe, folder, make_network, progress, listed(callbacks))
         except Exception:
-            if leads and not stored and not folder.has(folder.CHECKPOINT):  # it never began
+            if leads and not (stored or overwrite or folder.has(folder.CHECKPOINT)):  # never begun
                 with contextlib.suppress(ElferError, OSError):
                     folder.delete()
             raise
@@ -111,6 +115,9 @@ def fit(
                 network = recipe.network(**recipe.own_network["arguments"])
         if not isinstance(network, nn.Module):
             raise ElferError(f"a network must be a torch module, not {quoted(network)}")
+        if architecture_of(network).network == CUSTOM:
+            with naming_failures_of(f"{type(network).__name__}, at its first call,"):
+                complete(network, config.rule_sets()[0], config.encoding or "v0")
         if recipe.start is not None:
             with about(str(config.init)):
                 set_arrays(network, recipe.start.tensors)
@@ -136,7 +143,7 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
     """Those of the run to resume. If it never began, there are none, and `given` must do."""
     if "out" not in given:
         raise ElferError("resume needs the run's folder: pass --out")
-    folder, stored = RunFolder(expanded(str(given["out"]))), {}
+    folder, stored = RunFolder(str(given["out"])), {}
     if ranks.rank() == 0 and folder.has(folder.CONFIG):
         stored = read_settings(path := folder.path / folder.CONFIG)
         if "trainer" not in stored:  # which that would import
@@ -157,13 +164,13 @@ def _noted(folder: RunFolder) -> Any:
     return _from_first(noted)
 
 
-def _delete_run(folder: RunFolder, recipe: Recipe) -> None:
+def _overwrite(folder: RunFolder, recipe: Recipe) -> None:
     for name in recipe.agents:
-        if expanded(name).resolve().is_relative_to(folder.path.resolve()):
+        if expanded(name.removeprefix("trusted:")).resolve().is_relative_to(folder.path.resolve()):
             raise ElferError(
                 f"the opponent {name} is in {folder.path}, so that was not overwritten"
             )
-    folder.delete()
+    folder.overwrite()
 
 
 def _check_device(config: TrainConfig) -> None:
@@ -176,12 +183,11 @@ def _check_device(config: TrainConfig) -> None:
 
 @contextlib.contextmanager
 def _torch_set_up(config: TrainConfig) -> Iterator[None]:
-    """Seed torch and set its threads, and leave the caller's as they were."""
+    """Seed the global generators and set torch's threads, and leave the caller's as they were."""
     _check_device(config)
     threads = torch.get_num_threads()
     # NumPy's BLAS threads, which network opponents wake, would fight torch's for the cores.
-    with global_generators_kept(), threadpoolctl.threadpool_limits(1, "blas"):
-        torch.manual_seed(derive(config.seed, "torch"))
+    with global_generators(build_seed(config.seed)), threadpoolctl.threadpool_limits(1, "blas"):
         torch.set_num_threads(config.threads)
         try:
             yield

@@ -2,12 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from elfer_env.agents.base import identity_of
 from elfer_env.agents.loading.code import imported
 from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.identity import INIT, code_identity
 from elfer_env.agents.loading.registry import (
     AgentLike,
     Factory,
@@ -21,9 +24,10 @@ from elfer_env.agents.loading.registry import (
 from elfer_env.agents.network import StoredAgent
 from elfer_env.agents.pretrained import as_begun, generations
 from elfer_env.core.encoding import Encoder
+from elfer_env.core.game_array import GameArray
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
-from elfer_env.errors import ElferError, quoted
+from elfer_env.errors import ElferError, quoted, require
 from elfer_env.files import about, expanded
 from elfer_env.networks.kinds import KINDS
 from elfer_env.networks.weights import CUSTOM, Architecture, Weights
@@ -88,34 +92,32 @@ class Recipe:
     trainer: Any
     #: What builds a network of the user's own.
     network: Callable[..., Any] | None
-    #: What bare names such as `pretrained` stand for, unless that is their first generation.
-    meanings: dict[str, str]
+    #: What a weights file must say for `trusted:` to build that network again.
+    own_network: dict[str, Any]
+    #: Of the agents, code and weights that could be different tomorrow. A bare name such as
+    #: `pretrained` has what it stands for, unless that is its first generation.
+    identities: dict[str, str]
 
-    @property
-    def identities(self) -> dict[str, str]:
-        """Of the agents and the code that could be different tomorrow."""
-        code = {
-            self.config.trainer: self.trainer,
-            self.network and self.config.network: self.network,
-        }
-        agents = {k: make.identity for k, make in self.agents.items() if not is_built_in(k)}
-        agents |= self.meanings
-        return agents | {str(name): fingerprint(each) for name, each in code.items() if name}
 
-    @property
-    def own_network(self) -> dict[str, Any]:
-        """What a weights file must say for `trusted:` to build the user's network again."""
-        if self.network is None:
-            return {}
-        rule_sets, encoding = self.config.rule_sets(), self.config.encoding or "v0"
-        encoder, taken = Encoder(encoding, rule_sets), inspect.signature(self.network).parameters
-        sizes = {"inputs": encoder.size, "actions": encoder.actions, "width": self.config.width}
-        return {
-            "network": self.config.network,
-            "arguments": {name: size for name, size in sizes.items() if name in taken},
-            "encoding": encoding,
-            "variants": variants_of(rule_sets[0].family),
-        }
+def joined_identities(recipes: Iterable[Recipe]) -> dict[str, str]:
+    """Of many runs. One name may have several, since they depend on the game."""
+    texts: dict[str, dict[str, None]] = defaultdict(dict)
+    for recipe in recipes:
+        for name, text in recipe.identities.items():
+            texts[name][text] = None
+    return {name: " ".join(each) for name, each in texts.items()}
+
+
+def _own_network(config: TrainConfig, network: Callable[..., Any]) -> dict[str, Any]:
+    rule_sets, encoding = config.rule_sets(), config.encoding or "v0"
+    encoder, taken = Encoder(encoding, rule_sets), inspect.signature(network).parameters
+    sizes = {"inputs": encoder.size, "actions": encoder.actions, "width": config.width}
+    return {
+        "network": config.network,
+        "arguments": {name: size for name, size in sizes.items() if name in taken},
+        "encoding": encoding,
+        "variants": variants_of(rule_sets[0].family),
+    }
 
 
 class Loader:
@@ -129,6 +131,11 @@ class Loader:
         self._factory = functools.cache(lambda name: agent_factory(self._meaning(name)))
         self._start = functools.cache(_initial_weights)
         self._check = functools.cache(self._check_agent)
+        self._agent_identity = functools.cache(
+            lambda name, *games: identity_of(self._factory(name)(0), *games)
+        )
+        self._network_identity = functools.cache(_network_identity)
+        self._code_identity = functools.cache(code_identity)
 
     def _meaning(self, name: str) -> Any:
         agent = self._agents.get(name, name)
@@ -139,7 +146,7 @@ class Loader:
     def _started(self, config: TrainConfig, init: str) -> tuple[Weights, TrainConfig]:
         """A bare name gives the newest generation that has the shape that is asked for."""
         rules, names = config.rule_sets()[0], generations(init)
-        if expanded(init).exists() or not names:
+        if not names or expanded(init).exists():
             names = (init,)
         elif self._noted is not None:
             names = names[: 1 + names.index(as_begun(init, self._noted))]
@@ -156,6 +163,8 @@ class Loader:
         rule_sets, start = config.rule_sets(), None
         if config.init and needs_start:
             start, config = self._started(config, config.init)
+        if any(rules.own_deck for rules in rule_sets):
+            GameArray(rule_sets, 1).check_for_choices()
         if config.eval_exact:
             check_size(rule_sets[0])
         measure = config.eval_against or default_opponent(rule_sets[0])
@@ -167,13 +176,29 @@ class Loader:
         width = inspect.signature(network).parameters.get("width") if network else None
         if width and isinstance(width.default, int) and "width" not in config.model_fields_set:
             config = config.model_copy(update={"width": width.default})  # its own default, not ours
-        meanings = {
-            name: self._meaning(name)
-            for name in config.agent_names()
-            if self._meaning(name) in generations(self._agents.get(name, name))[1:]
-        }
         trainer = imported(config.trainer or ALGORITHMS[config.algo].trainer)
-        return Recipe(config, agents, start, trainer, network, meanings)
+        own = _own_network(config, network) if network else {}
+        identities = self._identities(config, agents)
+        if config.trainer:
+            identities[config.trainer] = self._code_identity(trainer)
+        if network:
+            how = (*own["arguments"].items(),), rule_sets[0], own["encoding"]
+            identities[config.network] = self._network_identity(network, *how)
+        if start:
+            identities[f"{INIT}{config.init}"] = fingerprint(sorted(start.tensors.items()))
+        return Recipe(config, agents, start, trainer, network, own, identities)
+
+    def _identities(self, config: TrainConfig, opponents: Iterable[str]) -> dict[str, str]:
+        games = (*dict.fromkeys(config.rule_sets()),), getattr(config, "rounds", None) or 1
+        found = {
+            name: self._agent_identity(name, *games)
+            for name in opponents
+            if not (is_built_in(name) and self._agents.get(name, name) == name)
+        }
+        for name in config.agent_names():
+            if self._meaning(name) in generations(self._agents.get(name, name))[1:]:
+                found[name] = self._meaning(name)
+        return found
 
     def _check_agent(self, name: str, rule_sets: tuple[Rules, ...], in_training: bool) -> None:
         agent = self._factory(name)(0)
@@ -181,9 +206,16 @@ class Loader:
             load_for(rules, agent, None) if in_training else agent.check_rules(rules)
 
 
+def _network_identity(make: Callable[..., Any], arguments: Any, *game: Any) -> str:
+    require("torch")
+    from elfer_env.agents.loading.own_networks import network_identity
+
+    return network_identity(functools.partial(make, **dict(arguments)), *game)
+
+
 def _initial_weights(init: str, rules: Rules) -> Weights:
-    if expanded(init).exists():
-        return Weights.load(expanded(init))
+    if expanded(init).exists() and not is_built_in(init):
+        return Weights.load(init)
     if not names_code(init) and isinstance(agent := load_agent(init), StoredAgent):
         return agent.weights_for(rules)
     raise ElferError(f"init must name a network's weights, not {quoted(init)}")

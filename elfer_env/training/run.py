@@ -8,15 +8,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from torch.nn.parameter import is_lazy
 
 from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.agents.base import RecurrentAgent
-from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, UNNOTED
+from elfer_env.agents.loading.own_networks import network_identity, proof
 from elfer_env.agents.loading.trusted import pack_network
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, warn
-from elfer_env.evaluation.parts import UNNOTED, check_identities
+from elfer_env.evaluation.parts import unverified
 from elfer_env.evaluation.run_log import Curve, as_metrics
 from elfer_env.files import MAX_STORED_BYTES, about, read_bytes
 from elfer_env.networks.torch_modules import Network, architecture_of
@@ -66,7 +68,7 @@ class Run:
         #: What the trainer states of itself, for run.json.
         self.facts: dict[str, Any] = {}
         self._leads, self._report, self._callbacks = ranks.rank() == 0, report, callbacks
-        self._identities, self._own_network = recipe.identities, recipe.own_network
+        self._identities, self._own_network = {**recipe.identities}, recipe.own_network
         self._make_network = make_network or (
             recipe.network and partial(recipe.network, **self._own_network["arguments"])
         )
@@ -86,6 +88,9 @@ class Run:
         )
         if not folder.has(folder.CONFIG):  # at once, so that a resume knows what was asked
             self._save_config()
+        if make_network:
+            game = self._rules, config.encoding or "v0"
+            self._identities[MADE_NETWORK] = network_identity(make_network, *game)
 
     @property
     def curve(self) -> list[dict[str, Any]]:
@@ -153,8 +158,6 @@ class Run:
         """Load the checkpoint into `learner`, if there is one. Every rank gets that of rank 0."""
         folder, path = self.folder, self.folder.path / self.folder.CHECKPOINT
         self._learner, self.network = learner, learner.modules["network"]
-        if architecture_of(self.network).network == CUSTOM and not self._own_network:
-            self._identities["the network"] = fingerprint([type(self.network), repr(self.network)])
         before = folder.record() if self._leads and folder.has(folder.RUN) else {}
         if before.get("updates"):
             self._check_unchanged(before)
@@ -171,10 +174,13 @@ class Run:
             ]
 
     def _check_unchanged(self, before: Mapping[str, Any]) -> None:
-        if "identities" in before:
-            check_identities(self.folder.path, before["identities"], self._identities)
-        elif self._identities:
-            warn(UNNOTED.format(self.folder.path, " or ".join(self._identities)))
+        noted, now = before.get("identities"), self._identities
+        if isinstance(noted, dict):
+            now |= {name: text for name, text in noted.items() if name.startswith(INIT)}
+            if architecture_of(self.network).network != CUSTOM:  # the checkpoint's shapes will tell
+                noted = {**noted, **{name: now[name] for name in {MADE_NETWORK} & {*now}}}
+        if names := unverified(self.folder.path, noted, now):
+            warn(UNNOTED.format(self.folder.path, " or ".join(names)))
 
     def begin(self) -> None:
         """Start the clock."""
@@ -196,7 +202,7 @@ class Run:
         """
         losses = (value for name, value in metrics.items() if name.endswith("loss"))
         is_finite = all(map(math.isfinite, losses)) and all(
-            each.isfinite().all() for each in self._learner.modules.parameters()
+            is_lazy(each) or each.isfinite().all() for each in self._learner.modules.parameters()
         )
         before, now = self.spent, time.monotonic()
         all_steps, seconds, failed = ranks.total(
@@ -225,6 +231,7 @@ class Run:
         self.folder.log(self.progress.steps, {**own, **scores, "decisions_per_second": speed})
         if self.is_done or now - self._saved >= self.config.checkpoint_seconds:
             self._save()
+        self.folder.commit()
         rate, against = self.curve[-1]["win_rate"], self._curve.against
         status = f"{rate:.1%} against {against}, {speed:,.0f} decisions/s"
         self._report(self.spent, status + " (compiled)" * self.facts.get("compiled", False))
@@ -239,6 +246,7 @@ class Run:
     def finish(self) -> None:
         """Draw the learning curve."""
         if self._leads:
+            self.folder.commit()
             self._curve.draw(self.folder, self.config.trainer or self.config.algo)
 
     def _measure(self) -> dict[str, float]:
@@ -276,8 +284,10 @@ class Run:
         summary = {"seed": config.seed, "reward": config.reward, **self.progress.model_dump()}
         played_as = {"q_values": self._gives_q_values, "rounds": self._rounds}
         played_as |= {"encoding": self.encoding, "variants": variants_of(self._rules.family)}
+        if (shape := architecture_of(network)).network == CUSTOM:
+            played_as |= proof(network, self._rules, self.encoding)
         weights = Weights(
-            architecture_of(network),
+            shape,
             arrays_of(network),
             summary | played_as | self._own_network,
             self._rules.env_version,

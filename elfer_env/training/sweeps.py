@@ -10,17 +10,16 @@ from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Needs, Workers
-from elfer_env.evaluation.parts import UNNOTED, planned, read_plan
-from elfer_env.files import PathLike, about, plain_keys
+from elfer_env.evaluation.parts import planned, read_plan
+from elfer_env.files import PathLike, about, expanded, plain_keys
 from elfer_env.runs import RunInMemory
 from elfer_env.settings import Count, OneOrMore, Settings
 from elfer_env.training.config import TrainConfig
 from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.keywords import SweepSettings
-from elfer_env.training.recipe import Loader, Recipe
+from elfer_env.training.recipe import Loader, Recipe, joined_identities
 
 MAX_RUNS = 10_000
 
@@ -105,24 +104,17 @@ def sweep(
     Raises:
         ElferError: If the file or a setting is not valid.
     """
-    folder, pool = Path(out), Workers(workers, ray)
+    folder, pool = expanded(out), Workers(workers, ray)
     begun = read_plan(folder) if resume else {}
     loader = Loader(noted=begun.get("identities", {}) if begun else None)
     runs = {name: loader.recipe(each) for name, each in expand(config, **overrides).items()}
-    starts = {str(run.config.init): run.start for run in runs.values() if run.start}
-    identities = {k: v for run in runs.values() for k, v in run.identities.items()}
-    identities |= {f"init {k}": fingerprint(sorted(v.tensors.items())) for k, v in starts.items()}
     plan = {
         "command": "sweep",
         "settings": [[name, run.config.to_dict()] for name, run in runs.items()],
         "env_version": next(iter(runs.values())).config.rule_sets()[0].env_version,
     }
 
-    def migrate(stored: object) -> None:
-        if identities:
-            warn(UNNOTED.format(folder, " or ".join(identities)))
-
-    with planned(folder, plan, identities, resume, migrate):
+    with planned(folder, plan, joined_identities(runs.values()), resume):
         left = {name: run for name, run in runs.items() if not (folder / name).exists()}
         jobs = {name: partial(_train, run, name) for name, run in left.items()}
         needs = {

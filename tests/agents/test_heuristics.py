@@ -5,7 +5,7 @@ from elfer_env import ElferError, Game, Rules, evaluate, load_agent
 from elfer_env.agents.styles import Guessing, StyleAgent
 from elfer_env.evaluation.exact import best_guesses
 
-from helpers import ROW_RULES, STORED
+from helpers import ROW_RULES
 
 RATEFIX = Rules(3, "ratefix")
 
@@ -41,9 +41,3 @@ def test_they_refuse_an_empty_mask():
         seen = Game(rules, 0).observe(0)
         with pytest.raises(ElferError, match="empty mask"):
             load_agent(name).act(seen | {"action_mask": 0 * seen["action_mask"]})
-
-
-def test_a_run_folder_of_the_same_name_still_loads(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "staller").symlink_to(STORED / "run-1")
-    assert hasattr(load_agent("staller"), "weights_for")

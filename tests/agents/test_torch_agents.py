@@ -14,6 +14,7 @@ from torch import nn
 
 from elfer_env import BatchEnv, ElferError, RecurrentAgent, Rules, compact, evaluate, load_agent
 from elfer_env.evaluation import tournament
+from elfer_env.solo import ElferGymEnv
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import TorchAgent, train
 
@@ -232,6 +233,27 @@ def test_a_frame_stack_plays_as_in_its_own_env(algorithm, encoding, wrap):
         stack, seen = env.step(actions)[0], plain.step(actions[0])[0]
     assert len(chosen) > 1 or algorithm is not PPO
     assert evaluate(agent, players=2, games=4, rounds=2).games == 4
+
+
+@pytest.mark.parametrize("skip_forced", [False, True])
+@pytest.mark.parametrize("match", [{}, {"rounds": 2, "observe_score": True}], ids=str)
+def test_a_memory_is_shown_forced_moves_if_it_was_trained_on_them(skip_forced, match):
+    options = {"players": 2, "variant": "junior", "illegal": "substitute", **match}
+    env = ElferGymEnv(encoding="compact", skip_forced=skip_forced, seat=0, **options)
+    lstm = {"lstm_hidden_size": 8, "ortho_init": False}
+    model = RecurrentPPO("MlpLstmPolicy", env, seed=0, policy_kwargs=lstm)
+    for weights in model.policy.parameters():
+        weights.data *= 8  # so that its choices hang on its memory
+    mirror = ElferGymEnv(opponents=model, seat=1, **options)
+    for seed in range(6):
+        seen, state, is_over = env.reset(seed=seed)[0], None, False
+        while not is_over:
+            action, state = model.predict(seen, state, deterministic=True)
+            seen, _, is_over, *_ = env.step(int(action))
+        is_over = not mirror.reset(seed=seed)
+        while not is_over:
+            is_over = mirror.step(load_agent("blocker").act(mirror.game.observe(1)))[2]
+        assert mirror.game.actions == env.game.actions
 
 
 @pytest.mark.parametrize("illegal", [-1, -128, -1e9, -np.inf, 2])

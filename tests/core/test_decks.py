@@ -21,7 +21,6 @@ from elfer_env import (
     Record,
     Rules,
     compact,
-    evaluate,
     load_agent,
     resample,
 )
@@ -157,18 +156,12 @@ def test_every_env_deals_the_deck():
         assert np.flatnonzero(OBSERVATION.split(seen)["deck"]).tolist() == list(range(5, 16))
 
 
-def test_a_deck_without_decisions_is_refused_where_it_would_be_dealt_for_ever(monkeypatch):
+@pytest.mark.parametrize("algo", ["selfplay", "sb3", "lookahead"])
+def test_no_trainer_waits_for_ever_on_a_deck_without_decisions(algo, monkeypatch, elfer):
     monkeypatch.setattr("elfer_env.core.decks.MAX_REDEALS", 50)
-    rules = Rules(2, hand_size=1)  # the opener's 11 wins
-    assert evaluate("random", "random", rules, games=100).win_rate == 0.5
-    for start in (
-        lambda: elfer_env.env(rules, skip_forced=True).reset(),
-        lambda: BatchEnv(rules, 2, skip_forced=True).reset(),
-        lambda: gymnasium.make("elfer/ElferRaus-v0", rules=rules, skip_forced=True).reset(),
-        lambda: gymnasium.make_vec("elfer/ElferRaus-v0", 2, rules=rules, skip_forced=True).reset(),
-    ):
-        with pytest.raises(ElferError, match="ended before a decision"):
-            start()
+    deck = ["--players", 2, "--hand-size", 1]  # the opener's 11 wins
+    assert elfer.json("eval", "random", *deck, "--games", 100)["win_rate"] == 0.5
+    assert "ended before a decision" in elfer.fails("train", *deck, "--algo", algo)
 
 
 def test_the_commands_that_measure_take_a_deck(elfer):

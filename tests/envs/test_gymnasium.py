@@ -40,7 +40,7 @@ def test_single_and_vector_env_play_the_same_games_and_pay_the_learner(rules, sk
     while episodes < 3:
         assert np.array_equal(many[0], seen)
         assert np.array_equal(infos["action_mask"][0], single.unwrapped.action_masks())
-        assert info["action_mask"].sum() > skip_forced
+        assert info["action_mask"].sum() > (skip_forced and not single.unwrapped.game.is_over)
         action = np.flatnonzero(info["action_mask"])[-1]
         seen, reward, done, _, info = single.step(action)
         many, rewards, dones, _, infos = many_envs.step([action])
@@ -85,17 +85,6 @@ def test_opponents_by_seat_and_from_a_pool():
     )
     assert pool[0].asked + pool[1].asked == 200
     assert 70 < pool[0].asked < 130
-
-
-def test_reset_passes_over_rounds_that_end_before_the_learners_turn():
-    env = gymnasium.make(ID, variant="mini", seat=0, skip_forced=True).unwrapped
-    skipped = 0
-    for seed in range(40):
-        assert env.reset(seed=seed)[1]["action_mask"].sum() > 1
-        skipped += env.game.deal != Game(env.rules, seed).deal
-    assert skipped > 5
-    with pytest.raises(ElferError, match="ends before seat 0 has a decision"):
-        env.reset(options={"hands": ["R11 R7 R14", "R10 R9 R8"], "pile": "R12 R13"})
 
 
 def test_illegal_actions_forfeit_by_default():

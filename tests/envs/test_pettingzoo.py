@@ -125,7 +125,7 @@ def test_skip_forced_leaves_only_choices(variant):
         env.reset(seed=seed)
         assert not env.game.is_over
         while not env.game.is_over:
-            assert env.last()[0]["action_mask"].sum() > 1
+            assert env.last()[0]["action_mask"].sum() > 1 or env.game.actions == ()
             env.step(env.game.legal_actions()[0])
 
 

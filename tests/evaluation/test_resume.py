@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from elfer_env import ElferError, evaluate, load_agent
+from elfer_env import Agent, ElferError, evaluate, load_agent
 from elfer_env.evaluation import report, tournament
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.training import HalfRowNetwork, save_weights, sweep, train
@@ -19,6 +19,7 @@ from helpers import STORED, TINY, stop_at, toml
 
 MINE = """
     import logging, threading
+    from pathlib import Path
     import numpy as np
     import helper
     from elfer_env import Agent, load_agent
@@ -34,15 +35,15 @@ MINE = """
 
         def act_batch(self, observations, masks):
             import late
-            open("knobs.json").close()
+            knob = int(Path("knobs.json").read_text())
             LOG.append((SPARRING, WORDS))
-            return (masks * (2 + self.bias * helper.sign() * late.SIGN)).argmax(axis=1)
+            return (masks * (2 + knob * self.bias * helper.sign() * late.SIGN)).argmax(axis=1)
 """
 EDITS = {
     "class": lambda module: module("mine", MINE.replace("(2 +", "(2 -")),
     "helper": lambda module: module("helper", "def sign(): return -1"),
     "late import": lambda module: module("late", "SIGN = -1"),
-    "file read in play": lambda module: Path("knobs.json").write_text("2"),
+    "file read in play": lambda module: Path("knobs.json").write_text("-1"),
     "data": lambda module: np.save("bias.npy", np.linspace(1, 0, 82)),
 }
 SMALL = TINY | {"steps": 600, "batch_size": 256, "num_envs": 8}
@@ -90,8 +91,10 @@ def test_an_edited_agent_is_refused_and_the_old_one_resumes(command, mine, modul
     assert COMMANDS[command](mine, resume=True)
 
 
+@pytest.mark.parametrize("is_slow", [False, True])
 @pytest.mark.parametrize("edit", EDITS)
-def test_whatever_the_agent_depends_on_counts(edit, mine, module):
+def test_whatever_the_agent_depends_on_counts(edit, is_slow, mine, module, monkeypatch):
+    monkeypatch.setattr(Agent, "is_slow", is_slow)
     before = load_agent(mine).identity()
     evaluate(mine, games=1)
     sys.modules["mine"].bias = "a global that is only named like an attribute"

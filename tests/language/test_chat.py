@@ -29,6 +29,7 @@ def server(monkeypatch):
     """A chat server on loopback that plays the first legal move, until it has had `up` requests."""
     state = SimpleNamespace(requests=[], up=10**9, status=503, body=None, busy=0, busiest=0, wait=0)
     state.room, state.replies = 10**9, []  # requests at once; choices to send before the usual
+    state.refuses = None
     lock, state.usage = threading.Lock(), {"prompt_tokens": 300, "completion_tokens": 4}
 
     class Handler(BaseHTTPRequestHandler):
@@ -47,9 +48,12 @@ def server(monkeypatch):
             answer["usage"] = state.usage
             error = {"error": {"message": f"no\x1b[2J\nfor {self.headers['Authorization']}"}}
             body = state.body or json.dumps(answer if is_up else error).encode()
+            status = (200 if is_up else state.status) if has_room else 429
+            if state.refuses in request:
+                status, body = 400, b'{"error": {"message": "Use max_completion_tokens instead."}}'
             with lock:
                 state.busy -= 1
-            self.send_response((200 if is_up else state.status) if has_room else 429)
+            self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.send_header("retry-after-ms", "1")
@@ -323,3 +327,41 @@ def test_a_transcript_saves_what_was_paid_for_before_the_server_failed(command, 
 def test_a_server_need_not_count_tokens(usage, server):
     server.usage = usage
     assert evaluate("chat:m", variant="mini", games=4).tokens == {"prompt": 0, "completion": 0}
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_whole"),
+    [
+        *((each, True) for each in (None, "stop", "STOP", "eos_token", "end_turn")),
+        *((each, False) for each in ("content_filter", "abort", "MAX_TOKENS", "never heard of")),
+    ],
+)
+def test_a_reply_that_broke_off_for_any_reason_names_no_move(reason, is_whole, server):
+    seen, card, _ = a_choice()
+    text = f"Move: {action_name(card)}"
+    server.replies = [{"message": {"content": text}, "finish_reason": reason}]
+    agent = load_agent("chat:small", retries=0)
+    assert (agent.act(seen) == card, agent.cut_off) == (is_whole, not is_whole)
+
+
+@pytest.mark.parametrize(
+    ("refuses", "sent"),
+    [(None, ["max_tokens"] * 3), ("max_tokens", ["max_tokens", *["max_completion_tokens"] * 3])],
+)
+def test_the_limit_of_tokens_has_the_name_that_the_server_takes(refuses, sent, server, elfer):
+    server.refuses = refuses
+    elfer("puzzles", f"chat:{refuses}", "--count", 3, "--max-tokens", 50, "--parallel", 1)
+    limits = [{k: v for k, v in each.items() if "tokens" in k} for each in server.requests]
+    assert limits == [{name: 50} for name in sent]
+
+
+def test_a_longer_timeout_is_the_same_model(server):
+    plain, patient, hot = ({}, {"timeout": 99}, {"temperature": 2})
+    one, two, three = (load_agent("chat:a", **each).identity() for each in (plain, patient, hot))
+    assert one == two != three
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_prompts_version_is_a_flag(version, server, elfer):
+    elfer("eval", "chat:small", *MINI, "--games", 8, "--rounds", 2, "--prompt-version", version)
+    assert {"match" in str(each["messages"]) for each in server.requests} == {version == 2}

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from elfer_env import ElferError, parse_card
-from elfer_env.files import write_atomically, write_json_lines, written_atomically
+from elfer_env.files import write_atomically, written_atomically
+from elfer_env.outputs import write_json_lines
 from elfer_env.text import TextAgent, puzzle_reward, puzzles, score_puzzles
 from elfer_env.text.endgames import hard_endgames, rules_of_thumb, solved
 from elfer_env.text.puzzle_sets import held_out_games

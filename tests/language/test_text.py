@@ -31,25 +31,28 @@ def first_legal(messages):
     return f"Let me think.\n**Move: {legal_moves(messages)[0].lower()}**"
 
 
-def conversations(rules):
+def conversations(rules, version=None):
     asked = []
-    agent = TextAgent(lambda messages: asked.append(messages) or first_legal(messages))
+    agent = TextAgent(
+        lambda messages: asked.append(messages) or first_legal(messages), prompt_version=version
+    )
     evaluate(agent, "random", rules, games=1 + 9 * (rules.variant == "mini"), rounds=2)
     return [messages[0]["content"] for messages in asked]
 
 
-def samples():
+def samples(version):
     found = {}
     for rules in PINNED:
-        texts = conversations(rules)
+        texts = conversations(rules, version)
         ended = [text for text in texts if "the round ends" in text]
         found[str(rules)] = [texts[len(texts) // 3], *ended[:1]]
     return found
 
 
-def test_the_prompt_is_the_pinned_one():
-    pinned = json.loads((STORED / f"prompts-{PROMPT_VERSION}.json").read_text(encoding="utf-8"))
-    assert samples() == pinned
+@pytest.mark.parametrize("version", range(1, PROMPT_VERSION + 1))
+def test_the_prompt_is_the_pinned_one(version):
+    pinned = json.loads((STORED / f"prompts-{version}.json").read_text(encoding="utf-8"))
+    assert samples(version) == pinned
 
 
 @given(

@@ -1,9 +1,13 @@
+import contextlib
 import json
 import pickle
+from functools import partial
 
+import numpy as np
 import pytest
 from datasets import load_dataset
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -73,7 +77,8 @@ def test_the_graded_loss_is_the_solvers_in_an_endgame():
     env = TextEnv(rules, graded=True, worlds=2, retries=0)
     for seed in range(20):
         move = env.reset(seed=seed)[1]["legal_moves"][0]
-        values = endgame_values(env.game)
+        if not (values := endgame_values(env.game)):  # it was decided before
+            continue
         played = min(values.values()) if seed % 2 else values[env.game.legal_actions()[0]]
         losses.append(env.step("" if seed % 2 else f"Move: {move}")[-1]["loss"])
         assert losses[-1] == (max(values.values()) - played) / 2
@@ -99,3 +104,42 @@ def test_the_reward_is_the_distance_to_the_best_value_and_lowest_without_a_move(
         graded_reward(texts[:1], **columns)
     with pytest.raises(ElferError, match="as many values"):
         graded_reward(texts[:1], ["R10"], [0.5])
+
+
+@pytest.mark.parametrize("options", [{}, {"copy": False}])
+def test_gymnasiums_async_vector_env_gives_the_real_prompts(options):
+    make = partial(TextEnv, variant="mini")
+    with contextlib.closing(AsyncVectorEnv([make] * 2, **options)) as envs:
+        steps = envs.reset(seed=0), (plain := SyncVectorEnv([make] * 2)).reset(seed=0)
+        for _ in range(6):
+            assert (*steps[0][0],) == steps[1][0]
+            replies = [f"Move: {[*each, 'none'][0]}" for each in steps[1][-1]["legal_moves"]]
+            steps = envs.step(replies), plain.step(replies)
+
+
+def test_a_round_without_a_choice_is_an_episode_too():
+    env, rewards = TextEnv(players=2, hand_size=1, graded=True), set()
+    for seed in range(6):
+        assert env.reset(seed=seed)[1]["legal_moves"] == ["END_TURN"]
+        _, reward, is_over, _, info = env.step("Move: END_TURN")
+        assert (reward, is_over, info["loss"]) == (env.game.rewards()[info["seat"]], True, 0)
+        rewards.add(reward)
+    assert rewards == {-1, 1}
+
+
+@pytest.mark.parametrize(
+    ("variant", "penalty"),
+    [("junior", "the sum of the numbers left"), ("ratefix", "the number of cards that the others")],
+)
+def test_a_matchs_prompt_tells_how_it_is_won_and_how_it_stands(variant, penalty):
+    new, old = (TextEnv(players=3, variant=variant, rounds=3, prompt_version=v) for v in (2, 1))
+    (text, info), (before, _), is_over = new.reset(seed=0), old.reset(seed=0), False
+    while not is_over:
+        rules, match, *rest = text.split("\n\n")
+        totals = np.roll(info["totals"], -info["seat"])
+        assert match.startswith(f"This is round {info['round'] + 1} of a match of 3 rounds.")
+        assert match.endswith("player 1 has {}, player 2 has {}, player 3 has {}.".format(*totals))
+        assert (penalty in match, "lowest total penalty wins" in match) == (True, True)
+        assert "\n\n".join([rules.replace("wins the round", "wins"), *rest]) == before
+        reply = f"Move: {info['legal_moves'][0]}"
+        (text, _, is_over, _, info), before = new.step(reply), old.step(reply)[0]

@@ -23,7 +23,8 @@ def test_the_loop_plays_the_same_round_as_the_engine(players, options):
     game = Game.from_deal(Rules(players, **options), *env.game.deal)
     done = False
     while not done:
-        game.play_forced()
+        if env.game.actions:  # or else nobody will have a choice
+            game.play_forced()
         player, observation = env.get_observation()
         assert (player, "secret" in observation) == (game.current_player, False)
         assert env.get_observation() == (player, observation)

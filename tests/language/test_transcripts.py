@@ -47,18 +47,18 @@ def lines(path):
 def test_an_interrupted_run_goes_on_and_asks_nothing_twice(run, parallel, tmp_path):
     path = tmp_path / "log.jsonl"
     with pytest.raises(KeyboardInterrupt), transcript(path):
-        run(TextAgent(Model(12)))
+        run(TextAgent(Model(12), identity="mine"))
     assert len(lines(path)) == 12
     with path.open("a") as killed:
         killed.write(path.read_text()[:70])
     with transcript(path, resume=True):
-        result = run(TextAgent(model := Model(), parallel=parallel))
+        result = run(TextAgent(model := Model(), parallel=parallel, identity="mine"))
     assert len(model.calls) == len(written := lines(path)) - 12
     assert result["tokens"] == {"prompt": 10 * len(written), "completion": len(written)}
     assert result["cut_off"] == sum(each["cut_off"] for each in written)
     assert all(each["legal"] == (each["reply"] == f"Move: {each['move']}") for each in written)
     with transcript(path, resume=True):
-        assert run(TextAgent(Model(0), parallel=parallel)) == result
+        assert run(TextAgent(Model(0), parallel=parallel, identity="mine")) == result
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -120,6 +120,32 @@ def test_a_model_with_another_name_is_asked_itself(tmp_path):
     with transcript(shutil.copy(STORED / "transcript-1.jsonl", tmp_path), resume=True):
         grade(TextAgent(model := Model(), retries=0, name="other"), 2)
     assert len(model.calls) == 2
+
+
+def nth(place, calls):
+    def reply(messages):
+        calls.append(messages)
+        moves = messages[0]["content"].split("Legal moves: ")[1].splitlines()[0].split(", ")
+        return f"Move: {moves[place]}"
+
+    return reply
+
+
+@pytest.mark.parametrize("name", [None, "mine"])
+def test_no_model_gets_the_replies_of_another(name, tmp_path):
+    def losses(*places, **options):
+        with transcript(tmp_path / "log.jsonl", resume=True):
+            return [
+                grade(TextAgent(nth(p, calls), name=name, **options), 9)["loss"] for p in places
+            ]
+
+    calls = []
+    (first,) = losses(0)
+    with pytest.raises(ElferError, match="replies of another model") as refusal:
+        losses(-1)
+    assert losses(0, -1) == losses(0, -1) == [first, grade(TextAgent(nth(-1, [])), 9)["loss"]]
+    assert len(calls) == 18
+    assert losses(1, identity=re.findall("identity='(.*)'", str(refusal.value))[0]) == [first]
 
 
 @pytest.mark.parametrize(

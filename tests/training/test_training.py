@@ -11,7 +11,7 @@ import torch
 from stable_baselines3.common.env_checker import check_env
 
 from elfer_env import OBSERVATION, ElferError, Rules, evaluate, load_agent
-from elfer_env.files import claimed
+from elfer_env.outputs import claimed
 from elfer_env.solo import ElferGymEnv, ElferVectorEnv
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import HalfRowNetwork, load_config, load_weights, train

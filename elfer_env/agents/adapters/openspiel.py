@@ -35,6 +35,8 @@ class OpenSpielAgent(InfostateAgent):
         ElferError: If the policy is for another game.
     """
 
+    _is_all_content = False
+
     def __init__(self, policy: Any, seed: int | None = None) -> None:
         super().__init__(seed)
         self.policy, self.name = policy, type(policy).__name__

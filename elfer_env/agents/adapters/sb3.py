@@ -24,7 +24,8 @@ from elfer_env.core.common.state import BOUND
 from elfer_env.core.matches import SCORE_SIZE, MatchOptions
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import warn_once
-from elfer_env.networks.torch_policy import global_generators_kept
+from elfer_env.global_rng import global_generators
+from elfer_env.networks.torch_policy import set_unregistered, unregistered
 from elfer_env.options import Encoding
 
 
@@ -153,21 +154,34 @@ def from_zip(
     normalizer: Any = None,
     seed: int | None = None,
     temperature: float = 0.0,
+    original: nn.Module | None = None,
 ) -> TorchAgent:
-    """`data` is unpickled. `normalizer` is the `VecNormalize` that the model was trained under."""
+    """`data` is unpickled. `normalizer` is the `VecNormalize` that the model was trained under.
+
+    A zip holds only a `state_dict`. The `original` policy gives the tensors outside it.
+    """
     try:
-        with global_generators_kept():
+        with global_generators():
             saved, weights, _ = load_from_zip_file(io.BytesIO(data), device="cpu")
             assert saved is not None
             make, options = saved["policy_class"], saved.get("policy_kwargs") or {}
             if "lr_schedule" in inspect.signature(make).parameters:
                 options = {**options, "lr_schedule": lambda _: 0.0}
-            policy = make(saved["observation_space"], saved["action_space"], **options)
+            build = partial(make, saved["observation_space"], saved["action_space"], **options)
+            policy = build()
             policy.load_state_dict(weights["policy"])
+            own = unregistered(policy)
+            again = unregistered(build()) if own and original is None else own
     except Exception as error:
         raise ElferError(
             f"{name}: is no Stable-Baselines3 model ({type(error).__name__}: {error})"
         ) from error
+    for tensor in (key for key in own if not np.array_equal(own[key], again[key])):
+        raise ElferError(
+            f"{name}: lacks the random {tensor} that its policy was trained with. Keep that in a "
+            "buffer, or store the model with a RunLog"
+        )
+    set_unregistered(policy, {} if original is None else unregistered(original))
     last, plain = (cast(Any, saved.get(key)) for key in ("_last_obs", "_last_original_obs"))
     match = MatchOptions(**getattr(saved["action_space"], "match", {}))
     trained_on = partial(
@@ -201,10 +215,11 @@ def from_zip(
     )
     network.resets_each_round = match.rounds == 1
     has_memory = is_stacked or hasattr(policy, "lstm_actor")
-    if has_memory and found.family.in_turns:  # no guess is ever forced
+    skipped_forced = getattr(saved["action_space"], "skip_forced", None)
+    if has_memory and found.family.in_turns and skipped_forced is None:
         warn_once(
-            "an agent is not shown forced moves, so train an LSTM or a frame stack with "
-            "skip_forced=True"
+            f"{name} does not say whether it was trained with skip_forced, and is not shown forced "
+            "moves. If it was trained on them, set model.action_space.skip_forced = False"
         )
     agent = TorchAgent(
         network.eval(),
@@ -216,10 +231,13 @@ def from_zip(
         observe_score=match.observe_score,
     )
     agent.name, agent.variants = name, variants_of(found.family)
+    if has_memory and found.family.in_turns and skipped_forced is False:
+        vars(agent).update(wants_moves=True, _sees_forced_moves=True)
     return agent
 
 
 def from_model(model: Any) -> TorchAgent:
     """The model as it is now."""
     model.save(data := io.BytesIO())
-    return from_zip(data.getvalue(), type(model).__name__, model.get_vec_normalize_env())
+    name, normalizer = type(model).__name__, model.get_vec_normalize_env()
+    return from_zip(data.getvalue(), name, normalizer, original=model.policy)

@@ -2,15 +2,17 @@
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from elfer_env.agents.base import RecurrentAgent, as_batch, one_hot
 from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.network import PolicyAgent, checked_logits
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.common.families import FAMILIES
@@ -60,7 +62,7 @@ class TorchAgent(PolicyAgent):
 
     name = "torch"
     variants = tuple(VARIANTS)
-    _ignores_mask = False
+    _ignores_mask = _is_all_content = False
 
     def __new__(
         cls,
@@ -119,6 +121,12 @@ class TorchAgent(PolicyAgent):
 
     def _content(self) -> Any:
         return self.temperature, self._policy.is_compact, self._masked, self.network
+
+    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
+        """Other weights make another agent, even if it plays alike."""
+        kind, _, digest = super()._identity(rule_sets, rounds).partition(":")
+        weights = [as_array(each) for each in self.network.parameters() if not is_lazy(each)]
+        return f"{kind}:{fingerprint([digest, weights, self._masked, self.gives_q_values])}"
 
     @functools.cached_property
     def gives_q_values(self) -> bool:
@@ -190,24 +198,44 @@ class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
         """Unless it is set, as the network says. So it is right for old pickles too."""
         return getattr(self.network, "resets_each_round", False)
 
+    def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
+        if not self._policy.observes_score:  # a caller with an env shows the forced moves itself
+            observation = {"moves": Moves(), **observation}
+        return super().step(observation, memory)
+
+    def _told(self, memories: Sequence[Any], moves: Sequence[Moves]) -> Sequence[Any]:
+        return memories
+
+    def _caught_up(self, memories: Sequence[Any], moves: Sequence[Moves]) -> Tensor | None:
+        """Its memories once it has been through the forced moves among `moves`, as in training."""
+        memories, moves = [*memories], [*moves]
+        while rows := [row for row, seen in enumerate(moves) if getattr(seen, "_forced", ())]:
+            places, seen = zip(*(moves[row]._forced[0] for row in rows), strict=True)
+            before = [moves[row]._between(0, at) for row, at in zip(rows, places, strict=True)]
+            own = _stacked(self._told([memories[row] for row in rows], before))
+            shown, masks = map(np.concatenate, zip(*map(as_batch, seen), strict=True))
+            for row, at, memory in zip(rows, places, self._act(shown, masks, own)[1], strict=True):
+                memories[row], moves[row] = memory, moves[row]._between(at + 1, len(moves[row]))
+        return _stacked(self._told(memories, moves))
+
     def step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Ints, Sequence[Any]]:
-        actions, after = self._act(observations, action_masks, _stacked(memories))
+        actions, after = self._act(observations, action_masks, self._caught_up(memories, moves))
         return actions, after.unbind()
 
     def step_probs(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Array, Sequence[Any]] | None:
         if self.temperature == 0:
-            actions, after = self.step_batch(observations, action_masks, memories)
+            actions, after = self.step_batch(observations, action_masks, memories, moves)
             return one_hot(actions, action_masks), after
         if self._ignores_mask:
             return None
         observations, masks = self.checked(observations, action_masks)
         self._policy.network = self.network
         with evaluating(self.network):
-            outputs = self._policy(observations, _stacked(memories))
+            outputs = self._policy(observations, self._caught_up(memories, moves))
         return self._probs(_floats(outputs.logits), masks), outputs.memory.unbind()
 
     def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
@@ -227,22 +255,11 @@ class _ScoreKeepingAgent(_RecurrentTorchAgent):
     def initial_memory(self) -> Any:
         return torch.zeros(SCORE_SIZE)
 
-    def step_batch(
-        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
-    ) -> tuple[Ints, Sequence[Any]]:
-        return super().step_batch(observations, action_masks, _scored(memories, moves))
-
-    def step_probs(
-        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
-    ) -> tuple[Array, Sequence[Any]] | None:
-        return super().step_probs(observations, action_masks, _scored(memories, moves))
-
-
-def _scored(memories: Sequence[Tensor], moves: Sequence[Moves]) -> Sequence[Tensor]:
-    padded = nn.utils.rnn.pad_sequence([*memories], batch_first=True)  # a new one is all zeros
-    for row, seen in enumerate(moves):
-        for end in (move for move in seen if isinstance(move, RoundEnd)):
-            given = 1, end.penalties, seen.seat, len(end.penalties)
-            gain = score_features(*(np.array([each]) for each in given))
-            padded[row, :SCORE_SIZE] += torch.from_numpy(gain[0])
-    return padded.unbind()
+    def _told(self, memories: Sequence[Any], moves: Sequence[Moves]) -> Sequence[Any]:
+        padded = nn.utils.rnn.pad_sequence([*memories], batch_first=True)  # a new one is all zeros
+        for row, seen in enumerate(moves):
+            for end in (move for move in seen if isinstance(move, RoundEnd)):
+                given = 1, end.penalties, seen.seat, len(end.penalties)
+                gain = score_features(*(np.array([each]) for each in given))
+                padded[row, :SCORE_SIZE] += torch.from_numpy(gain[0])
+        return padded.unbind()

@@ -1,4 +1,7 @@
-"""A digest of what decides how an agent plays: its data, and the user's code that it can reach."""
+"""A digest of data and of the user's code that it can reach.
+
+It is for what cannot be asked for its moves: a trainer, or an agent that is slow or paid for.
+"""
 
 import argparse
 import contextlib
@@ -23,17 +26,13 @@ from elfer_env import compat
 
 _LITERALS = (str, numbers.Number, np.generic, PurePath, Enum, range, slice, type(None))
 _DATA_FILE = re.compile(r".+\.(json|npy|npz|onnx|pkl|pth?|safetensors|toml|yaml|zip)")
+#: Of each tensor, since a language model has billions of weights.
+_SAMPLE = 100_000
 _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
-
-
-#: Globals and the like that were empty when first seen, by id. They are logs or caches.
-_FILLED_BY_PLAY: dict[int, Any] = {}
-
-
-def _unless_a_log(value: Any) -> Any:
-    if isinstance(value, dict | list | set | deque) and not value:
-        _FILLED_BY_PLAY[id(value)] = value
-    return None if id(value) in _FILLED_BY_PLAY else value
+#: What code calls on a log, a counter or a cache.
+_WRITING = {"append", "extend", "add", "update", "setdefault", "put", "write", "log", "add_scalar"}
+#: Attributes of an agent that say nothing of how it plays.
+_INCIDENTAL = {"name", "_has_warned", "_model"}
 
 
 def _package(module: str | None) -> str:
@@ -48,7 +47,7 @@ def is_users(module: str | None, path: str | None = None) -> bool:
 
 
 def fingerprint(value: Any) -> str:
-    """The same in every process. Comments, random generators and open files do not count."""
+    """The same in every process. Comments, random generators, logs and caches do not count."""
     digest, seen, waiting = hashlib.sha256(), {}, [value]
     reader = _Reader(value)
     while waiting:
@@ -70,6 +69,20 @@ class _Reader:
     def __init__(self, root: Any) -> None:
         # The agent's own package is read even if it was installed.
         self._home = _package(getattr(root, "__module__", None))
+        #: The names of what the code that was read so far writes to as it runs.
+        self._written: set[str] = set()
+
+    def _unless_written(self, name: str, value: Any) -> Any:
+        is_empty = isinstance(value, dict | list | set | deque) and not value
+        return None if is_empty or name in self._written else value
+
+    def _note_writes(self, kind: Any) -> None:
+        for base in kind.__mro__ if isinstance(kind, type) else ():
+            if not self._reads(base.__module__) and _package(base.__module__) != "elfer_env":
+                continue
+            for name, method in vars(base).items():
+                if isinstance(method, FunctionType) and name != "__init__":
+                    self._written |= {*_written_by(method.__code__)}
 
     def _reads(self, module: str | None) -> bool:
         return is_users(module) or _package(module) == self._home != "elfer_env"
@@ -86,39 +99,48 @@ class _Reader:
             module = value.__name__ if isinstance(value, ModuleType) else value.__module__
             if self._reads(module):
                 return self._code(value)
-            return [compat.first_name(value), vars(value).get("__wrapped__")]
+            held = self._cells(value) if isinstance(value, FunctionType) else []
+            settings = [each for each in held if isinstance(each, str | int | float)]
+            return [compat.first_name(value), vars(value).get("__wrapped__"), *settings]
         return self._instance(value)
 
     def _code(self, value: FunctionType | type | ModuleType) -> list[Any]:
         if not isinstance(value, FunctionType):
+            self._note_writes(value)
             members = [
-                (k, _unless_a_log(v))
+                (k, self._unless_written(k, v))
                 for k, v in vars(value).items()
                 if (k[:2] != "__" or callable(v)) and k not in vars(value).get("__aliases__", ())
             ]
             return [*members, *getattr(value, "__bases__", ())]
         steps = list(_instructions(value.__code__))
+        if value.__name__ != "__init__":
+            self._written |= {*_written_by(value.__code__)}
         names = sorted(
             {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         )
         attributes = sorted({step.argval for step in steps if step.opcode in dis.hasname})
         imported = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
-        cells = []
-        for cell in value.__closure__ or ():
-            with contextlib.suppress(ValueError):  # one that is not filled yet
-                cells.append(_unless_a_log(cell.cell_contents))
         defaults = [value.__defaults__, value.__kwdefaults__]
         used = self._used(value.__globals__, names, attributes, set())
-        return [value.__code__, *defaults, *cells, *used, *map(_source, imported)]
+        return [value.__code__, *defaults, *self._cells(value), *used, *map(_source, imported)]
+
+    def _cells(self, function: FunctionType) -> list[Any]:
+        cells = []
+        names = function.__code__.co_freevars
+        for name, cell in zip(names, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # one that is not filled yet
+                cells.append(self._unless_written(name, cell.cell_contents))
+        return cells
 
     def _used(
         self, space: Mapping[str, Any], names: list[str], attributes: list[str], entered: set[int]
     ) -> Iterator[Any]:
         """The globals with these names. Of a module or parsed arguments, only what is used."""
-        for value in (space[name] for name in names if name in space):
+        for name, value in ((name, space[name]) for name in names if name in space):
             is_module = isinstance(value, ModuleType)
             if not (is_module or isinstance(value, argparse.Namespace)):
-                yield _unless_a_log(value)
+                yield self._unless_written(name, value)
             elif id(value) not in entered and (not is_module or self._reads(value.__name__)):
                 entered.add(id(value))
                 yield from self._used(vars(value), attributes, attributes, entered)
@@ -129,7 +151,7 @@ class _Reader:
             return [value._content()]
         if hasattr(kind, "__array__"):
             if hasattr(kind, "detach"):  # torch, whose types NumPy does not all know
-                value = value.detach().cpu().double()
+                value = value.detach().flatten()[:_SAMPLE].cpu().double()
             array = np.asarray(value)
             return [array.shape, array.tolist() if array.dtype.hasobject else array.tobytes()]
         if isinstance(value, MethodType):
@@ -148,7 +170,35 @@ class _Reader:
         held |= getattr(value, "__dict__", {})
         # A scripted torch module keeps its weights out of Python's sight.
         tensors = [*value.parameters()] if hasattr(kind, "named_parameters") else []
-        return [kind, *tensors, *((k, v) for k, v in held.items() if k not in ("rng", "_rng"))]
+        if self._reads(kind.__module__) or is_pythons or _package(kind.__module__) == "elfer_env":
+            self._note_writes(kind)
+            ignored = {
+                "rng",
+                "_rng",
+                *self._written,
+                *(_INCIDENTAL if hasattr(kind, "act") else ()),
+            }
+            return [kind, *tensors, *((k, v) for k, v in held.items() if k not in ignored)]
+        return [kind, *tensors, *((k, v) for k, v in held.items() if _is_setting(k, v))]
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    """Of a library's object, such as a client or a pipeline. The rest changes as it is used."""
+    is_data = isinstance(value, str | float | np.ndarray) or hasattr(type(value), "state_dict")
+    return is_data and not re.search("^_|key|secret|token$", name)
+
+
+def _written_by(code: CodeType) -> Iterator[str]:
+    """The `x` of each `x += ...`, `x[...] = ...` and `x.append(...)`, unless it is a local."""
+    latest: dict[Any, Any] = {}  # by the place in the source at which an expression begins
+    for step in _instructions(code):
+        start = step.positions and (step.positions.lineno, step.positions.col_offset)
+        is_named = step.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
+        is_call = is_named and start in latest and step.argval in _WRITING
+        if is_call or step.opname == "STORE_SUBSCR" or step.argrepr == "+=":
+            yield from filter(None, [latest.get(start)])
+        elif is_named or step.opname.startswith("LOAD_FAST"):
+            latest[start] = step.argval if is_named else None
 
 
 def _data_file(value: Any) -> bytes:

@@ -1,21 +1,20 @@
 """From a name, a path or `module:Class` to an agent."""
 
 import copy
-import functools
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
-from elfer_env.agents.base import Agent, reseed
-from elfer_env.agents.errors import FAILURES, naming_failures_of
+from elfer_env.agents.base import Agent
+from elfer_env.agents.errors import FAILURES
+from elfer_env.agents.generators import reseed
 from elfer_env.agents.heuristics import ResponderAgent, SpreaderAgent, StallerAgent
 from elfer_env.agents.loading.code import CODE, imported, is_defined
-from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search.expert import ExpertAgent
 from elfer_env.agents.search.ismcts import ISMCTSAgent
@@ -48,11 +47,9 @@ class Factory:
     def __call__(self, seed: int) -> Agent:
         return self.make(seed=seed)
 
-    @functools.cached_property
-    def identity(self) -> str:
-        agent = self(0)
-        with naming_failures_of(agent.name):
-            return str(type(agent).identity(agent))
+
+class Shipped(str):
+    """The name of one of our agents, where it cannot mean a user's folder of that name."""
 
 
 class _Acts(Protocol):
@@ -84,12 +81,13 @@ class AgentOptions(TypedDict, total=False):
     parallel: int
     max_retries: int
     max_tokens: int
+    prompt_version: int
     timeout: float
 
 
 def default_opponent(rules: Rules) -> str:
     """The strongest scripted baseline for a game."""
-    return rules.family.baselines[-1]
+    return Shipped(rules.family.baselines[-1])
 
 
 def opponents_at(
@@ -176,14 +174,29 @@ def agent_factory(agent: AgentLike) -> Factory:
     if isinstance(agent, Factory):
         return agent
     if isinstance(agent, os.PathLike):
-        return Factory(_from_path(Path(agent)))
+        return Factory(_from_path(expanded(agent)))
     if not isinstance(agent, str):
         return Factory(partial(_reseeded_copy, _adopted(agent)))
     text = agent.strip()
+    if not isinstance(agent, Shipped) and _is_run(text) and (is_built_in(text) or names_code(text)):
+        raise named_like_a_run(text)
     make = _from_name(text)
     return Factory(
         make, getattr(getattr(make, "func", None), "__name__", "") in ("_instance", "_from_pickle")
     )
+
+
+def named_like_a_run(name: str) -> ElferError:
+    return ElferError(
+        f"{name} is the name of an agent, and also of a folder here: write ./{name} for the "
+        "folder, or rename it"
+    )
+
+
+def _is_run(text: str) -> bool:
+    from elfer_env.runs import RunFolder
+
+    return any(map(RunFolder(text).has, (RunFolder.WEIGHTS, RunFolder.AGENT)))
 
 
 def _from_name(text: str) -> Callable[..., Agent]:
@@ -209,18 +222,18 @@ def _from_name(text: str) -> Callable[..., Agent]:
 
     if name in map(plain_name, pretrained.NAMES) and not colon:
         return partial(pretrained.PretrainedAgent, name)
+    if name in HEURISTICS and not colon:
+        return HEURISTICS[name]
+    if name in map(plain_name, populations.STYLES) and not colon:
+        return populations.member(text)
     if CODE.fullmatch(text):
         return partial(_instance, imported(text), text)
-    # Not pathlib, which raises for odd names.
-    path = os.path.expanduser(text) if text.isprintable() else text  # noqa: PTH111
-    if os.path.exists(path):  # noqa: PTH110
-        return _from_path(Path(path))
+    if text and os.path.exists(expanded(text)):  # noqa: PTH110  (pathlib raises for odd names)
+        return _from_path(expanded(text))
     if re.search(r"[/\\.]", text):
         raise ElferError(f"there is no run folder or weights file {quoted(text)}")
-    if name in HEURISTICS:  # after the paths, since an earlier release took these names as folders
-        return HEURISTICS[name]
     if name.startswith(("regular_", "stranger_")):
-        return populations.member(text)
+        raise unknown("member of a population", text, populations.STYLES)
     raise unknown("agent", text, [*SCRIPTED, *HEURISTICS, *SEARCH, *SOLVED, *pretrained.NEWEST])
 
 
@@ -243,7 +256,8 @@ def _from_path(path: Path, trusted: Callable[..., Agent] | None = None) -> Calla
         raise ElferError(
             f"{path}: is a pickle, which can run code. If you trust it, name it trusted:{path}"
         )
-    make = trusted or partial(NetworkAgent, Weights.load(path), name=str(path))
+    name = f"./{path}" if is_built_in(str(path)) else str(path)  # or results would confuse the two
+    make = trusted or partial(NetworkAgent, Weights.load(path), name=name)
     if run.is_unfinished:
         warn(f"{path} is unfinished, so this is the agent of its last checkpoint")
     return make
@@ -291,6 +305,8 @@ def _adopted(agent: Any) -> Agent:
 class _Adopted(Agent):
     """A user's object that has `act` or `act_batch` without deriving from `Agent`."""
 
+    _is_all_content = False
+
     def __init__(self, agent: Any) -> None:
         self.agent, self.name = agent, type(agent).__name__
 
@@ -298,9 +314,12 @@ class _Adopted(Agent):
         if callable(getattr(self.agent, "seed", None)):
             self.agent.seed(seed)
 
-    def identity(self) -> str:
+    def _content(self) -> Any:
+        return self.agent
+
+    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
         states_it = callable(getattr(self.agent, "identity", None))
-        return str(self.agent.identity()) if states_it else fingerprint(self.agent)
+        return str(self.agent.identity()) if states_it else super()._identity(rule_sets, rounds)
 
     def act(self, observation: Mapping[str, Any]) -> int:
         action: int = getattr(self.agent, "act", super().act)(observation)

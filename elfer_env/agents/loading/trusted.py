@@ -16,6 +16,8 @@ from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.loading.code import imported
 from elfer_env.agents.loading.fingerprint import is_users
+from elfer_env.agents.probe import choices, steady_choices
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, require
 from elfer_env.files import (
     MAX_STORED_BYTES,
@@ -30,6 +32,8 @@ from elfer_env.networks.weights import CUSTOM, Weights
 from elfer_env.runs import RunFolder
 
 AGENT_VERSION = NETWORK_VERSION = 1
+#: The share of its moves that rounding on another machine may change.
+_NEAR_TIES = 0.01
 _PYTHON = "{}.{}".format(*sys.version_info)
 
 
@@ -65,8 +69,29 @@ def with_own_code(value: Any) -> bytes:
     return data.getvalue()
 
 
-def pack_agent(agent: Agent) -> bytes:
-    return with_own_code(stamp("agent", AGENT_VERSION) | {"agent": agent})
+def pack_agent(agent: Agent, rules: Rules) -> bytes:
+    """With its moves in fixed positions, if they leave nothing to chance, for loading to check."""
+    content: dict[str, Any] = {"agent": agent}
+    if (moves := steady_choices(agent, rules, other_seed=1)) is not None:
+        content |= {"rules": vars(rules), "moves": moves.tolist()}
+    _check_moves(data := with_own_code(stamp("agent", AGENT_VERSION) | content), agent.name)
+    return data
+
+
+def _unpacked(data: bytes, name: str) -> dict[str, Any]:
+    with about(name):
+        return check_stamp(_unpickled(data, RunFolder.AGENT), "agent", AGENT_VERSION)
+
+
+def _check_moves(data: bytes, name: str) -> None:
+    if "moves" in (stored := _unpacked(data, name)):
+        moves = choices(stored["agent"], Rules(**stored["rules"]))
+        if moves is None or (moves != stored["moves"]).sum() > _NEAR_TIES * len(moves):
+            raise ElferError(
+                f"{name}: the stored agent does not make the moves of the one that was measured. "
+                "It depends on something that its pickle lacks, such as a file or an installed "
+                "module that has changed"
+            )
 
 
 def pack_network(make: Callable[[], Any]) -> bytes:
@@ -75,7 +100,7 @@ def pack_network(make: Callable[[], Any]) -> bytes:
     return pickle.dumps(stamp("network", NETWORK_VERSION) | content)
 
 
-def _network_maker(run: RunFolder, weights: Weights) -> Callable[[], Any] | None:
+def network_maker(run: RunFolder, weights: Weights) -> Callable[[], Any] | None:
     """The code that the run stored, or else the code that its weights name."""
     name, path = weights.about.get("network"), run.path / run.NETWORK
     if run.has(run.NETWORK):
@@ -95,7 +120,7 @@ def _build(code: bytes, path: PathLike) -> Any:
 
 def _read(path: PathLike) -> bytes:
     with about(path):
-        return read_bytes(expanded(path), MAX_STORED_BYTES)
+        return read_bytes(path, MAX_STORED_BYTES)
 
 
 def _unpickled(data: bytes, path: PathLike) -> Any:
@@ -107,11 +132,12 @@ def maker(text: str) -> Callable[..., Agent] | None:
     """From `seed=` to the agent. None if the file holds plain weights, which need no trust."""
     path = expanded(text)
     if RunFolder(path).has(RunFolder.AGENT):
-        return partial(_from_pickle, _read(path / RunFolder.AGENT), text)
+        _check_moves(data := _read(path / RunFolder.AGENT), text)
+        return partial(_from_pickle, data, text)
     if os.path.isdir(path) or path.suffix == ".safetensors":  # noqa: PTH112
         weights = Weights.load(path)
         is_custom = weights.architecture.network == CUSTOM
-        make = _network_maker(RunFolder(path), weights) if is_custom else None
+        make = network_maker(RunFolder(path), weights) if is_custom else None
         return make and partial(_from_weights, weights, make, text)
     is_one_file = "+" not in text or os.path.exists(path)  # noqa: PTH110
     model, _, statistics = (text, "", "") if is_one_file else text.rpartition("+")
@@ -119,10 +145,7 @@ def maker(text: str) -> Callable[..., Agent] | None:
 
 
 def _from_pickle(data: bytes, name: str, *, seed: int) -> Agent:
-    with about(name):
-        agent: Agent = check_stamp(_unpickled(data, RunFolder.AGENT), "agent", AGENT_VERSION)[
-            "agent"
-        ]
+    agent: Agent = _unpacked(data, name)["agent"]
     for cls in type(agent).__mro__:  # unpickling gives a class its methods only after it is made
         compat.alias_methods(cls)
     agent.name = name
@@ -135,10 +158,10 @@ def _from_weights(
 ) -> Agent:
     require("torch")
     from elfer_env.agents.adapters.torch_agent import TorchAgent
-    from elfer_env.networks.torch_policy import global_generators_kept, set_arrays
+    from elfer_env.agents.loading.own_networks import rebuilt
 
-    with about(name), naming_failures_of("building its network"), global_generators_kept():
-        set_arrays(network := make(), weights.tensors)
+    with about(name):
+        network = rebuilt(make, weights)
     agent = TorchAgent(network, seed, temperature, encoding=weights.about.get("encoding", "v0"))
     agent.name, agent.variants = name, tuple(weights.about.get("variants", agent.variants))
     agent.gives_q_values = bool(weights.about.get("q_values"))

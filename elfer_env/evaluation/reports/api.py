@@ -1,7 +1,6 @@
 """`report`, the one entry to both protocols."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.decks import deck_options
@@ -15,7 +14,7 @@ from elfer_env.evaluation.reports.first_protocol import FirstProtocol
 from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.evaluation.reports.tracks.scoring import TrackBenchmark
 from elfer_env.evaluation.results import Report
-from elfer_env.files import PathLike
+from elfer_env.files import PathLike, expanded
 from elfer_env.options import Illegal, TrackName, VariantName
 
 
@@ -32,6 +31,7 @@ def report(
     search_games: int | None = None,
     illegal: Illegal = "raise",
     resume: bool = False,
+    overwrite: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     progress: Callable[[float], None] = lambda done: None,
@@ -54,6 +54,7 @@ def report(
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.
         resume: Keep the finished work in `out`, and do only the rest.
+        overwrite: Replace the report that is in `out`, once the new one is finished.
         workers: The number of local processes; by default one for each core. The results do not
             depend on it.
         ray: The address of a Ray cluster to run on instead.
@@ -79,12 +80,13 @@ def report(
     )
     results: Report = planner.run(
         benchmark,
-        benchmark.contenders(agents_as_begun(agents, Path(out), resume), selection),
-        Path(out),
+        benchmark.contenders(agents_as_begun(agents, expanded(out), resume), selection),
+        expanded(out),
         games=games,
         search_games=search_games,
         illegal=illegal_policy(illegal),
         resume=resume,
+        overwrite=overwrite,
         workers=Workers(workers, ray),
         progress=progress,
     )

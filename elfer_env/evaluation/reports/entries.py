@@ -1,6 +1,5 @@
 """A report's rows: methods, each with an agent for each of its seeds."""
 
-import copy
 import functools
 import itertools
 import os
@@ -8,19 +7,33 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from elfer_env.agents.base import Agent
-from elfer_env.agents.errors import naming_failures_of
-from elfer_env.agents.loading.registry import AgentLike, Factory, agent_factory, load_agent
+from elfer_env.agents.loading.code import CODE
+from elfer_env.agents.loading.fingerprint import fingerprint
+from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, OUTPUTS, verdicts
+from elfer_env.agents.loading.registry import (
+    AgentLike,
+    Factory,
+    agent_factory,
+    is_built_in,
+    load_agent,
+    named_like_a_run,
+)
+from elfer_env.agents.loading.trusted import network_maker
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, listed, plain_name, warn
 from elfer_env.evaluation.parts import PLAN_FILE, read_plan
 from elfer_env.files import about, parse_toml, read_text
+from elfer_env.networks.weights import Weights
+from elfer_env.outputs import LOCK
 from elfer_env.runs import RunFolder
 
 #: By a method's name, its agents or folders of runs: one for each seed.
 Methods: TypeAlias = Mapping[str, AgentLike | Sequence[AgentLike]]
 Entrants: TypeAlias = Sequence[AgentLike | Methods] | AgentLike | Methods
+_NO_PART_OF_A_METHOD = ("seed", "out", "threads", "device", "checkpoint_seconds")
 HAS_COPIES = "has the same agent as several seeds, which count as one"
 
 
@@ -46,20 +59,15 @@ class Entry:
     def copies(self, results: Sequence[object]) -> set[int]:
         """The places of the seeds that repeat an earlier one: the same agent, under whatever name.
 
-        Their `results` must agree too, since an identity cannot see into every library's objects.
+        Two seeds may well learn to play alike, so this goes by what the agents hold. Their
+        `results` must agree too, since that cannot see into every library's objects.
         """
         return {
             later
             for earlier, later in itertools.combinations(range(len(self.makers)), 2)
             if results[earlier] == results[later]
-            and _nameless(self.agents[earlier]) == _nameless(self.agents[later])
+            and fingerprint(self.agents[earlier]) == fingerprint(self.agents[later])
         }
-
-
-def _nameless(agent: Agent) -> str:
-    (twin := copy.copy(agent)).name = ""
-    with naming_failures_of(agent.name):
-        return str(type(twin).identity(twin))
 
 
 def _config(run: RunFolder) -> dict[str, Any]:
@@ -69,21 +77,46 @@ def _config(run: RunFolder) -> dict[str, Any]:
 
 def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that all seeds of a method share."""
-    return {key: value for key, value in config.items() if key not in ("seed", "out")}
+    return {key: value for key, value in config.items() if key not in _NO_PART_OF_A_METHOD}
 
 
-def _recipe(run: RunFolder) -> tuple[str, str]:
-    """Its settings, and the agents and code that they name."""
+def _settings(run: RunFolder) -> dict[str, Any]:
     if not run.has(run.RUN) or not (record := run.record())["finished"]:
         raise ElferError(f"{run.path} is unfinished: resume it, or name its weights file")
-    return repr(sorted(recipe_of(_config(run)).items())), repr(record.get("identities", {}))
+    return recipe_of(_config(run)) | {"ranks": record.get("ranks", 1)}
+
+
+def _identities(run: RunFolder, is_trusted: bool) -> dict[str, str]:
+    """Of the agents and the code that a run's settings name."""
+    record, name = run.record(), _config(run).get("network", "")
+    noted, name = record.get("identities", {}), name if CODE.fullmatch(name) else MADE_NETWORK
+    if is_trusted and run.has(run.NETWORK) and not noted.get(name, "").startswith(OUTPUTS):
+        # What earlier releases noted does not tell the arguments of `make_network` apart.
+        from elfer_env.agents.loading.own_networks import network_identity
+
+        if make := network_maker(run, weights := Weights.load(run.path)):
+            game = Rules(**record["rules"]), weights.about.get("encoding", "v0")
+            return {**noted, name: network_identity(make, *game)}
+    return dict(noted)
+
+
+class _Method(NamedTuple):
+    settings: dict[str, Any]
+    identities: dict[str, str]
+
+    def is_like(self, other: "_Method") -> bool:
+        """Unless something is known to differ. Earlier releases did not note first weights."""
+        both = self.identities, other.identities
+        first = {name: own[name] for own in both for name in own if name.startswith(INIT)}
+        found = verdicts(first | self.identities, first | other.identities)
+        return self.settings == other.settings and False not in found.values()
 
 
 def _check_sweeps(folder: Path) -> None:
     """A sweep that was stopped would pass for one with fewer seeds."""
     folder = folder.resolve()
     for plan in (*folder.glob(f"*/{PLAN_FILE}"), folder / PLAN_FILE, folder.parent / PLAN_FILE):
-        if not (plan.parent / ".lock").exists() and not any(plan.parent.glob("*/seed-*")):
+        if not (plan.parent / LOCK).exists() and not any(plan.parent.glob("*/seed-*")):
             continue  # somebody else's file of that name
         planned = [plan.parent / name for name, _ in read_plan(plan.parent).get("settings", ())]
         if missing := [run for run in planned if run.is_relative_to(folder) and not run.exists()]:
@@ -106,6 +139,8 @@ def runs_in(agent: AgentLike) -> list[tuple[RunFolder, AgentLike]]:
     """The runs that `agent` names, if it is a folder, each with the name that loads it."""
     if not isinstance(agent, str | os.PathLike) or not os.path.isdir(folder_of(agent)):  # noqa: PTH112
         return []
+    if isinstance(agent, str) and is_built_in(agent) and RunFolder.under(Path(agent)):
+        raise named_like_a_run(agent)
     _check_sweeps(folder := Path(folder_of(agent)))
     return [
         (run, f"trusted:{run.path}" if _is_trusted(agent) else run.path)
@@ -139,7 +174,7 @@ def _method(name: str, given: Any) -> Entry:
     members: list[tuple[RunFolder | None, AgentLike]] = []
     for agent in listed(given):
         runs = runs_in(agent)
-        if len({_recipe(run)[0] for run, _ in runs}) > 1:
+        if any(_settings(run) != _settings(runs[0][0]) for run, _ in runs):
             raise ElferError(f"{agent} holds several methods, so it cannot be {name} alone")
         members += runs or [(None, agent)]
     if not members:
@@ -149,20 +184,23 @@ def _method(name: str, given: Any) -> Entry:
 
 def find_entries(agents: Entrants) -> list[Entry]:
     """Without a method's name, runs that differ in nothing but the seed make one entry."""
-    entries, recipes = [], dict[tuple[str, str], list[tuple[RunFolder, AgentLike]]]()
+    entries, methods = [], list[tuple[_Method, list[tuple[RunFolder, AgentLike]]]]()
     for agent in listed(agents):
         if isinstance(agent, Mapping):
             entries += [_method(str(name), given) for name, given in agent.items()]
         elif runs := runs_in(agent):
             for run, loads in runs:
-                recipes.setdefault(_recipe(run), []).append((run, loads))
+                method = _Method(_settings(run), _identities(run, _is_trusted(loads)))
+                if not any(method.is_like(other) for other, _ in methods):
+                    methods.append((method, []))
+                next(own for other, own in methods if method.is_like(other)).append((run, loads))
         else:
             entries.append(_entry(None, [(None, agent)]))
-    if len({settings for settings, _ in recipes}) < len(recipes):
+    if any(a.settings == b.settings for (a, _), (b, _) in itertools.combinations(methods, 2)):
         warn(
             "runs with the same settings had different code or opponents, so they are listed apart"
         )
-    for seeds in recipes.values():
+    for _, seeds in methods:
         name = _name_of([run for run, _ in seeds])
         is_taken = name in (entry.name for entry in entries)
         entries.append(_entry(str(seeds[0][0].path) if is_taken else name, seeds))

@@ -89,6 +89,8 @@ class Benchmark(ABC):
 
     #: For each task: the most games that a slow agent plays, unless it is told otherwise.
     search_games = MAX_GAMES
+    #: Of a match.
+    rounds = 1
 
     @abstractmethod
     def contenders(self, agents: Entrants, selection: Selection) -> list[Contender]:
@@ -114,12 +116,13 @@ class Benchmark(ABC):
 def run(
     benchmark: Benchmark,
     contenders: Sequence[Contender],
-    folder: Path,
+    out: Path,
     *,
     games: int = GAMES,
     search_games: int | None = None,
     illegal: Illegal = "raise",
     resume: bool = False,
+    overwrite: bool = False,
     workers: Workers,
     progress: Callable[[float], None] = lambda done: None,
 ) -> Any:
@@ -135,11 +138,18 @@ def run(
             for seed, maker in enumerate(entry.makers):
                 names[index, task].append(name := benchmark.part_name(index, task, seed))
                 job = partial(benchmark.measure, maker, task, row.games, illegal)
-                parts[name] = Part(job, [[*makers].index(id(maker))])
+                parts[name] = Part(job, [[*makers].index(id(maker))], task.rules, benchmark.rounds)
     plan = benchmark.plan(rows, [*parts], illegal)
     with gathered(
-        folder, plan, [*makers.values()], parts, resume=resume, workers=workers, progress=progress
-    ) as done:
+        out,
+        plan,
+        [*makers.values()],
+        parts,
+        resume=resume,
+        overwrite=overwrite,
+        workers=workers,
+        progress=progress,
+    ) as (folder, done):
         for (index, task), own in names.items():
             rows[index].results[task] = [done[name] for name in own]
         return benchmark.write(rows, folder, illegal)

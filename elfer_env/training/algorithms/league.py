@@ -44,7 +44,7 @@ class League:
             (config.num_envs, max(rules.players for rules in config.rule_sets())), OPEN
         )
         seated[:, 1:] = np.where(self.opponents, self.opponents - 1, OPEN)[:, None]
-        self.lineup = Lineup(members, seated)
+        self.lineup = Lineup(members, seated, rounds=config.rounds or 1)
 
     def before_update(self, network: nn.Module, update: int) -> None:
         """Take a snapshot if one is due, and seat one from the pool."""

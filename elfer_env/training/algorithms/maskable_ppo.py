@@ -6,7 +6,7 @@ require("sb3_contrib")
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
@@ -87,12 +87,13 @@ class MaskedPPO:
         return steps
 
     def train(self) -> None:
-        run, model = self.run, self.model
+        run, model = self.run, cast(Any, self.model)
         run.begin()
         while not run.is_done:
             model.ent_coef = run.entropy()
             model.n_steps = model.rollout_buffer.buffer_size = self._steps_each()
-            model.learn(steps := model.n_steps * model.n_envs, reset_num_timesteps=False)
+            model.learn(model.n_steps * model.n_envs, reset_num_timesteps=False)
+            steps = int((model.rollout_buffer.action_masks.sum(axis=-1) > 1).sum())
             logged = model.logger.name_to_value
             metrics = {ours: float(logged[theirs]) for ours, theirs in _METRICS.items()}
             run.after_update(steps, metrics | {"entropy": -metrics["entropy"]})

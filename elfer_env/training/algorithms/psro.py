@@ -142,7 +142,7 @@ class PolicySpaceResponseOracles(SelfPlay):
             logits[own] = as_array(self._members[member](observation[own]).logits)
         return logits
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def _decide(self, rows: Ints, seats: Ints) -> None:
         """The response has seat 0. In the distillation every seat's moves are kept."""
         is_kept = (seats == 0) | self._distils

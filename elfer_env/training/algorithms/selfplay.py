@@ -101,7 +101,6 @@ class SelfPlay:
         self._matches = Matches(games, options, config.reward, self._lineup)
         self._matches.is_over[:] = True
         self._earned = np.zeros((config.num_envs, games.seats), np.float32)
-        games.check_for_choices()
         self._deal(games.rows)
 
     def train(self) -> None:
@@ -162,7 +161,7 @@ class SelfPlay:
             if len(rows := rows[games.players(rows) < 0]):  # nobody had a choice
                 self._scored(rows)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def _decide(self, rows: Ints, seats: Ints) -> None:
         """Make the learner's move in these games, and remember it."""
         observation, mask = self.games.observe(rows, seats)

@@ -1,23 +1,32 @@
 """From a file with ranges to a folder with the trials, their picture and the best recipe."""
 
-import statistics
+import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tomli_w
 
-from elfer_env.errors import ElferError, choice, whole_number
+from elfer_env.errors import ElferError, choice, warn, whole_number
 from elfer_env.evaluation.curves import literal, new_figure, save_for_papers
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import planned
 from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.evaluation.reports.tracks.base import Track
-from elfer_env.files import PathLike, about, read_stamped, stamp, write_atomically, write_json
+from elfer_env.files import (
+    PathLike,
+    about,
+    expanded,
+    read_stamped,
+    stamp,
+    write_atomically,
+    write_json,
+)
 from elfer_env.options import TrackName
+from elfer_env.settings import parse_count
 from elfer_env.training.config_loader import make_config, overridden, read_settings
-from elfer_env.training.recipe import Loader
+from elfer_env.training.recipe import Loader, joined_identities
 from elfer_env.training.sweeps import cases_of
 from elfer_env.training.tuning.ranges import Trial, is_range
 from elfer_env.training.tuning.study import Study, StudyResult
@@ -42,7 +51,7 @@ def _studies(track: Track, values: Mapping[str, Any], trials: int | None) -> dic
     for case, own in cases_of(values).items():
         settings = overridden({"threads": 1, "trials": 24, **shared}, own)
         settings = overridden(settings, {"trials": trials})
-        wanted = whole_number("trials", settings.pop("trials"), 1, MAX_TRIALS)
+        wanted = whole_number("trials", parse_count(settings.pop("trials")), 1, MAX_TRIALS)
         if not any(map(is_range, settings.values())):
             make_config(settings)  # it goes into the recipe as it is
             continue
@@ -58,7 +67,8 @@ def _studies(track: Track, values: Mapping[str, Any], trials: int | None) -> dic
     return studies
 
 
-def _restore(path: Path, studies: Mapping[str, Study]) -> None:
+def _restore(path: Path, studies: Mapping[str, Study]) -> str | None:
+    """Returns the recipe that was last written, if that is known."""
     stored = read_stamped(path, "tuning", TUNING_VERSION)
     with about(path):
         try:
@@ -69,6 +79,18 @@ def _restore(path: Path, studies: Mapping[str, Study]) -> None:
             study.trials = {each.number: each for each in map(Trial.parse, listed[name])}
             if any({*each.settings} != {*study.ranges} for each in study.trials.values()):
                 raise ElferError("holds the trials of other settings")
+    return cast(str | None, stored.get("recipe"))
+
+
+def _write_recipe(folder: Path, text: str, last: str | None) -> None:
+    """Only over a recipe that is as we wrote it."""
+    names = itertools.chain([RECIPE], (f"recipe-{number}.toml" for number in itertools.count(2)))
+    for path in (folder / name for name in names):
+        if not path.exists() or path.read_bytes() in (text.encode(), (last or text).encode()):
+            write_atomically(path, text)
+            if path.name != RECIPE:
+                warn(f"{folder / RECIPE} was edited, so it is kept. The tuned recipe is {path}")
+            return
 
 
 def _recipe(values: Mapping[str, Any], studies: Mapping[str, Study]) -> dict[str, Any]:
@@ -107,6 +129,7 @@ def tune(
     workers: int | None = None,
     ray: str | None = None,
     progress: Callable[[float], None] = lambda done: None,
+    announce: Callable[[str], None] = lambda text: None,
 ) -> dict[str, StudyResult]:
     """Search for a method's best settings with Optuna, on none of the track's test deals.
 
@@ -124,6 +147,7 @@ def tune(
             each core. The results do not depend on it.
         ray: The address of a Ray cluster to run on instead.
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
+        announce: Called before the first run, with a sentence on how many there will be.
 
     Returns:
         The trials for each game, by the names of its cases. Each has the final `ranges`, the
@@ -132,7 +156,11 @@ def tune(
     Raises:
         ElferError: If the file or an argument is not valid, or all trials of a game fail.
     """
-    chosen, folder, pool = TRACKS[choice("track", track, TRACKS)], Path(out), Workers(workers, ray)
+    chosen, folder, pool = (
+        TRACKS[choice("track", track, TRACKS)],
+        expanded(out),
+        Workers(workers, ray),
+    )
     asked, loader = read_settings(config), Loader()
     with about(config):
         by_case, values = _studies(chosen, asked, trials), _without_trials(asked)
@@ -140,27 +168,29 @@ def tune(
             ", ".join(case for case, own in by_case.items() if own is each) or chosen.name: each
             for each in by_case.values()
         }
-        recipes = [loader.recipe(each.config({})) for each in studies.values()]
-    identities = {name: text for each in recipes for name, text in each.identities.items()}
+        identities = joined_identities(loader.recipe(s.config({})) for s in studies.values())
     plan = {"command": "tune", "track": chosen.name, "settings": values}
 
-    def save() -> dict[str, StudyResult]:
+    def save(recipe: str | None) -> dict[str, StudyResult]:
         results = {name: study.result() for name, study in studies.items()}
         header = stamp("tuning", TUNING_VERSION) | {"track": chosen.name}
-        write_json(folder / TRIALS, header | {"studies": results})
+        write_json(folder / TRIALS, header | {"studies": results, "recipe": recipe})
         return results
 
-    with planned(folder, plan, identities, resume, lambda stored: None):
-        if (folder / TRIALS).exists():
-            _restore(folder / TRIALS, studies)
+    with planned(folder, plan, identities, resume):
+        written = _restore(folder / TRIALS, studies) if (folder / TRIALS).exists() else None
+        least, most = map(sum, zip(*(each.runs for each in studies.values()), strict=True))
+        done = sum(each.runs_done for each in studies.values())
+        announce(f"This takes {least} to {most} training runs, of which {done} are done.")
         for study in studies.values():
             for _ in study.run(loader, pool):
-                save()
-                progress(
-                    statistics.fmean(min(len(s.trials) / s.wanted, 1) for s in studies.values())
-                )
-        results = save()
-        write_atomically(folder / RECIPE, tomli_w.dumps(_recipe(values, by_case)))
+                save(written)
+                progress(min(sum(each.runs_done for each in studies.values()) / most, 0.99))
+            most -= study.runs[1] - study.runs_done
+        save(written)
+        _write_recipe(folder, recipe := tomli_w.dumps(_recipe(values, by_case)), written)
+        results = save(recipe)
+        progress(1)
         draw_effort((figure := new_figure(6.5, 4)).subplots(), chosen, results)
         save_for_papers(figure, folder / "effort")
     return results

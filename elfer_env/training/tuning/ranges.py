@@ -1,15 +1,16 @@
 """The values that tuning tries for a setting, and how Optuna picks among them."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import optuna
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, TypeAdapter, model_validator
 
 from elfer_env.core.rng import derive
-from elfer_env.errors import ElferError
-from elfer_env.settings import Count, Flag, Number, Settings
+from elfer_env.errors import ElferError, plain_name
+from elfer_env.settings import Count, Flag, Number, OneOrMore, Settings
 
 #: The first trials are drawn at random, and the later ones by TPE.
 RANDOM_TRIALS = 8
@@ -18,18 +19,30 @@ _EDGE, _GROWTH = 0.1, 0.25
 
 
 def is_range(value: Any) -> bool:
-    return isinstance(value, dict) and not {"low", "high", "choices"}.isdisjoint(value)
+    keys = map(plain_name, value) if isinstance(value, dict) else ()
+    return not {"low", "high", "choices"}.isdisjoint(keys)
+
+
+def _as_read(value: Any) -> Any:
+    """What a setting would make of a value, as far as that does not depend on the setting."""
+    for kind in (Count, Number, Flag) if isinstance(value, str) else ():
+        with contextlib.suppress(ValueError):
+            return TypeAdapter(kind).validate_python(value)
+    return plain_name(value) if isinstance(value, str) else value
+
+
+_End = Annotated[Number, BeforeValidator(_as_read)]
 
 
 class Range(Settings):
     """Numbers from `low` to `high`, or else `choices`."""
 
-    low: Number = 0
-    high: Number = 0
+    low: _End = 0
+    high: _End = 0
     log: Flag = False
     #: Your own best guess. If every range has one, they are the first trial.
     first: bool | int | FiniteFloat | str | None = None
-    choices: list[bool | int | FiniteFloat | str] = Field([], max_length=100)
+    choices: Annotated[list[bool | int | FiniteFloat | str], OneOrMore] = Field([], max_length=100)
     #: Set from the setting's type, since TOML's `0` and `1` say nothing about it.
     whole: Flag = False
 
@@ -40,10 +53,18 @@ class Range(Settings):
             raise ElferError("a range has either low and high, or choices")
         if is_span and (self.low >= self.high or (self.log and self.low <= 0)):
             raise ElferError("low must be below high, and above 0 with log")
-        is_inside = isinstance(self.first, int | float) and self.low <= self.first <= self.high
-        if self.first is not None and not (is_inside if is_span else self.first in self.choices):
+        if self.first is not None and self.guess is None:
             raise ElferError("first must be within its range")
         return self
+
+    @property
+    def guess(self) -> Any:
+        """`first` as one of the range's values, however it was spelt, or None."""
+        first = _as_read(self.first)
+        if self.choices:
+            return next((each for each in self.choices if _as_read(each) == first), None)
+        is_inside = isinstance(first, int | float) and self.low <= first <= self.high
+        return (round(first) if self.whole else first) if is_inside else None
 
     @property
     def ends(self) -> list[Any]:
@@ -56,11 +77,15 @@ class Range(Settings):
         return {"low": self.ends[0], "high": self.ends[1], "log": self.log}
 
     def rounded(self, value: Any) -> Any:
-        """To three digits, so that a recipe is easy to read."""
         if self.choices:
             return value
-        short = min(max(float(f"{value:.3g}"), self.low), self.high)
+        short = min(max(self._short(value), self.low), self.high)
         return round(short) if self.whole else short
+
+    def _short(self, value: float) -> float:
+        """To three digits, so that a recipe is easy to read, or more if the range is narrow."""
+        scale = min(abs(value) or math.inf, self.high - self.low)
+        return round(value, 2 - math.floor(math.log10(scale)))
 
     def distribution(self) -> optuna.distributions.BaseDistribution:
         kinds = optuna.distributions
@@ -78,7 +103,7 @@ class Range(Settings):
         if low + edge < value < high - edge:
             return self
         name, end = ("low", low - growth) if value <= low + edge else ("high", high + growth)
-        end = float(f"{math.exp(end) if self.log else end:.3g}")
+        end = self._short(math.exp(end) if self.log else end)
         outward = math.floor if name == "low" else math.ceil
         return self.model_copy(update={name: outward(end) if self.whole else end})
 
@@ -124,6 +149,7 @@ def suggestions(
         asked = [study.ask(distributions).params for _ in range(count)]
     finally:
         optuna.logging.set_verbosity(verbosity)
+    found = [{name: ranges[name].rounded(each[name]) for name in ranges} for each in asked]
     if not trials and all(each.first is not None for each in ranges.values()):
-        asked[0] = {name: each.first for name, each in ranges.items()}
-    return [{name: ranges[name].rounded(each[name]) for name in ranges} for each in asked]
+        found[0] = {name: each.guess for name, each in ranges.items()}
+    return found

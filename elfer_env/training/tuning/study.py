@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypedDict
 
+from elfer_env.agents.errors import FAILURES, ServerError, failure
 from elfer_env.core.rng import derive
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Job, Needs, Workers
 from elfer_env.evaluation.reports.tracks.base import Track
-from elfer_env.files import about
+from elfer_env.files import about, plain_keys
 from elfer_env.runs import RunInMemory
 from elfer_env.training.config import TrainConfig
 from elfer_env.training.config_loader import make_config
@@ -54,8 +55,11 @@ def _scored(recipe: Recipe, track: Track, trial: Trial, bars: Sequence[float | N
         fit(recipe, RunInMemory(f"trial {trial.number}"), callbacks=[watch])
         (run,) = runs
         score = round(track.validate(run.agent(), rules, 1), 5) if run.spent >= 1 else None
-    except ElferError as error:  # a wide range has settings at which a network turns NaN
-        cause = "the loss turned NaN" if isinstance(error, DivergedError) else str(error)
+    except ServerError:  # no setting is to blame
+        raise
+    except FAILURES as error:  # a wide range has settings that turn NaN, or fill the memory
+        cause = str(error) if isinstance(error, ElferError) else f"it {failure(error)}"[:300]
+        cause = "the loss turned NaN" if isinstance(error, DivergedError) else cause
         return trial.model_copy(update={"early": early, "error": cause})
     spent = {"steps": run.progress.steps, "seconds": round(run.progress.seconds, 1)}
     return trial.model_copy(update={"score": score, "early": early, **spent})
@@ -86,7 +90,9 @@ class Study:
         for name, each in self.ranges.items():
             is_whole = type(getattr(highest, name)) is int
             self.ranges[name] = each.model_copy(update={"whole": is_whole})
-            for value in each.choices:
+            given = plain_keys(name, settings[name])  # as written, since `1.000` is no count
+            counts = [given[key] for key in ("low", "high", "first") if key in given and is_whole]
+            for value in each.choices or counts:
                 self.config({name: value})
         if (rules := highest.rule_sets()[0]) not in {task.rules for task in track.tasks}:
             raise ElferError(f"the track {track.name} has no such game: {rules}")
@@ -113,6 +119,17 @@ class Study:
         """By the mean over its seeds, since the best single score is partly luck."""
         return min(self._finalists(), key=lambda t: self._rank(t.score, *t.repeats), default=None)
 
+    @property
+    def runs(self) -> tuple[int, int]:
+        """How many training runs it takes in all: at least, and if its ranges are widened."""
+        trials = max(-(-self.wanted // BATCH) * BATCH, len(self.trials))
+        most = max(-(-self.wanted // BATCH) * BATCH + _MOST_ADDED, trials)
+        return trials + BATCH * _REPEATS, most + BATCH * _REPEATS
+
+    @property
+    def runs_done(self) -> int:
+        return len(self.trials) + sum(len(each.repeats) for each in self._finalists())
+
     def run(self, loader: Loader, workers: Workers) -> Iterator[None]:
         """Do the trials that are missing, and yield after each."""
         start, has_widened = 0, False
@@ -130,13 +147,18 @@ class Study:
             if len(each.repeats) < _REPEATS
         }
         jobs = {n: partial(_repeated, own, self.track, self.trials[n]) for n, own in runs.items()}
-        yield from self._do(jobs, workers)
+        failed = {n: self.trials[n].model_copy(update={"repeats": [None] * _REPEATS}) for n in runs}
+        yield from self._do(jobs, failed, workers)
 
-    def _do(self, jobs: Mapping[int, Job], workers: Workers) -> Iterator[None]:
+    def _do(
+        self, jobs: Mapping[int, Job], if_killed: Mapping[int, Trial], workers: Workers
+    ) -> Iterator[None]:
         config, named = self.config({}), {str(number): job for number, job in jobs.items()}
         needs = dict.fromkeys(named, Needs(config.threads, int("cuda" in config.device)))
-        for _, trial in workers.run(named, needs):
+        for _, trial in workers.run(named, needs, lambda name: if_killed[int(name)]):
             self.trials[trial.number] = trial
+            if trial.error:
+                warn(f"trial {trial.number} failed, and has no score: {trial.error}")
             yield
 
     def _run_batch(self, start: int, loader: Loader, workers: Workers) -> Iterator[None]:
@@ -147,18 +169,19 @@ class Study:
         )
         bars = [statistics.median(scores) if scores else None for scores in reached]
         suggested = suggestions(self.ranges, past, BATCH, track.lower_is_better)
-        jobs = {}
+        jobs, killed = {}, {}
         for number, settings in enumerate(suggested, start):
             if number in self.trials:
                 continue
             trial = Trial(number=number, settings=settings)
             try:
-                config = self.config(settings, number)
+                recipe = loader.recipe(self.config(settings, number))
             except ElferError as error:  # values that are valid alone may not be together
                 self.trials[number] = trial.model_copy(update={"error": str(error)})
                 continue
-            jobs[number] = partial(_scored, loader.recipe(config), track, trial, bars)
-        yield from self._do(jobs, workers)
+            jobs[number] = partial(_scored, recipe, track, trial, bars)
+            killed[number] = trial.model_copy(update={"error": "its worker died each time"})
+        yield from self._do(jobs, killed, workers)
 
     def _widen(self, before: int) -> bool:
         """Widen each range at whose edge the best of those trials is, if the trainer allows it."""

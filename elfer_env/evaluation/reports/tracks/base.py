@@ -109,7 +109,7 @@ class Track:
             yield "has no run folder, so its training is unknown"
         elif len({run["seed"] for run in entry.runs}) < LEAST_SEEDS:
             yield f"has fewer than {LEAST_SEEDS} seeds"
-        if len({repr(sorted(recipe_of(config).items())) for config in entry.configs}) > 1:
+        if any(recipe_of(config) != recipe_of(entry.configs[0]) for config in entry.configs):
             yield "has seeds with different settings"
         used = (max(run.get("steps", 0), run["curve"][-1]["steps"]) for run in entry.runs)
         if max(used, default=0) > self.budget * (1 + OVERSHOOT):

@@ -51,7 +51,7 @@ class TrackBenchmark(Benchmark):
     search_games = SEARCH_GAMES
 
     def __init__(self, track: Track) -> None:
-        self.track = track
+        self.track, self.rounds = track, track.rounds
 
     def contenders(self, agents: Entrants, selection: Selection) -> list[Contender]:
         return contenders(self.track, tasks_at(self.track, *selection), agents)
