@@ -127,7 +127,11 @@ def deals_per_batch(rules: Rules, *agents: Agent) -> int:
     return (64 if any(agent.is_slow for agent in agents) else 2048) // rules.players
 
 
-def rotations(lineup: Sequence[int], deals: Ints) -> tuple[Ints, Ints]:
-    """Lineups [game, seat] and deals [game]: every deal with `lineup[0]` at each seat in turn."""
-    turned = np.array([np.roll(lineup, seat) for seat in range(len(lineup))], np.int64)
-    return np.tile(turned, (len(deals), 1)), np.repeat(deals, len(lineup)).astype(np.int64)
+def rotations(lineup: Sequence[int] | Ints, deals: Ints) -> tuple[Ints, Ints]:
+    """Lineups [game, seat] and deals [game]: every deal with `lineup[0]` at each seat in turn.
+
+    `lineup` is one for all deals, or [deal, seat].
+    """
+    orders = np.broadcast_to(lineup, (len(deals), players := np.shape(lineup)[-1]))
+    turned = np.stack([np.roll(orders, seat, axis=1) for seat in range(players)], axis=1)
+    return turned.reshape(-1, players).astype(np.int64), np.repeat(deals, players).astype(np.int64)

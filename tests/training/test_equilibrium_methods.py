@@ -12,7 +12,7 @@ from elfer_env import ElferError, Rules, load_agent
 from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.evaluation.exact import exact_exploitability
 from elfer_env.training import Escher, SelfPlay, train
-from elfer_env.training.algorithms.psro import maximin
+from elfer_env.training.algorithms.meta_solvers import maximin
 
 from helpers import TINY, stop_at
 

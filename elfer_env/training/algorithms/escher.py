@@ -1,7 +1,8 @@
 """ESCHER (McAleer et al., 2023): Deep CFR whose regrets come from a learnt value of the history.
 
 The paper trains its networks anew in each iteration, which a small budget cannot afford. Here an
-iteration is one batch, and the networks go on from where they were.
+iteration is one batch, and the networks go on from where they were. So a ReLU that died would stay
+dead, and those of the regrets and the values are made leaky.
 """
 
 import copy
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.errors import ElferError
@@ -31,6 +33,18 @@ def regret_matching(regrets: Floats, mask: Bytes) -> Floats:
     best = regrets.max(axis=1, keepdims=True)
     weights = np.where(best > 0, regrets.clip(0), regrets == best).astype(np.float32)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+class _LeakyReLUs(TorchFunctionMode):
+    """Inside it, every ReLU of any network lets a little of a negative input through."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        if name in ("relu", "relu_"):
+            return nn.functional.leaky_relu(
+                args[0], inplace=name == "relu_" or any(kwargs.values())
+            )
+        return func(*args, **kwargs)
 
 
 class Escher(SelfPlay):
@@ -62,9 +76,9 @@ class Escher(SelfPlay):
         #: [game]: a number from 0 to 1, which picks the seat that explores in this round.
         self._lots = np.zeros(config.num_envs)
         super().__init__(config, *rest)
-        self._regrets, self._values = (
-            Policy(self.heads[name], self.run.encoding) for name in ("regrets", "q_values")
-        )
+        self._policies = {
+            name: Policy(self.heads[name], self.run.encoding) for name in ("regrets", "q_values")
+        }
 
     def make_heads(self) -> dict[str, nn.Module]:
         rules = self.config.rule_sets()[0]
@@ -83,8 +97,13 @@ class Escher(SelfPlay):
         return networks | self._kept | {"hidden": nn.Sequential(hidden, nn.ReLU(), change)}
 
     def _q_values(self, observation: Bytes, state: Tensor) -> Tensor:
-        change: Tensor = self.heads["hidden"](state * self._scale)
-        return self._values(observation).logits + change
+        with _LeakyReLUs():
+            change: Tensor = self.heads["hidden"](state * self._scale)
+            return self._policies["q_values"](observation).logits + change
+
+    def _regrets(self, observation: Bytes) -> Outputs:
+        with _LeakyReLUs():
+            return self._policies["regrets"](observation)
 
     def _deal(self, rows: Ints) -> None:
         self._lots[rows] = self.rng.random(len(rows))
@@ -105,7 +124,7 @@ class Escher(SelfPlay):
         played = (1 - epsilon) * policy + epsilon * mask / mask.sum(axis=1, keepdims=True)
         columns = {"policy": policy, "regret": (q_values - value[:, None]) * mask, "value": value}
         columns |= {"state": state, "explores": explores, "memory": as_array(outputs.memory)}
-        self._ratios = policy / played.clip(_TINY)
+        self._ratios, self._action_values = policy / played.clip(_TINY), q_values
         logits = np.log(played.clip(_TINY), dtype=np.float32)
         return outputs._replace(logits=self.tensor(logits)), columns
 
@@ -114,9 +133,10 @@ class Escher(SelfPlay):
         return self._actions, log_probs
 
     def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
-        # A return runs on through a move as far as the policy would have made it too.
-        ratios = self._ratios[np.arange(len(rows)), self._actions]
-        return {"is_greedy": ratios.clip(max=1).astype(np.float32)}
+        # Retrace (Munos et al., 2016): a return runs on as far as the policy would have played so.
+        played = np.arange(len(rows)), self._actions
+        traces = self._ratios[played].clip(max=1).astype(np.float32)
+        return {"is_greedy": traces, "q_value": self._action_values[played]}
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         batch["weight"] = np.full(len(batch["action"]), self.run.progress.updates + 1, np.float32)

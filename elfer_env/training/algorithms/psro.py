@@ -1,33 +1,28 @@
 """Policy-space response oracles (Lanctot et al., 2017), with PPO as the oracle."""
 
 import copy
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import Field
-from scipy import optimize
 from torch import Tensor, nn
 
 from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import MAX_PLAYERS
+from elfer_env.core.rng import derive
 from elfer_env.errors import ElferError
+from elfer_env.evaluation.arena import Arena, rotations
 from elfer_env.evaluation.head_to_head import evaluate
+from elfer_env.evaluation.stats import win_shares
 from elfer_env.networks.torch_policy import Outputs, Policy, as_array
 from elfer_env.settings import Count, Flag, Number
 from elfer_env.training import ranks
+from elfer_env.training.algorithms.meta_solvers import maximin, symmetric_equilibrium
 from elfer_env.training.algorithms.selfplay import Batch, SelfPlay, masked_log_probs
 from elfer_env.training.config import League, SelfPlayConfig
-
-
-def maximin(payoffs: Array) -> Array:
-    """The mixture of rows whose worst column is best: in a zero-sum game, an equilibrium."""
-    count = len(payoffs)
-    # With positive payoffs, the least total weight that earns 1 in each column is that mixture.
-    positive = payoffs - payoffs.min() + 1
-    weights = optimize.linprog(np.ones(count), -positive.T, -np.ones(count)).x.clip(0)
-    return np.asarray(weights / weights.sum())
 
 
 class _Population(nn.Module):
@@ -74,6 +69,8 @@ class PolicySpaceResponseOracles(SelfPlay):
             raise ElferError("psro takes no league and no averaging, and runs in one process")
         #: [game, seat]: numbers from 0 to 1, which pick the members for this round.
         self._lots = np.zeros((config.num_envs, MAX_PLAYERS))
+        #: By a lineup of three or more different members, or of two pairs: each one's gain.
+        self._mixed_gains: dict[tuple[int, ...], Array] = {}
         super().__init__(config, *rest)
         if self._policy.is_recurrent:
             raise ElferError("psro trains no recurrent network")
@@ -100,17 +97,45 @@ class PolicySpaceResponseOracles(SelfPlay):
         return min(int(self._population.size) - self._phase, 1)
 
     def _solve(self) -> None:
-        size = int(self._population.size)
-        self._edges = maximin(as_array(self._population.payoffs[:size, :size])).cumsum()[:-1]
+        size, players = int(self._population.size), self.config.rule_sets()[0].players
+        if players == 2:
+            weights = maximin(as_array(self._population.payoffs[:size, :size]))
+        else:
+            weights = symmetric_equilibrium(self._payoff, size, players)
+        self._edges = weights.cumsum()[:-1]
+
+    def _payoff(self, member: int, others: tuple[int, ...]) -> float:
+        lineup = tuple(sorted((member, *others)))
+        (most, copies), *rest = Counter(lineup).most_common()
+        if copies == len(lineup):
+            return 0
+        if copies == len(others):  # the copies share what the lone member loses
+            gain = float(self._population.payoffs[rest[0][0], most])
+            return -gain / copies if member == most else gain
+        if lineup not in self._mixed_gains:
+            self._mixed_gains[lineup] = self._measured(lineup)
+        return float(self._mixed_gains[lineup][member])
+
+    def _measured(self, lineup: tuple[int, ...]) -> Array:
+        """[member]: its mean gain in a seat. The seats are shuffled for each deal."""
+        rules, seed = self.config.rule_sets()[0], derive(self.config.seed, "payoff", lineup)
+        agents, deals = self._agents(), np.arange(-(-self.config.payoff_games // rules.players))
+        orders = np.random.default_rng(seed).permuted(np.tile(lineup, (len(deals), 1)), axis=1)
+        lineups, numbers = rotations(orders, deals)
+        arena = Arena(rules, agents, [derive(seed, i) for i in range(len(agents))], "raise")
+        wins = np.bincount(lineups.ravel(), win_shares(arena.play(lineups, seed, numbers)).ravel())
+        return np.asarray(wins / np.bincount(lineups.ravel()).clip(1) - 1 / rules.players)
+
+    def _agents(self) -> list[TorchAgent]:
+        members = self._population.members[: int(self._population.size)]
+        return [TorchAgent(each, temperature=1, encoding=self.run.encoding) for each in members]
 
     def _add_response(self) -> None:
         population, rules = self._population, self.config.rule_sets()[0]
         new = int(population.size)
         population.members[new].load_state_dict(self.network.state_dict())
-        agents = [
-            TorchAgent(each, temperature=1, encoding=self.run.encoding)
-            for each in population.members[: new + 1]
-        ]
+        population.size.add_(1)
+        agents = self._agents()
 
         def payoff(one: int, other: int) -> float:
             games, seed = self.config.payoff_games, int(self.rng.integers(2**62))
@@ -120,7 +145,6 @@ class PolicySpaceResponseOracles(SelfPlay):
         for old in range(new):
             population.payoffs[new, old] = gain = payoff(new, old)
             population.payoffs[old, new] = -gain if rules.players == 2 else payoff(old, new)
-        population.size.add_(1)
         self._solve()
         if not self.config.warm_start:
             self.network.load_state_dict(population.members[0].state_dict())

@@ -17,14 +17,21 @@ ENDED, OPEN = -1, -2
 
 @jit
 def _advantages(
-    values: Floats, rewards: Floats, following: Ints, gamma: float, lambdas: Array, out: Floats
+    values: Floats,
+    gaps: Floats,
+    rewards: Floats,
+    following: Ints,
+    gamma: float,
+    lambdas: Array,
+    out: Floats,
 ) -> None:
     for i in range(len(values) - 1, -1, -1):
         after = following[i]
         if after == ENDED:
             out[i] = rewards[i] - values[i]
         elif after != OPEN:
-            out[i] = rewards[i] + gamma * (values[after] + lambdas[after] * out[after]) - values[i]
+            surprise = lambdas[after] * (out[after] - gaps[after])
+            out[i] = rewards[i] + gamma * (values[after] + surprise) - values[i]
 
 
 @jit
@@ -93,13 +100,15 @@ class Trajectories:
         """The ready decisions, with `advantage` and `target`. The others stay for next time.
 
         Ready ones beyond the first `most` are dropped. If there is a column `is_greedy`, it scales
-        `gae_lambda`: no return runs on through a decision for which it is 0.
+        `gae_lambda`: no return runs on through a decision for which it is 0. With a column
+        `q_value`, a later return is measured against that in place of `value`, as in Retrace.
         """
         columns = {name: column[: self._count] for name, column in self._columns.items()}
         values, following, waiting = columns["value"], columns["following"], self._latest != OPEN
         advantages, is_ready, kept = np.zeros_like(values), following != OPEN, self._latest[waiting]
         lambdas = float(gae_lambda) * columns.get("is_greedy", np.ones(len(values), bool))
-        _advantages(values, columns["reward"], following, gamma, lambdas, advantages)
+        gaps = columns.get("q_value", values) - values
+        _advantages(values, gaps, columns["reward"], following, gamma, lambdas, advantages)
         if self._whole_rounds:
             _have_ended(following, is_ready)
             kept = np.flatnonzero(~is_ready)
