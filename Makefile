@@ -7,19 +7,25 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 EXAMPLES := tests/training/test_examples.py tests/test_install.py
 JAX := tests/test_jax.py
 BROWSER := $(addprefix tests/play/test_,browser.py table_page.py viewer_page.py)
+MAIN := $(addprefix --ignore ,$(EXAMPLES) $(JAX) $(BROWSER))
 # Where torch comes from, if not from PyPI, whose Linux build brings 3 GB of CUDA packages.
 TORCH_INDEX ?=
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # With --no-compile, Python stores bytecode for the few modules that are ever imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint docs test-browser test-examples test-jax test-lowest test-rllib benchmark
+.PHONY: train test lint docs test-browser test-examples test-jax test-lowest test-rllib test-slow benchmark
 
 train: .venv/.train
 	$(BIN)/elfer train configs/selfplay.toml $(ARGS)
 
+# Compiling ahead saves each test process from compiling the same.
 test: .venv/.dev
-	$(PYTEST) $(addprefix --ignore ,$(EXAMPLES) $(JAX) $(BROWSER)) $(ARGS)
+	$(BIN)/elfer compile
+	$(PYTEST) $(MAIN) -m "not slow" $(ARGS)
+
+test-slow: .venv/.dev
+	$(PYTEST) $(MAIN) -m slow $(ARGS)
 
 test-examples: .venv/.dev
 	$(PYTEST) $(EXAMPLES) $(ARGS)

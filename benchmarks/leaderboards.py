@@ -16,8 +16,9 @@ from elfer_env.agents.loading.registry import Factory, agent_factory
 from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.evaluation.curves import new_figure, save_figure
 from elfer_env.evaluation.jobs import Workers
+from elfer_env.evaluation.reports import planner
 from elfer_env.evaluation.reports.entries import Entry
-from elfer_env.evaluation.reports.planner import Contender
+from elfer_env.evaluation.reports.tasks import Contender
 from elfer_env.evaluation.reports.tracks import TRACKS, boards, scoring
 from elfer_env.evaluation.reports.tracks.contenders import contenders
 from elfer_env.evaluation.stats import Estimate
@@ -119,8 +120,8 @@ def row(track, name, role, agents, out, workers):
         (contender,) = contenders(track, track.tasks, {name: agents})
     if name.endswith(WIPED):
         contender = Contender(name, {task: wiped(e) for task, e in contender.players.items()})
-    report = scoring.score(
-        track, [contender], folder / "report", resume=True, workers=Workers(workers)
+    report = planner.run(
+        track, [contender], folder / "report", scoring.write, resume=True, workers=Workers(workers)
     )
     (new,) = (each for each in report["rows"] if each["role"] == "entry")
     # A floor, a reference or a shipped agent makes no claim to keep the budget.

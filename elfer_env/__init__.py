@@ -8,9 +8,6 @@ import gymnasium
 import lazy_loader
 import pettingzoo
 
-from elfer_env import compat
-
-compat.forward_old_imports()
 # The names in __init__.pyi are imported on first use, so that the start stays quick.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -38,18 +38,7 @@ def _compacted(observation: Any) -> tuple[Compact, int]:
 
 
 def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:
-    """Turn `v0` observations and masks into compact ones.
-
-    Args:
-        observation: One observation, or a batch [game, size].
-        action_mask: Its mask, or their masks.
-
-    Returns:
-        The compact observation and mask, or a batch of each.
-
-    Raises:
-        ElferError: If they are not as an env gives them.
-    """
+    """Turn `v0` observations and masks into compact ones."""
     (compact, actions), masks = (
         _compacted(observation),
         np.atleast_2d(as_masks(action_mask)),
@@ -63,15 +52,8 @@ def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:
 def action_to_v0(observation: Any, action: Any) -> Any:
     """Find the `v0` action that a compact one stands for.
 
-    Args:
-        observation: The `v0` observation, or a batch of them.
-        action: The compact action, or one for each game.
-
     Returns:
         The `v0` action, or one for each game. It is negative where the action stands for no move.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     compact, _ = _compacted(observation)
     actions = compact.plain(as_actions(np.atleast_1d(action), len(compact.moves)))
@@ -80,13 +62,6 @@ def action_to_v0(observation: Any, action: Any) -> Any:
 
 def action_from_v0(observation: Any, action: Any) -> Any:
     """Find the compact action for a `v0` action. Every legal action has one.
-
-    Args:
-        observation: The `v0` observation, or a batch of them.
-        action: The `v0` action, or one for each game.
-
-    Returns:
-        The compact action, or one for each game.
 
     Raises:
         IllegalActionError: If no compact action stands for it.

@@ -13,7 +13,7 @@ Name = TypeVar("Name", bound=str)
 
 
 class ElferError(ValueError):
-    """Bad input. The message names the cause, and nothing has changed."""
+    """Bad input, to any function. The message names the cause, and nothing has changed."""
 
 
 class IllegalActionError(ElferError):
@@ -76,6 +76,14 @@ def warn(text: str) -> None:
 
 
 warn_once = functools.cache(warn)
+
+
+def refuse_renamed(cls: type, **new_names: str) -> None:
+    """A class that overrides a method under its old name would never be asked."""
+    for old, new in new_names.items():
+        owners = (vars(base) for base in cls.__mro__)
+        if any(callable(own.get(old)) and new not in own for own in owners):
+            raise ElferError(f"{cls.__name__} defines {old}, which is now named {new}: rename it")
 
 
 def quoted(value: object) -> str:

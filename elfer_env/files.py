@@ -1,12 +1,10 @@
 """Reading files however they were saved, and writing them whole or not at all."""
 
-import codecs
 import contextlib
 import csv
 import io
 import itertools
 import json
-import math
 import os
 import re
 import secrets
@@ -22,18 +20,19 @@ MAX_TEXT_BYTES = 4_000_000
 #: For what the package itself writes: weights, checkpoints, plans and results.
 MAX_STORED_BYTES = 2_000_000_000
 MAX_NESTING = 16
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 # Python users write `True`, which TOML does not know. Strings and comments are passed over.
 _FLAG = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\'[^\'\n]*+\'?|#.*|(\b(?i:true|false)\b)')
 
 
 @contextlib.contextmanager
-def about(path: PathLike) -> Iterator[None]:
-    """Put the file's name before each error inside."""
+def about(path: PathLike | None) -> Iterator[None]:
+    """Put the file's name, if there is one, before each error inside."""
     try:
         yield
     except ElferError as error:
-        raise type(error)(f"{path}: {error}") from None
+        raise (error if path is None else type(error)(f"{path}: {error}")) from None
 
 
 def expanded(path: PathLike) -> Path:
@@ -54,18 +53,11 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, with plain spaces and line ends."""
-    import charset_normalizer
+    """Text from UTF-8, UTF-16, UTF-32 or Windows-1252, with any line ends."""
+    import chardet
 
-    # In this order, because its own ranking takes some short UTF-8 texts for Windows-1252.
-    data = data.removeprefix(codecs.BOM_UTF8)
-    order = [json.detect_encoding(data).replace("-", "_").removesuffix("_sig"), "cp1252", "latin_1"]
-    readings = charset_normalizer.from_bytes(
-        data, threshold=math.inf, cp_isolation=order, preemptive_behaviour=False
-    )
-    text = str(min(readings, key=lambda each: order.index(each.encoding), default=""))
-    text = re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
-    return text.lstrip("\ufeff").rstrip("\x1a")
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    return io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", "replace").read()
 
 
 def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:

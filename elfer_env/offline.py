@@ -15,10 +15,11 @@ import numpy as np
 from elfer_env.agents.base import Agent
 from elfer_env.agents.errors import ServerError
 from elfer_env.agents.lineup import Lineup
-from elfer_env.agents.loading.registry import UNNAMED, AgentLike, load_for, opponents_at
+from elfer_env.agents.loading.registry import UNNAMED, AgentLike, load_agent, load_for
 from elfer_env.agents.network import PolicyAgent
 from elfer_env.agents.pretrained import generations
 from elfer_env.agents.search.rollout import rollout
+from elfer_env.agents.seats import opponents_at
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import Encoder
@@ -206,7 +207,6 @@ def write_dataset(
         name: Its id in Minari. By default it is made from the game, the agent and the encoding.
         out: The folder of data sets; by default Minari's own.
         encoding: Of the stored observations and actions.
-        reward: `win` or `points`.
         seed: Fixes the deals and the agents' random choices.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.
@@ -238,7 +238,8 @@ def write_dataset(
     options["opponents"] = [_stored_name(given[index], agents[index]) for index in order[1:]]
     options |= {"illegal": illegal} if illegal_policy(illegal) == "substitute" else {}
     if reference_games is None:
-        reference_games = 0 if any(each.is_slow for each in agents[1:]) else REFERENCE_GAMES
+        can_play = all(rules.variant in load_agent(each).variants for each in _REFERENCES)
+        reference_games = REFERENCE_GAMES * (can_play and not any(a.is_slow for a in agents[1:]))
     reference_games = whole_number("reference_games", reference_games, 0, MAX_GAMES)
     spec = dataclasses.replace(gymnasium.spec("elfer/ElferRaus-v0"), kwargs=options)
     with staged(path) as folder:

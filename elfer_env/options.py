@@ -1,6 +1,6 @@
 """The types of the choices and keywords that the entry points share."""
 
-from typing import Literal, TypedDict
+from typing import Annotated, Literal, TypedDict, get_args
 
 __all__ = [
     "Encoding",
@@ -26,10 +26,11 @@ TrackName = Literal["play", "learn", "solve", "adapt"]
 class RuleFields(TypedDict, total=False):
     """The arguments of `Rules`. A function that takes a `Rules` takes these in its place."""
 
-    players: int | None
-    variant: VariantName
-    drop_blue: bool | None
-    play_on_after_draw: bool
-    colours: int | None
-    numbers: tuple[int, int] | str | None
-    hand_size: int | None
+    # Each text is the help of its flag. Flags, configs and records are all made from these lines.
+    players: Annotated[int | None, "2 to 6; by default 4, or 2 for mini."]
+    variant: Annotated[VariantName, f"One of {', '.join(get_args(VariantName))}."]
+    drop_blue: Annotated[bool | None, "Whether two players leave blue out."]
+    play_on_after_draw: Annotated[bool, "House rule: whoever lays a drawn card may go on."]
+    colours: Annotated[int | None, "A deck of your own: the first 1 to 4 colours."]
+    numbers: Annotated[tuple[int, int] | str | None, "Its lowest and highest number: 6-16."]
+    hand_size: Annotated[int | None, "Cards dealt to each seat."]

@@ -22,25 +22,9 @@ from elfer_env.files import (
     stamp,
     write_atomically,
 )
-from elfer_env.settings import Count, Flag, Numbers, Settings, TypedVariant
+from elfer_env.settings import Count, Flag, RulesSettings, Settings
 
 RECORD_VERSION = 1
-
-
-class RulesSettings(Settings):
-    """`Rules` as a file or a request has them."""
-
-    players: Count | None = None
-    variant: TypedVariant = "classic"
-    drop_blue: Flag | None = None
-    play_on_after_draw: Flag = False
-    colours: Count | None = None
-    numbers: Numbers | None = None
-    hand_size: Count | None = None
-
-    @property
-    def rules(self) -> Rules:
-        return Rules(**self.model_dump(include={*RulesSettings.model_fields}))
 
 
 class _Round(Settings):

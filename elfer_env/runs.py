@@ -6,13 +6,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import Field
+
 from elfer_env.errors import ElferError, warn
-from elfer_env.files import PathLike, expanded, read_stamped, write_atomically
+from elfer_env.files import PathLike, about, expanded, read_stamped, write_atomically
 from elfer_env.outputs import LOCK, check_replaceable, remove
+from elfer_env.settings import RulesSettings, Stored
 
 RUN_VERSION = 1
 #: The share by which a run's last update may pass its budget of decisions.
 OVERSHOOT = 0.05
+
+
+class _Point(Stored):
+    steps: float
+    win_rate: float
+    ci95_low: float
+    ci95_high: float
+
+
+class _Record(Stored):
+    rules: RulesSettings
+    eval_against: str
+    finished: bool
+    curve: list[_Point] = Field(min_length=1)
 
 
 class RunFolder:
@@ -53,12 +70,8 @@ class RunFolder:
         """The run's seed, versions, progress and curve."""
         path = self.path / self.RUN
         run: dict[str, Any] = read_stamped(path, "run", RUN_VERSION)
-        try:
-            needed = ("steps", "win_rate", "ci95_low", "ci95_high")
-            max(point[key] + 0 for point in run["curve"] for key in needed)
-            run["rules"]["players"], run["rules"]["variant"], run["eval_against"], run["finished"]
-        except (KeyError, TypeError, ValueError) as error:
-            raise ElferError(f"{path}: is damaged ({type(error).__name__}: {error})") from None
+        with about(path):
+            _Record.parse(run)
         return run
 
     @property

@@ -1,17 +1,19 @@
 """Validated settings that accept what people type: any letter case, `1e6`, stray spaces."""
 
+import inspect
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
 
 import pydantic
 
 from elfer_env.core.decks import number_span
+from elfer_env.core.rules import OPTIONS, Rules
 from elfer_env.core.variants import variant_name
 from elfer_env.errors import ElferError, choice, listed, quoted, unknown
-from elfer_env.files import plain_keys
-from elfer_env.options import VariantName
+from elfer_env.files import about, plain_keys
+from elfer_env.options import RuleFields, VariantName
 
 
 def parse_count(value: Any) -> int:
@@ -53,6 +55,16 @@ Numbers = Annotated[tuple[int, int], pydantic.BeforeValidator(_numbers)]
 OneOrMore = pydantic.BeforeValidator(listed)
 
 
+#: For each type in `RuleFields`, the one that takes what people type.
+_AS_TYPED: dict[Any, Any] = {
+    int | None: Count | None,
+    bool | None: Flag | None,
+    bool: Flag,
+    VariantName: TypedVariant,
+    tuple[int, int] | str | None: Numbers | None,
+}
+
+
 class Settings(pydantic.BaseModel):
     """Frozen settings. `parse` reports a mistake in one line."""
 
@@ -69,7 +81,7 @@ class Settings(pydantic.BaseModel):
         """Check `values`, in any letter case. An `ElferError` names the first mistake."""
         given = plain_keys("the settings", values)
         for key in given:
-            if key not in cls.model_fields:
+            if key not in cls.model_fields and cls.model_config["extra"] == "forbid":
                 raise unknown("key", key, cls.model_fields)
         try:
             return cls.model_validate(given)
@@ -82,3 +94,41 @@ class Settings(pydantic.BaseModel):
                 f"{first['msg'].replace('Input should', 'must')}, not {quoted(first['input'])}"
             )
             raise ElferError(f"{where}: {reason}" if where else str(reason)) from None
+
+
+class Stored(Settings):
+    """The keys that are needed of a file that the package wrote. It may have others."""
+
+    model_config = pydantic.ConfigDict(extra="ignore", str_strip_whitespace=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        with about("is damaged"):
+            return super().parse(values)
+
+
+def with_rule_fields(lists: Collection[str] = ()) -> type[Settings]:
+    """A class with a field for each argument of `Rules`. Those in `lists` take several values."""
+    fields: dict[str, Any] = {}
+    for name, annotation in RuleFields.__annotations__.items():
+        kind, text = get_args(annotation)
+        kind, default = _AS_TYPED[kind], inspect.signature(Rules).parameters[name].default
+        if name in lists:
+            several = pydantic.Field(min_length=1, max_length=32)
+            kind, default = Annotated[list[kind], OneOrMore, several], [default]  # type: ignore[valid-type]
+        fields[name] = kind, pydantic.Field(default, description=text)
+    return pydantic.create_model("RuleFields", __base__=Settings, **fields)
+
+
+if TYPE_CHECKING:  # which cannot derive from a class that a function makes
+    _RuleFields = Settings
+else:
+    _RuleFields = with_rule_fields()
+
+
+class RulesSettings(_RuleFields):
+    """`Rules` as a file or a request has them."""
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(**self.model_dump(include={*OPTIONS}))

@@ -24,6 +24,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def unpainted_curves(request, monkeypatch):
+    """Turning its figure into pixels is half of a tiny run. Tests that are marked `paints` do."""
+    if not request.node.get_closest_marker("paints"):
+        monkeypatch.setattr("elfer_env.evaluation.run_log.as_png", lambda figure: b"")
+
+
 class Command:
     """Runs `elfer` in this process."""
 

@@ -181,3 +181,9 @@ def a_choice():
         if len(legal := [action for action in game.legal_actions() if action < 80]) > 1:
             return game.observe(game.current_player), *legal[:2]
     raise AssertionError
+
+
+def written(name, text):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+    return name

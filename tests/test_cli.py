@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import re
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import elfer_env
 from elfer_env import evaluate, training
 from elfer_env.evaluation.jobs import cores
 
@@ -147,3 +149,13 @@ def test_eval_says_when_its_default_game_is_not_the_runs(elfer):
 def test_the_list_of_agents_has_one_line_about_each(elfer):
     assert not [each for each in elfer.json("agents") if "\n" in each["about"]]
     assert "\\n" not in elfer("agents")
+
+
+def test_the_commands_rarer_outputs(elfer):
+    assert elfer("--version") == f"elfer-env {elfer_env.__version__}, env v0\n"
+    assert "KEY=VALUE" in elfer.fails("train", "--set", "knob")
+    trained = elfer.json("train", "--variant", "mini", "--steps", 64, "--eval-games", 2)
+    assert [each["against"] for each in trained["evaluations"]] == ["random", "greedy", "blocker"]
+    _, _, notes = elfer.run("exploit", "random", "--variant", "mini", "--steps", 9, "--out", "e")
+    assert "steps has no effect" in notes[0]
+    assert json.loads(Path("e/exploit.json").read_text())["exploitability"] > 0.13

@@ -1,7 +1,7 @@
 """The README and the docs are true of the code."""
 
 import re
-import subprocess
+import runpy
 import sys
 
 import pytest
@@ -118,8 +118,11 @@ def test_links_lead_somewhere():
         ("grading.py luck --games 2 --worlds 1", "without the luck"),
     ],
 )
-def test_the_benchmarks_run(command, expected):
-    command = [sys.executable, *command.split()]
-    done = subprocess.run(command, cwd=ROOT / "benchmarks", capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stderr
-    assert expected in done.stdout
+def test_the_benchmarks_run(command, expected, monkeypatch, capfd):
+    monkeypatch.chdir(ROOT / "benchmarks")
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setattr(sys, "argv", command.split())
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # which typer replaces
+    with pytest.raises(SystemExit, check=lambda ended: not ended.code):
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    assert expected in capfd.readouterr().out

@@ -23,6 +23,7 @@ from scipy import stats
 
 from elfer_env import OBSERVATION, ElferError, Game, Rules, compact, evaluate, load_agent
 from elfer_env.core.encoding import Encoder
+from elfer_env.core.variants import VARIANTS
 from elfer_env.evaluation import RunLog
 from elfer_env.jax import JaxAgent, SoloEnv, auto_reset, make
 
@@ -36,6 +37,7 @@ GAMES = [
     Rules(variant="mini"),
     Rules(3, "ratefix"),
 ]
+GAMES += [Rules(2, name) for name in VARIANTS if name not in {each.variant for each in GAMES}]
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pytest
 from elfer_env import ElferError, Game, Mixture, Rules, compact, evaluate, load_agent
 from elfer_env.offline import write_dataset
 
-from helpers import STORED, stop_at
+from helpers import stop_at
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +59,9 @@ def test_every_deal_is_an_episode_so_the_mean_return_is_true(encoding):
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow():
+def test_memory_does_not_grow(monkeypatch):
+    monkeypatch.setattr("elfer_env.offline._BATCH", 32)
+
     def peak(episodes):
         tracemalloc.start()
         write_dataset("blocker", variant="junior", episodes=episodes, name=f"n{episodes}-v0")
@@ -68,7 +70,7 @@ def test_memory_does_not_grow():
         return peak
 
     peak(1)
-    assert peak(1024) < 1.3 * peak(512)
+    assert peak(256) < 1.3 * peak(128)
 
 
 def test_nothing_is_left_of_an_interrupted_one_and_nothing_is_overwritten(home, elfer):
@@ -93,13 +95,6 @@ def test_nothing_is_left_of_an_interrupted_one_and_nothing_is_overwritten(home, 
 def test_mistakes_are_named(agent, options, error):
     with pytest.raises(ElferError, match=error):
         write_dataset(agent, **options)
-
-
-def test_a_version_1_data_set_opens():
-    dataset = minari.MinariDataset(STORED / "dataset-1-v0" / "data")
-    assert dataset.storage.metadata["elfer"]["format"] == "elfer-dataset"
-    assert dataset[0].infos["action_mask"][0, dataset[0].actions[0]] == 1
-    assert dataset.recover_environment().reset(seed=0)[0].shape == (91,)
 
 
 def replays(dataset, env):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env import compat
 from elfer_env.agents.base import Agent, RecurrentAgent, one_hot
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.core.arrays import Array, Bytes, Ints
@@ -35,10 +34,9 @@ def _checked(agent: Agent, probs: Any, masks: Bytes) -> Array:
 
 def _stating(agent: Agent, name: str, *acting: str) -> Callable[..., Any] | None:
     """The agent's method `name`, unless it is inherited by a class that plays in its own way."""
-    names = [name, *(old for old, new in compat.OLD_METHODS.items() if new == name)]
     owners = (vars(each) for each in (agent, *type(agent).__mro__))
-    own = next(own for own in owners if not own.keys().isdisjoint((*names, *acting)))
-    return next((getattr(agent, each) for each in names if each in own), None)
+    own = next(own for own in owners if not own.keys().isdisjoint((name, *acting)))
+    return getattr(agent, name) if name in own else None
 
 
 def stated_probs(agent: Agent, observations: Bytes, masks: Bytes) -> Array | None:

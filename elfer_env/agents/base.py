@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from elfer_env import compat
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.loading.fingerprint import fingerprint
@@ -24,7 +23,8 @@ from elfer_env.core.illegal import as_action
 from elfer_env.core.rng import generator
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import ROW_GAMES, VARIANTS, variants_of
-from elfer_env.errors import ElferError
+from elfer_env.errors import ElferError, refuse_renamed
+from elfer_env.stored import RENAMED_METHODS
 
 #: Follows the name of an agent that sees hidden cards, wherever it is listed.
 PEEKS = " (sees every hand)"
@@ -41,9 +41,6 @@ class Agent:
     Override `act`, or `act_batch` for speed. The other one then follows from it. One instance plays
     many games side by side, so keep nothing in it between calls. For a memory, derive from
     `RecurrentAgent`.
-
-    Args:
-        seed: For the agent's own random generator, `self.rng`.
     """
 
     #: By default the name of the class.
@@ -62,7 +59,7 @@ class Agent:
     def __init_subclass__(cls) -> None:
         if cls.name == Agent.name or cls.name in (base.__name__ for base in cls.__mro__):
             cls.name = cls.__name__
-        compat.alias_methods(cls)
+        refuse_renamed(cls, **RENAMED_METHODS)
 
     def __init__(self, seed: int | None = None) -> None:
         reseed(self, seed)
@@ -76,9 +73,6 @@ class Agent:
 
         Args:
             observation: A dict of `observation` and `action_mask`, as the envs give it.
-
-        Returns:
-            The action.
         """
         if type(self).act_batch is Agent.act_batch:
             raise NotImplementedError(f"{type(self).__name__} must define act or act_batch")
@@ -90,12 +84,6 @@ class Agent:
         Args:
             observations: [game, size], as the envs give them.
             action_masks: [game, action]: 1 for each legal action, and 0 for the others.
-
-        Returns:
-            The actions [game].
-
-        Raises:
-            ElferError: If the arrays are not as an env gives them, or a mask has no legal action.
         """
         pairs = zip(observations, as_masks(action_masks), strict=True)
         actions = [self.act({"observation": seen, "action_mask": mask}) for seen, mask in pairs]
@@ -103,10 +91,6 @@ class Agent:
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         """State exactly how `act_batch` chooses. Exact exploitability and the viewer ask for this.
-
-        Args:
-            observations: [game, size], as the envs give them.
-            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
 
         Returns:
             Probabilities [game, action], or None if the agent cannot say.
@@ -116,18 +100,13 @@ class Agent:
     def preferences(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         """The probabilities [game, action] that the viewer shows, or None.
 
-        By default they are `action_probs(observations, action_masks)`, for the same `observations`
-        and `action_masks`. A network gives its policy here, even if it plays only the likeliest
-        action.
+        By default they are `action_probs`. A network gives its policy here, even if it plays only
+        the likeliest action.
         """
         return self.action_probs(observations, action_masks)
 
     def win_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         """Estimate how likely the agent is to win from each decision. The viewer plots this.
-
-        Args:
-            observations: [game, size], as the envs give them.
-            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
 
         Returns:
             Probabilities [game], or None if the agent has no estimate.
@@ -186,10 +165,6 @@ class Agent:
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
         """Check a batch before compiled code sees it, since that code has no bounds checks.
 
-        Args:
-            observations: [game, size], as the envs give them.
-            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
-
         Returns:
             Both arrays, as contiguous int8.
 
@@ -217,17 +192,11 @@ class Agent:
         return f"<{type(self).__name__} {self.name}>"
 
 
-compat.alias_methods(Agent)
-
-
 class RecurrentAgent(Agent):
     """An agent with a memory. Override `initial_memory`, and `step` or for speed `step_batch`.
 
     Each seat of each game has a memory of its own, which is kept through the rounds of a match. The
     agent is not asked for a move that is the only legal one.
-
-    Args:
-        seed: For the agent's own random generator, `self.rng`.
     """
 
     #: Also give it `observation["moves"]`: all that its seat saw since it was last asked.
@@ -267,9 +236,6 @@ class RecurrentAgent(Agent):
         """Choose an action in each of many games.
 
         Args:
-            observations: [game, size], as the envs give them.
-            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
-            memories: One for each game.
             moves: For each game, what the seat saw since it was last asked. It is passed only with
                 `wants_moves`.
 
@@ -299,8 +265,6 @@ class RecurrentAgent(Agent):
         """State exactly how `step_batch` chooses. Exact exploitability asks for this.
 
         Args:
-            observations: [game, size], as the envs give them.
-            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
             memories: One for each game. They must be left as they are.
             moves: As in `step_batch`.
 

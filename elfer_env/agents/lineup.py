@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env import compat
 from elfer_env.agents.action_probs import stated_probs, stated_step_probs
 from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
 from elfer_env.agents.errors import FAILURES, AgentError, IllegalMoveError, ServerError, failure
@@ -63,7 +62,9 @@ class Lineup:
         self._generators: dict[int, Generators] = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(compat.renamed_attributes(state))
+        if "_witnesses" in state:  # in an env that release 0.2.0 pickled
+            state |= {"_seat_logs": state.pop("_witnesses"), "keeps_history": state["wants_moves"]}
+        vars(self).update(state)
 
     def seed(self, index: int, seed: int) -> None:
         """Seed an agent for this lineup alone: the same object may sit in others."""

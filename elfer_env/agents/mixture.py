@@ -41,9 +41,6 @@ class Mixture(RecurrentAgent):
         seed: For the draws, and for the members' own random choices.
         per: With `round`, a member is drawn anew for each round of a match.
         name: By default it lists the members, or is a hash of that list if that is long.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     def __init__(

@@ -9,9 +9,10 @@ import numpy as np
 
 from elfer_env.agents.base import CompiledAgent, all_on_turn, as_batch, one_hot
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.common.families import family_of
+from elfer_env.core.common.families import family_of, sides_in
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.jit import jit
+from elfer_env.core.outcome import win_share
 from elfer_env.core.rng import fraction
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted
@@ -76,9 +77,7 @@ class PolicyAgent(CompiledAgent):
         self.temperature = float(temperature)
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
-        """Run the network on `observations`. Returns unmasked logits [game, action] and values
-        [game].
-        """
+        """Unmasked logits [game, action], and values [game]."""
         raise NotImplementedError
 
     def _checked_forward(self, observations: Bytes, masks: Bytes) -> tuple[Floats, Floats]:
@@ -109,10 +108,6 @@ class PolicyAgent(CompiledAgent):
     def evaluate_batch(self, observations: Bytes, action_masks: Bytes) -> tuple[Floats, Floats]:
         """Run the network on a batch.
 
-        Args:
-            observations: [game, size], as the envs give them.
-            action_masks: [game, action]: 1 for each legal action, and 0 for the others.
-
         Returns:
             The policy's probabilities [game, action] at temperature 1, and the values [game].
         """
@@ -137,8 +132,7 @@ class PolicyAgent(CompiledAgent):
     def win_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         values, family = self.evaluate_batch(observations, action_masks)[1], family_of(observations)
         assert family is not None
-        players = family.observation.split(observations)["players"]
-        probs: Array = np.clip((1 + values * (players - 1)) / players, 0, 1)
+        probs: Array = np.clip(win_share(values, sides_in(family, observations)), 0, 1)
         return None if np.isnan(values).any() else probs
 
     def probabilities(self, observation: Mapping[str, Any]) -> Floats:

@@ -89,9 +89,6 @@ def as_policy(agent: AgentLike, game: ElferGame, seed: int = 0) -> policies.Poli
 
     Returns:
         A `Policy`. Its `to_tabular()` lists the probabilities for every state.
-
-    Raises:
-        ElferError: If the agent cannot play that game.
     """
     if not isinstance(game, ElferGame):
         raise ElferError(f"game must be OpenSpiel's elfer_raus, from load_game, not {quoted(game)}")

@@ -70,9 +70,6 @@ def population(
 
     Returns:
         Names that `load_agent` takes.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     prefix = choice("population", name, ("regulars", "strangers")).removesuffix("s")
     members = MEMBERS[choice("game for a population", variant_name(variant), MEMBERS)]

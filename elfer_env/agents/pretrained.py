@@ -1,7 +1,7 @@
 """The shipped agents. A versioned name never changes its weights; a bare name is the newest."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from elfer_env.core.cards import ACTIONS
 from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rows.observation import PLAYERS, VARIANT
 from elfer_env.core.rules import Rules
-from elfer_env.core.variants import ROW_GAMES, VARIANTS
+from elfer_env.core.variants import ROW_GAMES
 from elfer_env.errors import ElferError, choice, plain_name
 from elfer_env.networks.base import UNREACHABLE
+from elfer_env.networks.reader import PRETRAINED_GAMES
 from elfer_env.networks.weights import Weights
 from elfer_env.solver.guess_equilibrium import guess_probs, is_ratefix
 
@@ -47,17 +48,17 @@ def generations(agent: object) -> tuple[str, ...]:
     return next((names for bare, names in GENERATIONS.items() if plain_name(bare) == spelled), ())
 
 
-def as_begun(agents: Any, noted: object) -> Any:
-    """`agents`, with each bare name as it was meant when the work that noted those names began.
+def as_begun(agents: Any, noted: Collection[str]) -> Any:
+    """`agents`, with each bare name as it was meant when the work that `noted` those names began.
 
-    Both may be nested lists and dicts. Work that noted no generation used the first.
+    They may be nested lists and dicts. Work that noted no generation used the first.
     """
     if isinstance(agents, Mapping):
         return {key: as_begun(each, noted) for key, each in agents.items()}
     if isinstance(agents, list | tuple):
         return [as_begun(each, noted) for each in agents]
     first, *later = generations(agents) or [agents]
-    return next((name for name in reversed(later) if repr(name) in repr(noted)), first)
+    return next((name for name in reversed(later) if name in noted), first)
 
 
 @functools.cache
@@ -76,14 +77,10 @@ class PretrainedAgent(StoredAgent):
 
     Args:
         name: Such as `pretrained` or `pretrained-v0`.
-        seed: For its random generator.
         temperature: 0 takes the likeliest action, and 1 samples from the policy.
-
-    Raises:
-        ElferError: If there is no such agent.
     """
 
-    variants: tuple[str, ...] = tuple(VARIANTS)
+    variants: tuple[str, ...] = PRETRAINED_GAMES
 
     def __init__(
         self, name: str = "pretrained", seed: int | None = None, temperature: float = 0.0

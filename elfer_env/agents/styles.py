@@ -104,11 +104,7 @@ class StyleAgent(CompiledAgent):
 
     Args:
         style: A `Laying` for the row games, or a `Guessing` for `ratefix`.
-        seed: For its random generator.
         name: Its name in results; by default the style.
-
-    Raises:
-        ElferError: If a number of the style is out of range.
     """
 
     def __init__(

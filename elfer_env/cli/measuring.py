@@ -17,10 +17,11 @@ from elfer_env.agents.loading.registry import HEURISTICS, SCRIPTED, SEARCH, SOLV
 from elfer_env.cli import options as flag
 from elfer_env.cli.compiling import compile_ahead
 from elfer_env.cli.output import say, say_usage, show_json, show_table, working
+from elfer_env.core.outcome import even_share
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.reports import tables
-from elfer_env.evaluation.reports.planner import GAMES
+from elfer_env.evaluation.reports.tasks import GAMES
 from elfer_env.evaluation.results import Interval, TournamentResult
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.outputs import claimed, new_claimed, reserved
@@ -34,7 +35,7 @@ def _marked(name: str, peeking: Sequence[str]) -> str:
 def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
     first = results[0]
     name = _marked(first.agent, first.sees_hidden_cards)
-    title = f"{name}: {first.rules}; equal players would each win {1 / first.rules.players:.1%}"
+    title = f"{name}: {first.rules}; equal players would each win {even_share(first.rules):.1%}"
     header = ["against", "games" if first.rounds == 1 else f"matches of {first.rounds}"]
     header += ["win rate", "95% interval", f"mean {first.rules.family.penalty}"]
     rows = [
@@ -241,7 +242,7 @@ def report(
             track=track,
             players=players or (),
             variant=variant,
-            **vars(deck),
+            **deck.given,
             games=games,
             search_games=search_games,
             illegal=illegal,

@@ -3,19 +3,21 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, is_dataclass, make_dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args
 
 import typer
 
 from elfer_env.agents.loading.registry import Factory, agent_factory, is_chat
-from elfer_env.core.rules import Rules
-from elfer_env.core.variants import VARIANTS
+from elfer_env.agents.seats import with_players
+from elfer_env.core import decks
+from elfer_env.core.rules import OPTIONS, Rules
 from elfer_env.errors import ElferError, warn
 from elfer_env.files import expanded
+from elfer_env.options import RuleFields
 from elfer_env.outputs import new_folder
 from elfer_env.settings import parse_count
 
@@ -32,9 +34,9 @@ def count(about: str, *names: str) -> Any:
     return typer.Option(*names, parser=_parse_count, metavar="N", help=about)
 
 
-def word(about: str) -> Any:
+def word(about: str, metavar: str = "NAME") -> Any:
     """A flag for a choice. The library checks it, in any letter case."""
-    return typer.Option(parser=str, metavar="NAME", help=about)
+    return typer.Option(parser=str, metavar=metavar, help=about)
 
 
 def switch(name: str, about: str) -> Any:
@@ -52,15 +54,6 @@ Against = Annotated[
         help="One opponent for all seats, or one flag for each. By default blocker, or counter."
     ),
 ]
-Players = Annotated[int | None, count("2 to 6; by default 4, or 2 for mini.")]
-Variant = Annotated[Any, word(f"One of {', '.join(VARIANTS)}. By default classic.")]
-DropBlue = Annotated[bool | None, switch("--drop-blue/--no-drop-blue", "Two players omit blue.")]
-PlayOn = Annotated[bool, switch("--play-on-after-draw", "Whoever lays a drawn card may go on.")]
-Colours = Annotated[int | None, count("A deck of your own: the first 1 to 4 colours.")]
-Numbers = Annotated[
-    str | None, typer.Option(metavar="LOW-HIGH", help="Its lowest and highest number.")
-]
-HandSize = Annotated[int | None, count("Cards dealt to each seat.")]
 Seed = Annotated[int, count("Fixes the deals and the agents' random choices.")]
 Illegal = Annotated[Any, word("raise stops at an illegal move; substitute plays a legal one.")]
 Json = Annotated[bool, switch("--json", "Print the result as JSON, and nothing else.")]
@@ -71,38 +64,38 @@ WorkerCount = Annotated[int | None, count("Local processes; by default one a cor
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 
 
-@dataclass
-class Deck:
-    """The flags for a deck of one's own."""
-
-    colours: Colours = None
-    numbers: Numbers = None
-    hand_size: HandSize = None
-
-
-@dataclass
-class _Variant:
-    players: Players = None
-    variant: Variant = None
-    drop_blue: DropBlue = None
-    play_on_after_draw: PlayOn = False
+def rule_flag(name: str) -> Any:
+    """The flag for an argument of `Rules`."""
+    (kind, about), dashed = get_args(RuleFields.__annotations__[name]), name.replace("_", "-")
+    if kind in (bool, bool | None):
+        return Annotated[bool | None, switch(f"--{dashed}/--no-{dashed}", about)]
+    option = count(about) if kind == int | None else word(about, "VALUE")
+    return Annotated[Any, option]
 
 
-@dataclass
-class Game(Deck, _Variant):
-    """The flags for the arguments of `Rules`."""
-
+class _Flags:
     @property
     def given(self) -> dict[str, Any]:
-        """Those that are not at their defaults."""
-        return {
-            name: value for name, value in vars(self).items() if value is not vars(Game())[name]
-        }
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     def rules(self, against: list[str] | None = None) -> Rules:
-        given = self.given
-        given["players"] = seats(self.players, against)
-        return Rules(**given)
+        return Rules(**with_players(self.given, against))
+
+
+def _rule_flags(names: Iterable[str]) -> type[_Flags]:
+    return make_dataclass(
+        "Flags", [(name, rule_flag(name), None) for name in names], bases=(_Flags,)
+    )
+
+
+if TYPE_CHECKING:  # which takes no annotation that a function makes
+    Game: TypeAlias = _Flags
+    Deck: TypeAlias = _Flags
+    Players: TypeAlias = Any
+    Variant: TypeAlias = Any
+else:
+    Game, Deck = _rule_flags(OPTIONS), _rule_flags(decks.OPTIONS)
+    Players, Variant = rule_flag("players"), rule_flag("variant")
 
 
 @dataclass
@@ -186,11 +179,6 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = signature  # type: ignore[attr-defined]
     run.__annotations__ = {flag.name: flag.annotation for flag in flags}
     return run
-
-
-def seats(players: int | None, against: list[str] | None) -> int | None:
-    """An opponent for each seat says how many play."""
-    return len(against) + 1 if players is None and against and len(against) > 1 else players
 
 
 def ignored(reason: str, **flags: object) -> None:

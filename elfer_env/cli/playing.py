@@ -73,8 +73,8 @@ def play(
     ):
         raise ElferError("--resume takes the rules, the rounds and the deals from the record")
     # The browser may be offered more agents than there are seats.
-    seats = VARIANTS[variant_name(game.variant or "classic")].hand_sizes
-    rules = game.rules(against if not web or flag.seats(None, against) in seats else None)
+    seats = VARIANTS[variant_name(game.given.get("variant", "classic"))].hand_sizes
+    rules = game.rules(against if not web or len(against or ()) + 1 in seats else None)
     match = Match(rules, rounds, seed)
     if web:
         if record or resume or adviser or seat:

@@ -13,22 +13,22 @@ from elfer_env.agents.loading.registry import Shipped
 from elfer_env.cli import options as flag
 from elfer_env.cli.measuring import show_evaluations
 from elfer_env.cli.output import note, say, show_json, show_table, working
-from elfer_env.core.decks import deck_options
-from elfer_env.core.rules import Rules
+from elfer_env.core import decks
+from elfer_env.core.outcome import win_share
+from elfer_env.core.rules import OPTIONS, Rules
 from elfer_env.errors import ElferError, plain_name, quoted
 from elfer_env.evaluation import evaluate
 from elfer_env.evaluation.results import ExploitResult
-from elfer_env.records import RulesSettings
 from elfer_env.runs import RunFolder
+from elfer_env.settings import RulesSettings
 from elfer_env.training.config import STAND_IN, configs_with_flags
 from elfer_env.training.config_loader import (
     has_own_network,
     just_trained,
-    overridden,
     read_settings,
 )
 
-_SWITCHES = ("drop_blue", "play_on_after_draw", "history", "eval_exact")
+_SWITCHES = ("history", "eval_exact")
 _SPAN = "{low} to {high}"
 _SAMPLED = "The agent does not state its probabilities, so they were sampled, which errs upward."
 
@@ -46,6 +46,7 @@ def _with_settings_as_flags(command: Any) -> Any:
             ]
             if name in _SWITCHES:
                 kind = Annotated[bool | None, typer.Option(f"--{dashed}/--no-{dashed}", help=about)]
+            kind = flag.rule_flag(name) if name in OPTIONS else kind
             flags.setdefault(
                 name,
                 inspect.Parameter(
@@ -124,14 +125,9 @@ def exploit(
 
     Here the default is two players.
     """
-    flags, deck = (
-        game.given | {"seed": seed},
-        deck_options(game.colours, game.numbers, game.hand_size),
-    )
-    given = overridden({"players": 2} | (read_settings(config) if config else {}), flags)
-    rules = RulesSettings.parse(
-        {k: v for k, v in given.items() if k in RulesSettings.model_fields}
-    ).rules
+    given = {"players": 2} | (read_settings(config) if config else {}) | game.given
+    rules = RulesSettings.parse({name: given[name] for name in OPTIONS if name in given}).rules
+    deck = {*game.given} & {*decks.OPTIONS}
     settings: Any = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}
     trains = minutes or steps or config or init or resume
     if exact is None and (rules.variant == "mini" or (deck and rules.players == 2 and not trains)):
@@ -158,10 +154,8 @@ def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
     if "exploitability" in result:
         text = "wins {exactly}{win_rate:.2%}: the exploitability is {exploitability:.6f}."
         text += f" {_SAMPLED}" * result["sampled"]
-        exactly, share = (
-            "about " if result["sampled"] else "exactly ",
-            (1 + result["exploitability"]) / 2,
-        )
+        exactly = "about " if result["sampled"] else "exactly "
+        share = win_share(result["exploitability"], len(rules.sides))
         tell("best response to", text, {"exactly": exactly, "win_rate": share})
         if not result["lower_bound"]:
             return
@@ -185,7 +179,7 @@ def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
 def sweep(
     config: Annotated[Path, typer.Argument(help="A training config with seeds, a grid or cases.")],
     players: flag.Players = None,
-    variant: Annotated[str | None, typer.Option(help="Overrides the file.")] = None,
+    variant: flag.Variant = None,
     *,
     deck: flag.Deck,
     steps: Annotated[int | None, flag.count("Overrides the file's budget.")] = None,
@@ -198,7 +192,7 @@ def sweep(
     folder = flag.output_folder(out, resume, "sweep")
     with working("training") as update:
         overrides: dict[str, Any] = {"players": players, "variant": variant, "steps": steps}
-        overrides |= deck_options(**vars(deck))
+        overrides |= deck.given
         runs = training.sweep(
             config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
         )

@@ -40,14 +40,8 @@ def number_of(card: int) -> int:
 def card_name(card: int) -> str:
     """Name a card.
 
-    Args:
-        card: Its id, from 0 to 79.
-
     Returns:
         Such as `R11`, `Y3`, `G20` or `B1`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     card = whole_number("a card id", card, 0, CARDS - 1)
     return f"{COLOURS[colour_of(card)][0].upper()}{number_of(card)}"
@@ -56,14 +50,8 @@ def card_name(card: int) -> str:
 def action_name(action: int) -> str:
     """Name an action of a row game.
 
-    Args:
-        action: From 0 to 81.
-
     Returns:
         A card's name, `END_TURN` or `DRAW`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     return {END_TURN: "END_TURN", DRAW: "DRAW"}.get(action) or card_name(action)
 
@@ -73,12 +61,6 @@ def parse_card(card: int | str) -> int:
 
     Args:
         card: An id, or a name as people type it: `r11`, `R 11`, `red 11` or `rot 11`.
-
-    Returns:
-        The id, from 0 to 79.
-
-    Raises:
-        ElferError: If there is no such card.
     """
     if not isinstance(card, str):
         return whole_number("a card id", card, 0, CARDS - 1)

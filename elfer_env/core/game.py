@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from elfer_env.core import outcome
 from elfer_env.core.arrays import Array, Bytes, Observation
 from elfer_env.core.common import kernels
 from elfer_env.core.common.families import undealt, why_illegal
@@ -56,9 +57,6 @@ class Game:
         first_player: Who starts, in a variant where the lot would decide.
         dealer: The same, by naming the seat before the starter.
         held_out: Take the deal from those that are kept for evaluation.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     __slots__ = ("_actions", "_calls", "_player", "_start", "_state", "rules")
@@ -95,15 +93,11 @@ class Game:
         """Start a round from given cards, which may be ids or names.
 
         Args:
-            rules: The game.
             hands: The cards of each seat. In `ratefix` they are the stacks, top first.
             pile: The other cards, top first. In `ratefix` they stay out of the game.
             first_player: Who starts, in a variant where the lot would decide; by default seat 0.
             lots: In `ratefix`, a number below 60 for each trick, which breaks a tie.
             dealer: In place of `first_player`, the seat before the starter.
-
-        Returns:
-            The round, before its first move.
 
         Raises:
             ElferError: If these cards could not have been dealt under the rules.
@@ -287,8 +281,7 @@ class Game:
     @property
     def winners(self) -> tuple[int, ...]:
         """None before the end; several after a tie in `ratefix` or a forfeit."""
-        penalties = self.penalties if self.is_over else ()
-        return tuple(seat for seat, each in enumerate(penalties) if each == min(penalties))
+        return outcome.winners(self.rules, self.penalties) if self.is_over else ()
 
     @property
     def winner(self) -> int | None:

@@ -14,7 +14,7 @@ from elfer_env.core.decks import redeals
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import IllegalPolicy
 from elfer_env.core.positions import MAX_GAMES, Positions, check_mix, checked_positions
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import OPTIONS, Rules
 from elfer_env.errors import ElferError, IllegalActionError, whole_number
 
 
@@ -22,7 +22,7 @@ def _plays_like(one: Rules, other: Rules) -> bool:
     """A resampled game has to guess how many cards were dealt, which has no effect on play."""
     if not (one.is_row_game and other.is_row_game):
         return one == other
-    names = ("players", "variant", "deck", "play_on_after_draw")
+    names = {*OPTIONS} - {"hand_size", "drop_blue"}  # the colours tell that
     return all(getattr(one, name) == getattr(other, name) for name in names)
 
 
@@ -65,6 +65,11 @@ class GameArray:
             array._dealt[:], moves = positions._histories()
             array._log[:, 0], array._log[:, 1 : 1 + moves.shape[1]] = (moves > 0).sum(axis=1), moves
         return array
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In an older pickle, the bytes of a later field are unnamed padding."""
+        data = state["states"].view(np.uint8)
+        vars(self).update(state, states=data.view(state["rules"][0].family.dtype))
 
     def kinds(self, rows: Any) -> Any:
         """Which of `rules` these rows have."""

@@ -2,6 +2,9 @@
 
 from typing import TypeVar
 
+import numpy as np
+
+from elfer_env.core import outcome
 from elfer_env.core.arrays import Ints
 from elfer_env.core.game import Game
 from elfer_env.core.rng import checked_seed
@@ -25,13 +28,9 @@ class Match:
 
     Args:
         rules: By default `classic` with four players.
-        rounds: How many rounds are played.
         seed: Fixes the deals. Round `r` is game number `r` of the seed.
         first_player: Who starts the first round, in a variant where the lot would decide.
         dealer: The same, by naming the seat before the starter.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     def __init__(
@@ -55,8 +54,9 @@ class Match:
 
     @property
     def is_over(self) -> bool:
-        """Whether the last round has ended."""
-        return len(self.games) == self.rounds and self.game.is_over
+        """Whether the last round has ended, or one was forfeited."""
+        is_last = len(self.games) == self.rounds or self.game.forfeited is not None
+        return is_last and self.game.is_over
 
     @property
     def score_sheet(self) -> list[tuple[int, ...]]:
@@ -65,15 +65,16 @@ class Match:
 
     @property
     def totals(self) -> tuple[int, ...]:
-        """Each seat's penalties in the finished rounds, added up."""
-        sheet = self.score_sheet
-        return tuple(sum(row[seat] for row in sheet) for seat in range(self.rules.players))
+        """Each seat's penalties so far, added up. A forfeit counts for every round."""
+        totals = np.zeros(self.rules.players, np.int64)
+        for game in (each for each in self.games if each.is_over):
+            outcome.add_round(game._state, 0, self.rounds, totals)
+        return tuple(totals.tolist())
 
     @property
     def winners(self) -> tuple[int, ...]:
         """None before the end, and several in a tie."""
-        totals = self.totals if self.is_over else ()
-        return tuple(seat for seat, total in enumerate(totals) if total == min(totals))
+        return outcome.winners(self.rules, self.totals) if self.is_over else ()
 
     def next_round(self) -> Game:
         """Deal the next round, and return it.

@@ -8,11 +8,11 @@ from gymnasium import spaces
 
 from elfer_env.core.arrays import Array, Floats, Ints
 from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
-from elfer_env.core.common.rounds import final_penalty, pay
 from elfer_env.core.common.state import NOBODY
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.match import MAX_ROUNDS, next_starter
+from elfer_env.core.outcome import add_round, final_penalty, pay
 from elfer_env.errors import whole_number
 
 #: What `observe_score` appends: the round, and each seat's total over `_SCALE`.
@@ -70,12 +70,10 @@ def _add(
 ) -> None:
     for row in rows:
         game, left = games[row], rounds - current[row]
-        forfeited = game.forfeited != NOBODY  # which counts as a forfeit of every round
+        forfeited = add_round(games, row, rounds, totals[row])
         is_over[row] = forfeited or left == 1
         for seat in range(game.players):
-            penalty = final_penalty(game, seat)
-            totals[row, seat] = rounds * penalty if forfeited else totals[row, seat] + penalty
-            paid[seat] = penalty if round_rewards else totals[row, seat]
+            paid[seat] = final_penalty(game, seat) if round_rewards else totals[row, seat]
         if round_rewards or is_over[row]:
             pay(game, for_points, 1 if round_rewards else rounds, paid)
             for seat in range(game.players):

@@ -71,9 +71,6 @@ class Positions:
         Args:
             parts: At least one. Different row games may be mixed.
 
-        Returns:
-            Their positions, in that order.
-
         Raises:
             ElferError: If one is no `Positions`, or `ratefix` is mixed with other rules.
         """

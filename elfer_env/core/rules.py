@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from elfer_env.core.common.family import Family
 
 OPTIONS = tuple(RuleFields.__annotations__)
+#: Those in which the games of one run may differ: all but the deck's.
+MIXABLE = tuple(name for name in OPTIONS if name not in decks.OPTIONS)
 
 
 def _flag(name: str, value: object) -> bool:
@@ -34,7 +36,7 @@ class Rules:
 
     Args:
         players: 2 to 6. By default 4, or 2 for `mini`.
-        variant: `classic`, `number_change`, `free_start`, `junior`, `mini` or `ratefix`.
+        variant: One of `elfer_env.options.VariantName`.
         drop_blue: Leave blue out. By default two players do, where the variant allows it.
         play_on_after_draw: A house rule: whoever lays a drawn card may go on laying.
         colours: A row game's first 1 to 4 colours. If it is given, it decides about blue.
@@ -111,6 +113,12 @@ class Rules:
     def env_version(self) -> str:
         """Of the deals, observations, rewards and baselines."""
         return self.family.env_version
+
+    @property
+    def sides(self) -> tuple[tuple[int, ...], ...]:
+        """The seats that win or lose together."""
+        count = self.players // (1 + self.setup.partners)
+        return tuple(tuple(range(side, self.players, count)) for side in range(count))
 
     @property
     def is_row_game(self) -> bool:

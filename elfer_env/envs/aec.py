@@ -33,9 +33,6 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         round_rewards: In a match, pay each round as it ends, and not the match's result.
         observe_score: Append the round and the totals to the observation, which is then float32.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     metadata = METADATA | {"is_parallelizable": False}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elfer_env.core import outcome
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.common import rounds
 from elfer_env.core.common.rounds import REWARDS
@@ -88,7 +89,7 @@ def _advance(
                 rounds.play_forced(game)
         out.done[i], out.forfeited[i] = game.over, game.forfeited != NOBODY
         if game.over and not was_paid:
-            rounds.write_rewards(game, settings.for_points, out.rewards[i])
+            outcome.write_rewards(game, settings.for_points, out.rewards[i])
             if settings.autoreset:
                 _deal_live(game, game.number + settings.num_envs, settings)
         out.player[i], out.game_number[i] = NOBODY if game.over else game.player, game.number
@@ -103,7 +104,6 @@ class BatchEnv:
 
     Args:
         rules: One `Rules`, or a list of row games that the slots take in turn.
-        num_envs: The number of games.
         seed: Fixes the deals.
         reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
             penalty over 100.
@@ -118,9 +118,6 @@ class BatchEnv:
         rounds: Make each episode a match of this many rounds.
         round_rewards: In a match, pay each round as it ends, and not the match's result.
         observe_score: Append the round and the totals to the observation, which is then float32.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     _matches: Matches | None = None
@@ -281,7 +278,7 @@ class BatchEnv:
             shown: Any = out.player, out.observation, out.action_mask, moves
             self._compact = Compact(shown[1], moves)
         if matches:
-            outcome = self._play_matches(matches, task, actions)
+            results = self._play_matches(matches, task, actions)
             task, settings = _SHOW, settings._replace(autoreset=False)
 
         def advance(_: int, start: int, stop: int) -> None:
@@ -291,7 +288,7 @@ class BatchEnv:
 
         in_parts(advance, self.num_envs, self.threads)
         if matches:
-            out.rewards[:], out.done[:], out.forfeited[:] = outcome
+            out.rewards[:], out.done[:], out.forfeited[:] = results
         if plain is not out and not is_direct:
             seen, out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
             if matches:

@@ -19,7 +19,6 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         rules: By default `ratefix` with four players.
         reward: `win`, or `points` for the share of the cards that the seat took.
         illegal: As for `elfer_env.env`.
-        encoding: `v0` or `compact`.
         render_mode: `ansi`, `human` or `rgb_array`.
         render_seat: Show only what this seat sees.
         rounds: Make each episode a match of this many rounds, which the lowest total penalty wins.

@@ -14,15 +14,15 @@ from elfer_env.agents.loading.registry import (
     is_named,
     load_agent,
 )
-from elfer_env.core.arrays import Ints
+from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.match import Match
 from elfer_env.core.matches import Matches, MatchOptions
+from elfer_env.core.outcome import win_shares
 from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
-from elfer_env.evaluation.stats import win_shares
 from elfer_env.options import Illegal
 from elfer_env.records import Record
 
@@ -70,9 +70,8 @@ class Arena:
             lineup.play(games, games.rows)
             matches.score(games.rows)
             if rounds > 1:
-                self.round_wins[index] += win_shares(games.penalties(games.rows))[
-                    lineups == 0
-                ].sum()
+                shares = win_shares(self.rules, games.penalties(games.rows))
+                self.round_wins[index] += of_the_first(shares).sum()
             if record:
                 for row in range(len(deals)):
                     past[row].append(games.game(row))
@@ -125,6 +124,11 @@ def _in_match(record: Record, games: list[Game], rounds: int, seed: int) -> Reco
 def deals_per_batch(rules: Rules, *agents: Agent) -> int:
     """Fewer for slow agents, so that progress shows and an interruption loses little."""
     return (64 if any(agent.is_slow for agent in agents) else 2048) // rules.players
+
+
+def of_the_first(values: Array) -> Array:
+    """From [game, seat] in the order of `rotations`: [deal, seat], for the lineup's first agent."""
+    return values.reshape(-1, *values.shape[1:] * 2).diagonal(0, 1, 2)
 
 
 def rotations(lineup: Sequence[int] | Ints, deals: Ints) -> tuple[Ints, Ints]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from elfer_env.core.arrays import Array
+from elfer_env.core.outcome import even_share
 from elfer_env.core.rules import Rules
 from elfer_env.errors import require
 from elfer_env.evaluation.stats import estimate
@@ -99,7 +100,9 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
     if len(titles) == 1:
         rules, against = titles.pop()
         axes.set_title(literal(textwrap.fill(f"{rules}, against {against}", 64)))
-        lines.append(axes.axhline(100 / rules.players, color="grey", linestyle="--", linewidth=1))
+        lines.append(
+            axes.axhline(100 * even_share(rules), color="grey", linestyle="--", linewidth=1)
+        )
         labels.append("even share")
     axes.legend(lines, labels, loc="lower right")
     axes.set(ylabel="win rate (%)")

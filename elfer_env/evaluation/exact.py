@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from elfer_env.agents.base import Agent
 from elfer_env.agents.loading.registry import AgentLike, load_for
 from elfer_env.agents.solved import BestGuessAgent, EquilibriumAgent, ResponseAgent
 from elfer_env.core.game import Game
 from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.outcome import even_share, win_share
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, require, whole_number
 from elfer_env.evaluation.head_to_head import Evaluation, evaluate
@@ -71,7 +71,7 @@ class BestResponse:
     @property
     def win_rate(self) -> float:
         """The share of the rounds that the response wins."""
-        return (1 + self.exploitability) / 2
+        return float(win_share(self.exploitability, 2))
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,6 @@ def best_response(
         illegal: With `substitute`, the agent's illegal moves are replaced. With `raise` they are
             refused.
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
-
-    Returns:
-        The response as an agent, and what it gains.
 
     Raises:
         TooLargeError: If the deck is past the solver's limit.
@@ -190,7 +187,7 @@ class BestGuesses:
     @property
     def gain(self) -> float:
         """The share of a trick above the even one."""
-        return self.trick_share - 1 / self.evaluation.rules.players
+        return self.trick_share - even_share(self.evaluation.rules)
 
     def to_dict(self) -> GuessesResult:
         """The figures as `elfer exploit --json` prints them, under `per_trick`."""
@@ -216,13 +213,9 @@ def best_guesses(
 
     Args:
         agent: One without a memory, which states its probabilities in `action_probs`.
-        rules: Of `ratefix`.
         games: The games over whose tricks the gain is averaged.
         seed: Fixes the deals and the agent's random choices.
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
-
-    Returns:
-        The guesser as an agent, and what it gains.
 
     Raises:
         ElferError: If the game is not `ratefix`, or the agent does not state its probabilities.
@@ -235,25 +228,8 @@ def best_guesses(
     return BestGuesses(float(first), float(guesser.tricks / guesser.guesses), result, guesser)
 
 
-def as_policy(agent: AgentLike, game: Any) -> Any:
-    """`elfer_env.agents.openspiel.as_policy`, as a tabular policy."""
-    from elfer_env.agents import openspiel
-
-    return openspiel.as_policy(agent, game).to_tabular()
-
-
 def cfr_exploitability(iterations: int) -> float:
-    """Run OpenSpiel's own CFR+ on `mini`, as a check on our solver.
-
-    Args:
-        iterations: How many to run.
-
-    Returns:
-        The exploitability of its average policy.
-
-    Raises:
-        ElferError: If OpenSpiel is not installed.
-    """
+    """Run OpenSpiel's own CFR+ on `mini`, as a check on our solver."""
     require("pyspiel")
     from open_spiel.python.algorithms import cfr
 

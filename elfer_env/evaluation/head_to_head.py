@@ -10,15 +10,17 @@ from typing import Unpack, cast
 import numpy as np
 
 from elfer_env.agents.errors import ServerError
-from elfer_env.agents.loading.registry import AgentLike, opponents_at
+from elfer_env.agents.loading.registry import AgentLike
+from elfer_env.agents.seats import opponents_at
 from elfer_env.core.arrays import Array
 from elfer_env.core.match import MAX_ROUNDS
+from elfer_env.core.outcome import even_share, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import warn, whole_number
-from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
+from elfer_env.evaluation.arena import Arena, deals_per_batch, of_the_first, rotations
 from elfer_env.evaluation.results import EvaluationResult, Tokens, tokens_in
-from elfer_env.evaluation.stats import Estimate, estimate, win_shares
+from elfer_env.evaluation.stats import Estimate, estimate
 from elfer_env.files import PathLike, Stamp, as_csv, stamp, write_atomically
 from elfer_env.options import Illegal, RuleFields
 from elfer_env.outputs import LOCK, claimed
@@ -100,7 +102,7 @@ class Evaluation:
             "deals": len(self.wins),
             "win_rate": self.win_rate,
             "ci95": list(self.ci95),
-            "even_share": 1 / self.rules.players,
+            "even_share": even_share(self.rules),
             "mean_penalty": self.mean_penalty,
             "illegal": self.illegal,
             "illegal_rate": self.illegal_rate,
@@ -142,12 +144,8 @@ def evaluate(
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
 
-    Returns:
-        The win rate with its interval, and the result of every game.
-
     Raises:
         AgentError: If an agent raises an exception or plays an illegal move.
-        ElferError: If an argument is not valid.
     """
     rules, others, lineup = opponents_at(against, rules, rule_fields, evaluate)
     seed, rounds = whole_number("seed", seed), whole_number("rounds", rounds, 1, MAX_ROUNDS)
@@ -188,8 +186,8 @@ def evaluate(
             except ServerError as error:
                 error.finished = so_far() if wins else None
                 raise
-            wins.append(win_shares(totals)[lineups == 0].reshape(-1, rules.players))
-            total_penalty += int(totals[lineups == 0].sum())
+            wins.append(of_the_first(win_shares(rules, totals)))
+            total_penalty += int(of_the_first(totals).sum())
             progress(min(start + size, deals) / deals)
     return so_far()
 

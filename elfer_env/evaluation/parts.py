@@ -14,7 +14,7 @@ from elfer_env.agents.loading.identity import INIT, UNNOTED, verdicts
 from elfer_env.agents.loading.registry import Factory
 from elfer_env.agents.pretrained import as_begun
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, warn
+from elfer_env.errors import ElferError, listed, warn
 from elfer_env.evaluation.jobs import Job, Workers
 from elfer_env.files import read_stamped, stamp, write_atomically, write_json
 from elfer_env.outputs import REPLACEMENT, claimed, remove, replacing, visible_files
@@ -58,7 +58,8 @@ def read_plan(folder: Path) -> Plan:
 def agents_as_begun(agents: Any, folder: Path, resume: bool) -> Any:
     """`pretrained` goes on meaning what it did when the work in `folder` began."""
     plan = read_plan(folder) if resume else {}
-    return as_begun(agents, plan.get("agents")) if plan else agents
+    names = [name for row in listed(plan.get("agents")) for name in listed(row)]
+    return as_begun(agents, names) if plan else agents
 
 
 def unverified(folder: Path, before: Any, now: Mapping[str, str]) -> list[str]:

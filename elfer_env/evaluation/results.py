@@ -93,7 +93,7 @@ class EvaluationResult(_Match):
     against: str
     win_rate: float
     ci95: list[float]
-    #: What each of several equal players would win: `1 / players`.
+    #: What each of several equal players would win.
     even_share: float
 
 

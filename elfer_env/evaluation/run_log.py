@@ -184,15 +184,12 @@ class RunLog:
         return self
 
     def measure(self, agent: AgentLike, steps: int, **metrics: float) -> float:
-        """Add a point to the learning curve, and store the agent.
+        """Add a point to the learning curve, and store the agent. Returns its win rate.
 
         Args:
             agent: Anything that `load_agent` takes.
             steps: The decisions that it has trained on so far. They must rise from call to call.
             **metrics: Numbers of your own, for `metrics.csv` and TensorBoard.
-
-        Returns:
-            The win rate.
         """
         if self._stack is None:
             raise ElferError("use a RunLog in a with block")

@@ -101,13 +101,6 @@ def estimate(
     return interval(mean, margin, deals or count, lowest, highest, tail)
 
 
-def win_shares(penalties: Array) -> Array:
-    """[..., seat]: 1 for the lowest penalty, split in a tie."""
-    best = penalties == penalties.min(axis=-1, keepdims=True)
-    shares: Array = best / best.sum(axis=-1, keepdims=True)
-    return shares
-
-
 def interquartile_mean(values: Array) -> Array:
     """Over the last axis, without its lowest and highest quarter (rounded down)."""
     from scipy import stats  # late: it takes half a second

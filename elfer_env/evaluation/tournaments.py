@@ -11,8 +11,10 @@ from typing import Any, Unpack, cast
 import numpy as np
 
 from elfer_env.agents.loading.registry import AgentLike, Factory, agent_factory
+from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.outcome import even_share, win_reward, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, listed, whole_number
@@ -21,9 +23,10 @@ from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.ratings import rate
 from elfer_env.evaluation.results import TournamentResult
-from elfer_env.evaluation.stats import estimate, win_shares
+from elfer_env.evaluation.stats import estimate
 from elfer_env.files import (
     PathLike,
+    about,
     as_csv,
     check_stamp,
     expanded,
@@ -33,7 +36,7 @@ from elfer_env.files import (
     write_json,
 )
 from elfer_env.options import Illegal, RuleFields
-from elfer_env.records import RulesSettings
+from elfer_env.settings import RulesSettings, Stored
 from elfer_env.version import __version__
 
 TOURNAMENT_VERSION = 1
@@ -46,36 +49,41 @@ class _Pairing:
     """The games of one pairing, or of the mixed lineups. Arrays are [game, seat] or [game]."""
 
     name: str
+    rules: Rules
     lineups: Ints
     deals: Ints
     parts: list[str] = field(default_factory=list)
     penalties: Array = field(init=False)
 
+    @property
+    def shares(self) -> Array:
+        return win_shares(self.rules, self.penalties)
+
     def wins_of(self, agent: int) -> Array:
         """[deal]: the agent's mean share of the win for each seat that it had; NaN if none."""
         by_deal = (self.deals[-1] + 1, -1)
         seated = (self.lineups == agent).reshape(by_deal)
-        shares = win_shares(self.penalties).reshape(by_deal)
+        shares = self.shares.reshape(by_deal)
         with np.errstate(invalid="ignore"):
             wins: Array = (shares * seated).sum(axis=1) / seated.sum(axis=1)
         return wins
 
 
-def _pairings(agents: int, players: int, deals: int, seed: int) -> dict[Any, _Pairing]:
-    pairs = itertools.combinations if players == 2 else itertools.permutations
-    numbers = np.arange(deals)
+def _pairings(agents: int, rules: Rules, deals: int, seed: int) -> dict[Any, _Pairing]:
+    sides, numbers = len(rules.sides), np.arange(deals)
+    pairs = itertools.combinations if sides == 2 else itertools.permutations
     pairings: dict[Any, _Pairing] = {
         (one, rest): _Pairing(
-            f"{one}-vs-{rest}", *rotations([one] + [rest] * (players - 1), numbers)
+            f"{one}-vs-{rest}", rules, *rotations(np.take([one, rest], seat_order(rules)), numbers)
         )
         for one, rest in pairs(range(agents), 2)
     }
-    if players > 2:
+    if sides > 2:
         rng = np.random.default_rng(derive(seed, "mixed"))
         # As evenly as the seats allow, and in a new order for each deal.
-        drawn = [rng.permutation(np.resize(rng.permutation(agents), players)) for _ in numbers]
-        turned = [np.roll(lineup, seat) for lineup in drawn for seat in range(players)]
-        pairings["mixed"] = _Pairing("mixed", np.array(turned), np.repeat(numbers, players))
+        drawn = [rng.permutation(np.resize(rng.permutation(agents), sides)) for _ in numbers]
+        lineups = np.tile(drawn, len(rules.sides[0]))
+        pairings["mixed"] = _Pairing("mixed", rules, *rotations(lineups, numbers))
     return pairings
 
 
@@ -132,7 +140,6 @@ def tournament(
 
     Raises:
         AgentError: If an agent raises an exception or plays an illegal move.
-        ElferError: If an argument is not valid.
     """
     rules, pool = rules_from(rules, rule_fields, tournament), Workers(workers, ray)
     out, illegal = expanded(out), illegal_policy(illegal)
@@ -149,7 +156,7 @@ def tournament(
             raise ElferError(
                 f"{agent.name} is in the tournament twice. An object can be given another .name"
             )
-    pairings = _pairings(count, rules.players, -(-games // rules.players), seed)
+    pairings = _pairings(count, rules, -(-games // rules.players), seed)
     parts: dict[str, Part] = {}
     for pairing in pairings.values():
         seated = {index: makers[index] for index in np.unique(pairing.lineups).tolist()}
@@ -200,11 +207,21 @@ def tournament(
             "sees_hidden_cards": [agent.name for agent in loaded if agent.sees_hidden_cards],
             **settings,
             "illegal_rate": dict(zip(names, rates, strict=True)),
-            **_summary(names, pairings, rules.players),
+            **_summary(names, pairings, rules),
         }
         _write_games(folder / "games.csv", names, list(pairings.values()))
         write_json(folder / "results.json", results)
     return cast(TournamentResult, results)
+
+
+class _Cell(Stored):
+    mean: float
+
+
+class _Stored(Stored):
+    agents: list[str]
+    rules: RulesSettings
+    cross_play: dict[str, dict[str, _Cell]]
 
 
 def payoff_matrix(results: TournamentResult | PathLike) -> Array:
@@ -216,28 +233,23 @@ def payoff_matrix(results: TournamentResult | PathLike) -> Array:
     Returns:
         [agent, agent], in the order of `results["agents"]`: the mean `win` reward of the row's
         agent, with the column's agent in every other seat. The diagonal is exactly 0.
-
-    Raises:
-        ElferError: If these are not a tournament's results.
     """
     if isinstance(results, str | os.PathLike):
         found = read_stamped(Path(results, "results.json"), "tournament", TOURNAMENT_VERSION)
     else:
         found = check_stamp(results, "tournament", TOURNAMENT_VERSION)
-    try:
-        names, players = found["agents"], RulesSettings.parse(found["rules"]).rules.players
-        rates = np.full((len(names), len(names)), 1 / players)
-        for (row, one), (column, rest) in itertools.permutations(enumerate(names), 2):
-            rates[row, column] = float(found["cross_play"][one][rest]["mean"])
-        np.asarray_chkfinite(rates)
-    except (KeyError, TypeError, ValueError) as error:
-        raise ElferError(
-            f"the tournament's results are damaged: {type(error).__name__}: {error}"
-        ) from None
-    return np.asarray((rates - 1 / players) * players / (players - 1))
+    with about("the tournament"):
+        stored = _Stored.parse(found)
+    names, rules = stored.agents, stored.rules.rules
+    payoffs = np.zeros((len(names), len(names)))
+    for (row, one), (column, rest) in itertools.permutations(enumerate(names), 2):
+        if (cell := stored.cross_play.get(one, {}).get(rest)) is None:
+            raise ElferError(f"the tournament is damaged: {one} never met {rest}")
+        payoffs[row, column] = win_reward(cell.mean, len(rules.sides))
+    return payoffs
 
 
-def _summary(names: list[str], pairings: dict[Any, _Pairing], players: int) -> dict[str, Any]:
+def _summary(names: list[str], pairings: dict[Any, _Pairing], rules: Rules) -> dict[str, Any]:
     everyone, all_pairings = range(len(names)), list(pairings.values())
     against = {
         (one, rest): (pairings.get((one, rest)) or pairings[rest, one]).wins_of(one)
@@ -245,13 +257,13 @@ def _summary(names: list[str], pairings: dict[Any, _Pairing], players: int) -> d
     }
     # Against the whole field. Against itself an agent has the even share, without playing.
     overall = [
-        (np.sum([against[one, rest] for rest in everyone if rest != one], 0) + 1 / players)
+        (np.sum([against[one, rest] for rest in everyone if rest != one], 0) + even_share(rules))
         / len(names)
         for one in everyone
     ]
     ratings = rate(
         np.concatenate([pairing.lineups for pairing in all_pairings]),
-        np.concatenate([win_shares(pairing.penalties) for pairing in all_pairings]),
+        np.concatenate([pairing.shares for pairing in all_pairings]),
         np.concatenate([pairing.deals for pairing in all_pairings]),
     )
     mixed = {names[one]: pairings["mixed"].wins_of(one) for one in everyone if "mixed" in pairings}
@@ -288,7 +300,7 @@ def _write_games(path: Path, names: list[str], pairings: list[_Pairing]) -> None
         for deal, lineup, wins, penalties in zip(
             pairing.deals.tolist(),
             pairing.lineups.tolist(),
-            win_shares(pairing.penalties).round(4).tolist(),
+            pairing.shares.round(4).tolist(),
             pairing.penalties.tolist(),
             strict=True,
         )

@@ -81,7 +81,6 @@ class JaxAgent(PolicyAgent):
             unmasked logits [game, action], or a pair of those and the values [game].
         params: They are copied as they are now.
         env: The env that it was trained on, which tells its encoding and its kind of game.
-        seed: For sampling.
         temperature: 0 takes the likeliest action, and 1 samples from the policy.
 
     Raises:

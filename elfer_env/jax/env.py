@@ -16,7 +16,7 @@ from elfer_env.core.game import Game
 from elfer_env.core.ratefix.engine import LOTS
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, IllegalActionError, choice, quoted, whole_number
-from elfer_env.jax import compact, ratefix, rows
+from elfer_env.jax import compact, outcome, ratefix, rows
 from elfer_env.jax.features import Seen
 from elfer_env.jax.scripted import SCRIPTED
 from elfer_env.jax.state import ENV_ID, State
@@ -63,9 +63,6 @@ class Env:
         reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
             penalty over 100.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     #: Pgx's name for a kind of env.
@@ -107,11 +104,7 @@ class Env:
 
         Args:
             state: One game. If its round is over, it stays as it is and pays nothing.
-            action: A whole number.
             key: It is not used, since all chance is in the deal.
-
-        Returns:
-            The next state.
         """
         return self._state(*self._play(state, action, key))
 
@@ -128,7 +121,6 @@ class Env:
 
         Args:
             agent: `random`, `greedy` or `blocker`; in `ratefix`, `random` or `counter`.
-            state: One game.
             key: For its random choices.
 
         Returns:
@@ -186,14 +178,12 @@ class Env:
         return game, self._rewards(game, is_forfeit), ends
 
     def _rewards(self, game: Any, is_forfeit: Array) -> Array:
-        """Looked up, since an accelerator may round a division differently."""
-        players, points = self.rules.players, self._engine.points(self.rules)
-        forfeited = (jnp.arange(players) == game.player) * (len(points) - 1)
-        penalties = jnp.where(is_forfeit, forfeited, self._engine.penalties(self.rules, game))
-        if self._reward == "points":
-            return jnp.asarray(points, jnp.float32)[penalties]
-        wins, shares = penalties == penalties.min(), np.append(0, 1 / np.arange(1, players + 1))
-        return jnp.asarray(shares - (1 - shares) / (players - 1), jnp.float32)[wins * wins.sum()]
+        points, penalties = (
+            self._engine.points(self.rules),
+            self._engine.penalties(self.rules, game),
+        )
+        offender = jnp.where(is_forfeit, game.player, -1)
+        return outcome.rewards(self.rules, self._reward, points, penalties, offender)
 
     def _seen(self, game: Any, seat: Array) -> Seen:
         fields = self._engine.observe(self.rules, game, seat)
@@ -239,15 +229,7 @@ def make(
 
     Args:
         rules: The game to play; by default `classic` with four players.
-        encoding: `v0` or `compact`.
-        reward: `win` or `points`.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
-
-    Returns:
-        The env.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     return Env(rules, encoding=encoding, reward=reward, **rule_fields)
 
@@ -264,9 +246,6 @@ def auto_reset(env: Env) -> Callable[[State, ArrayLike, Array], State]:
     Returns:
         `step(state, action, key)`. At a round's end its result is the next round's first state,
         with the `rewards` and `terminated` of the round that ended.
-
-    Raises:
-        ElferError: If `env` is none of ours.
     """
     if not isinstance(env, Env):
         raise ElferError(f"auto_reset takes the env itself, not {quoted(env)}")

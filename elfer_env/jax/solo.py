@@ -31,11 +31,7 @@ class SoloEnv(Env):
         opponents: For all other seats: the name of a scripted agent, by default `blocker` or
             `counter`. Or a function from an observation, its mask and a key to a legal action.
         encoding: `v0` or `compact`. An opponent's function gets the same.
-        reward: `win` or `points`.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     def __init__(

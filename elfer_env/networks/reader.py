@@ -17,6 +17,8 @@ from elfer_env.networks.base import Layers, Shape
 from elfer_env.networks.half_rows import MOST_ROWS, POOL_SCALE, most_rows, unknown_variant
 
 VARIANTS = half_rows.VARIANTS
+#: Those of `pretrained-v1`, which needs no network in `ratefix`.
+PRETRAINED_GAMES = (*VARIANTS, "ratefix")
 OUTPUTS: tuple[str, ...] = ("score", "end_and_value", "believe", "verdict")
 HAS_WRITTEN_FEATURES = True
 #: Beliefs cover this many cards of a half-row. Holder 0 is the pile, the rest are the other seats.

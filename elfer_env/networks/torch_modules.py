@@ -106,10 +106,6 @@ class _SumRuns(torch.autograd.Function):
         return gradient.contiguous().index_select(0, context.games), None, None
 
 
-def build_network(architecture: Architecture) -> nn.Module:
-    return Network(architecture)
-
-
 def architecture_of(network: nn.Module) -> Architecture:
     """A subclass may compute something else, and so may one of ours with other layers put in."""
     if isinstance(network, Network) and type(network) in (Network, HalfRowNetwork):

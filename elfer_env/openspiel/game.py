@@ -11,6 +11,7 @@ import pyspiel
 from elfer_env.core.arrays import Array
 from elfer_env.core.cards import ACTIONS, CARDS, MAX_PLAYERS, action_name, card_name
 from elfer_env.core.game import Game
+from elfer_env.core.outcome import win_reward
 from elfer_env.core.rng import generator
 from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rows.redealing import redealt
@@ -64,7 +65,7 @@ class ElferGame(pyspiel.Game):  # type: ignore[misc]
             num_distinct_actions=ACTIONS,
             max_chance_outcomes=CARDS,
             num_players=rules.players,
-            min_utility=-1 / (rules.players - 1),
+            min_utility=win_reward(0, len(rules.sides)),
             max_utility=1.0,
             utility_sum=0.0,
             max_game_length=rules.most_moves,
@@ -139,11 +140,7 @@ def _string(node: Node, player: int, is_infostate: bool) -> str:
 
 
 class ElferState(pyspiel.State):  # type: ignore[misc]
-    """A position as OpenSpiel's `State`, with all of that class's methods.
-
-    Args:
-        game: The game whose initial state it is.
-    """
+    """A position as OpenSpiel's `State`, with all of that class's methods."""
 
     def __init__(self, game: ElferGame) -> None:
         super().__init__(game)
@@ -242,17 +239,7 @@ class _Observer:
 
 
 def load_game(rules: Rules) -> Any:
-    """Call `pyspiel.load_game` for our rules.
-
-    Args:
-        rules: Of a row game.
-
-    Returns:
-        The `ElferGame`.
-
-    Raises:
-        ElferError: For `ratefix`.
-    """
+    """Call `pyspiel.load_game` for our rules."""
     parameters = {**vars(rules := rules_from(rules, {})), "keep_blue": not rules.drop_blue}
     del parameters["drop_blue"]
     if "numbers" in parameters:
@@ -264,14 +251,7 @@ def state_of(round: Game, game: ElferGame | None = None) -> ElferState:
     """Turn one of our games into an OpenSpiel state, with its history.
 
     Args:
-        round: Our `Game`.
         game: The OpenSpiel game that the state is to belong to; by default a new one.
-
-    Returns:
-        The state.
-
-    Raises:
-        ElferError: If the two have different rules.
     """
     if game is not None and game.rules != round.rules:
         raise ElferError(f"the round is of {round.rules}, and the game of {game.rules}")

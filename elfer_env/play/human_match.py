@@ -8,7 +8,8 @@ from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent
 from elfer_env.agents.errors import AgentError
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
-from elfer_env.agents.loading.registry import AgentLike, load_agent, opponents_at
+from elfer_env.agents.loading.registry import AgentLike, default_opponent, load_agent
+from elfer_env.agents.seats import opponents_at
 from elfer_env.core.game import Game
 from elfer_env.core.match import Match
 from elfer_env.core.rng import derive
@@ -79,12 +80,13 @@ class HumanMatch:
     ) -> None:
         rules = match.rules
         self.match, self.seat = match, whole_number("seat", seat, 0, rules.players - 1)
-        _, named, order = opponents_at([*opponents] or [DEFAULT_AGENT], rules, {}, HumanMatch)
+        is_known = rules.variant in load_agent(DEFAULT_AGENT).variants
+        usual = DEFAULT_AGENT if is_known else default_opponent(rules)
+        _, named, order = opponents_at([*opponents] or [usual], rules, {}, HumanMatch)
         given = [adviser, *named]
         pairs = (((seat + steps) % rules.players, given[who]) for steps, who in enumerate(order))
         agents = {
-            at: load_agent(agent or DEFAULT_AGENT, derive(match.seed, "seat", at))
-            for at, agent in pairs
+            at: load_agent(agent or usual, derive(match.seed, "seat", at)) for at, agent in pairs
         }
         for each in agents.values():
             each.check_rules(rules)

@@ -18,8 +18,8 @@ from elfer_env.errors import ElferError
 from elfer_env.play.frames import frame, standing
 from elfer_env.play.human_match import HumanMatch
 from elfer_env.play.serving import Body, Offer, RefusalError
-from elfer_env.records import Record, RulesSettings
-from elfer_env.settings import Count, Settings
+from elfer_env.records import Record
+from elfer_env.settings import Count, RulesSettings, Settings
 
 #: When all tables are taken, one that was left alone this long makes room.
 IDLE_SECONDS = 1800

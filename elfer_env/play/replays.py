@@ -1,7 +1,5 @@
 """The routes of the viewer."""
 
-import base64
-import binascii
 import hashlib
 import re
 import threading
@@ -25,21 +23,16 @@ from elfer_env.settings import Count, Flag, Settings
 MAX_RECORDS = 20
 
 
-class _Replay(Settings):
-    #: The file's bytes in base64, or in their place the `key` of an opened one.
-    record: str = ""
-    key: str | None = None
-    round: Count | None = Field(None, ge=1)
-    seat: Count | None = None
-    agent: str | None = None
-    #: Without the opinions, which may take long, the answer comes at once.
-    opinions: Flag = True
-
-
 class _Review(Settings):
     key: str
     round: Count | None = Field(None, ge=1)
     seat: Count | None = None
+
+
+class _Replay(_Review):
+    agent: str | None = None
+    #: Without the opinions, which may take long, the answer comes at once.
+    opinions: Flag = True
 
 
 def _key(record: Record) -> str:
@@ -72,14 +65,6 @@ class Replays:
                 self._opened.popitem(last=False)
         return {"key": key}
 
-    def _record(self, asked: _Replay) -> Record:
-        if asked.key is not None:
-            return self._opened_as(asked.key)
-        try:
-            return _parsed(base64.b64decode(asked.record, validate=True))
-        except binascii.Error:
-            raise ElferError("the record must be sent as base64") from None
-
     def _opened_as(self, key: str) -> Record:
         if key == self.first_key and self._first:
             return self._first
@@ -97,7 +82,7 @@ class Replays:
         return self._reviews.ask((asked.key, asked.round or len(record.games)), game, asked.seat)
 
     def replay(self, body: Body) -> Any:
-        record = self._record(asked := _Replay.parse(body))
+        record = self._opened_as((asked := _Replay.parse(body)).key)
         game, rounds = record.round(asked.round), len(record.games)
         views = [view_of(position, asked.seat, record.names) for position in game.positions()]
         able = [name for name in self._offer.makers if self._offer.can_play(name, game.rules)]

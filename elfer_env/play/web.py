@@ -4,7 +4,6 @@ from elfer_env.errors import require
 
 require("fastapi", "uvicorn")
 
-import base64
 import mimetypes
 import socket
 from collections.abc import Callable, Sequence
@@ -42,6 +41,9 @@ def _options(offer: Offer) -> dict[str, Any]:
     agents = {name: offer.agent(name) for name in offer.makers}
     variants = {
         name: {
+            "title": variant.title,
+            "about": variant.about,
+            "draws": variant.draw_limit > 0,
             "players": list(variant.hand_sizes),
             "may_drop_blue": variant.may_drop_blue,
             "agents": [key for key, agent in agents.items() if name in agent.variants],
@@ -82,12 +84,6 @@ def create_app(
         named: Agents that are offered first, and take the first screen's seats in their order.
         record_name: The name that the viewer shows for the record.
         worlds: As in `review`, for the viewer's reviews.
-
-    Returns:
-        An app for any ASGI server.
-
-    Raises:
-        ElferError: If an agent cannot be loaded, or `worlds` is not valid.
     """
     worlds, offer = whole_number("worlds", worlds, 1, MAX_WORLDS), Offer([*named, *agents])
     matches, replays = MatchRoutes(offer, seed, max_tables), Replays(offer, record, worlds)
@@ -100,7 +96,6 @@ def create_app(
         "named": offer.names[: len(named)],
         "seat": seat,
         "round": round_number,
-        "record": record and base64.b64encode(record.to_json().encode(errors="replace")).decode(),
         "record_key": replays.first_key,
         "record_name": record_name.encode(errors="replace").decode(),
     }

@@ -21,17 +21,11 @@ def render(
     """Show a game.
 
     Args:
-        game: The round to show.
-        mode: `ansi`, `human` or `rgb_array`.
         seat: Show only what this seat sees. By default every hand is shown.
-        names: Of the players.
 
     Returns:
         Text for `ansi`, and an array [height, width, 3] for `rgb_array`. `human` prints the text in
         colour, and returns None.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     mode, view = choice("mode", mode, get_args(RenderMode)), view_of(game, seat, names)
     if mode == "rgb_array":

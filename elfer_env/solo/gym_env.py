@@ -49,9 +49,6 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             the learner, an index into `opponent_names`. It is for training, since no agent is told.
         same_opponent: Draw one agent from `opponent_pool` for all other seats, as in `adapt`.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     metadata = METADATA

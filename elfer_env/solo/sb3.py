@@ -24,12 +24,8 @@ class ElferVecEnv(VecEnv):
     """Stable-Baselines3's `VecEnv`: many games of `ElferGymEnv`. MaskablePPO finds its masks.
 
     Args:
-        num_envs: The number of games.
         seed: Fixes the deals and the opponents' choices.
         **options: Those of `ElferGymEnv`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     _returns: Any = 0

@@ -1,5 +1,6 @@
 """Where the learner sits, and which opponent has each other seat."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ from elfer_env.agents.generators import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.loading.registry import AgentLike, default_opponent, is_named, load_for
 from elfer_env.agents.mixture import Mixture
+from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.game import Game
@@ -30,6 +32,7 @@ def _draw_seats(
     rows: Ints,
     numbers: Ints,
     how: tuple[int, int, int],
+    order: Ints,
     seats: Ints,
     out: Ints,
 ) -> None:
@@ -40,9 +43,10 @@ def _draw_seats(
         drawn, agent = below(rng, players), 0
         seats[row] = drawn if given < 0 else given
         for steps in range(1, players):
-            if steps <= draws:
+            if 0 < order[steps] <= draws:
                 agent = below(rng, pool)
-            out[row, (seats[row] + steps) % players] = agent if draws else steps - 1
+            if order[steps]:
+                out[row, (seats[row] + steps) % players] = agent if draws else order[steps] - 1
 
 
 def opponent_seed(seed: int, index: int) -> int:
@@ -73,10 +77,10 @@ class Seating:
         self._is_alike = bool(same_opponent)
         self.shows_moves, self.reveals_opponents = bool(moves), bool(reveal_opponents)
         self._seat_logs: dict[int, SeatLog] = {}
-        others = rules.players - 1
+        others = rules.players - len(rules.sides[0])
         self._rules = rules
         self._is_pool = pool is not None or not isinstance(opponents, list | tuple)
-        self._seat = seat if seat is None else whole_number("seat", seat, 0, others)
+        self._seat = seat if seat is None else whole_number("seat", seat, 0, rules.players - 1)
         named: Any
         if pool is None:
             named = [opponents or default_opponent(rules)] if self._is_pool else opponents
@@ -100,6 +104,10 @@ class Seating:
         #: [game]: the learner's.
         self.seats = np.zeros(games, np.int64)
 
+    @functools.cached_property
+    def _order(self) -> Ints:
+        return np.array(seat_order(self._rules, self._rules.players - len(self._rules.sides[0])))
+
     def seed(self, seed: int) -> None:
         self._key = derive(seed, "seats")
         self.seed_opponents(seed)
@@ -111,7 +119,7 @@ class Seating:
 
     def seed_each_seat(self, seed: int) -> None:
         """As a data set does, whose opponents have a generator for each seat."""
-        if not self._has_pool and self._is_pool and (others := self._rules.players - 1) > 1:
+        if not self._has_pool and self._is_pool and (others := int(self._order.max())) > 1:
             old = self.lineup
             self.lineup = Lineup([*old.agents] * others, old.seated, self._illegal, old.rounds)
             self._is_pool, self._are_ours = False, [False] * others
@@ -131,7 +139,14 @@ class Seating:
         how = -1 if seat is None else seat, len(lineup.agents), draws
         lineup.seated[rows] = OPEN
         _draw_seats(
-            np.empty(1, np.uint64), self._key, rows, numbers, how, self.seats, lineup.seated
+            np.empty(1, np.uint64),
+            self._key,
+            rows,
+            numbers,
+            how,
+            self._order,
+            self.seats,
+            lineup.seated,
         )
         self.lineup.forget(rows)
         for row in rows.tolist() if self.shows_moves else ():
@@ -161,7 +176,7 @@ class Seating:
 
     def _opponents(self, row: int) -> list[int]:
         agents, found = self.lineup.agents, []
-        for steps in range(1, self._rules.players):
+        for steps in np.flatnonzero(self._order).tolist():
             seat = int(self.seats[row] + steps) % self._rules.players
             index = self.lineup.seated[row, seat]
             drawn = (

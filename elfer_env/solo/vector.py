@@ -1,6 +1,5 @@
 """The native Gymnasium vector environment."""
 
-import functools
 import time
 from typing import Any, Literal, Unpack
 
@@ -14,23 +13,23 @@ from elfer_env.errors import ElferError, choice
 from elfer_env.solo.batch import SoloBatch, SoloOptions
 
 _MODES = {"same_step": AutoresetMode.SAME_STEP, "next_step": AutoresetMode.NEXT_STEP}
+#: Its `RecordEpisodeStatistics` drops each step after a same-step reset. RLlib pins such a version.
+_MISCOUNTS = tuple(map(int, gymnasium.__version__.split(".")[:2])) < (1, 4)
 
 
 class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
     """Gymnasium's vector env: many games of `ElferGymEnv` in one array.
 
     Args:
-        num_envs: The number of games.
         autoreset_mode: With `same_step`, a finished game is dealt again in the same step, so every
             mask has a legal action. With `next_step`, which Gymnasium's observation wrappers need,
             the next step deals it and ignores its action.
         **options: Those of `ElferGymEnv`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
+    #: [return, length or start, game]: of the running episodes.
+    _episodes: Any = None
 
     def __init__(
         self,
@@ -50,7 +49,6 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         self.single_action_space = batch.action_space
         self.observation_space = batch_space(batch.observation_space, self.num_envs)
         self.action_space = batch_space(batch.action_space, self.num_envs)
-        _mend_episode_statistics()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -61,6 +59,8 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         self._batch.reset(seed)
         super().reset(seed=seed if seed is None else int(seed))
         self._waiting = np.zeros(self.num_envs, bool)
+        if _MISCOUNTS and self.autoreset_mode == AutoresetMode.SAME_STEP:
+            self._episodes = np.outer([0, 0, time.perf_counter()], np.ones(self.num_envs))
         return self._batch.observe(), self._info(np.zeros(self.num_envs, bool))
 
     def step(self, actions: Any) -> tuple[Bytes, Array, Array, Array, dict[str, Any]]:
@@ -80,6 +80,8 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
             for game, observation in self._batch.deal_after(out.done):
                 final[game] = observation
             ends = _marked(out.done, final_obs=final, final_info=ends)
+        if self._episodes is not None:
+            ends |= self._statistics(out.rewards, out.done)
         observations, cut = self._batch.observe(), np.zeros_like(out.done)
         return observations, out.rewards, out.done, cut, self._info(out.substituted) | ends
 
@@ -93,6 +95,14 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         masks: Array = self._batch.masks.astype(bool)
         return masks
 
+    def _statistics(self, rewards: Array, done: Array) -> dict[str, Any]:
+        """What that wrapper would add. It refuses an env that has it, and so cannot miscount."""
+        self._episodes[:2] += rewards, np.ones(self.num_envs)
+        (returns, lengths, starts), now = self._episodes * done, time.perf_counter()
+        self._episodes[:, done] = [[0], [0], [now]]
+        episode = {"r": returns, "l": lengths.astype(int), "t": now * done - starts}
+        return _marked(done, episode=episode) if done.any() else {}
+
     def _info(self, substituted: Array) -> dict[str, Any]:
         values = {"action_mask": self._batch.masks.copy(), "seat": self._batch.seats.copy()}
         values |= self._batch.infos(self._batch.rows)
@@ -104,24 +114,3 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
 def _marked(present: Array, **values: Any) -> dict[str, Any]:
     """Gymnasium pairs each key of an info with `_key`, which flags the envs that have it."""
     return values | {f"_{key}": present.copy() for key in values}
-
-
-@functools.cache
-def _mend_episode_statistics() -> None:
-    """Before Gymnasium 1.4, `RecordEpisodeStatistics` drops each step after a same-step reset.
-
-    RLlib pins such a version, so the wrapper is mended, for this env alone.
-    """
-    if tuple(map(int, gymnasium.__version__.split(".")[:2])) >= (1, 4):
-        return
-    from gymnasium.wrappers.vector import RecordEpisodeStatistics
-
-    def step(self: Any, actions: Any, step: Any = RecordEpisodeStatistics.step) -> Any:
-        env = self.unwrapped
-        if isinstance(env, ElferVectorEnv) and env.autoreset_mode == AutoresetMode.SAME_STEP:
-            self.episode_returns[self.prev_dones] = self.episode_lengths[self.prev_dones] = 0
-            self.episode_start_times[self.prev_dones] = time.perf_counter()
-            self.prev_dones = np.zeros_like(self.prev_dones)
-        return step(self, actions)
-
-    RecordEpisodeStatistics.step = step  # type: ignore[method-assign]

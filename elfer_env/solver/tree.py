@@ -67,9 +67,6 @@ def estimated_positions(rules: Rules) -> float:
 
     Returns:
         The number of positions. The solver takes up to 100 million.
-
-    Raises:
-        ElferError: If it is another kind of game.
     """
     if not rules_from(rules, {}).is_row_game or rules.players != 2:
         raise ElferError(f"the exact solver is for the row games with two players, not {rules}")

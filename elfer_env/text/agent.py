@@ -38,9 +38,6 @@ class TextAgent(RecurrentAgent):
             digest of the code of `reply`, and of the data that this reads.
         prompt_version: Of the wording, as for `prompt`. By default it is the newest, or that of the
             transcript which is resumed.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     name = "text"

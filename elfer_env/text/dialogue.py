@@ -16,7 +16,6 @@ class Reply(str):
     """A model's text, with the tokens that it took. Results and transcripts report those.
 
     Args:
-        text: The reply.
         prompt_tokens: How many tokens the model read.
         completion_tokens: How many it wrote, its reasoning included.
     """
@@ -50,9 +49,6 @@ def parse_reply(reply: str, observation: Mapping[str, Any]) -> int | None:
 
     Returns:
         The action, legal or not, or None if the reply names none.
-
-    Raises:
-        ElferError: If the reply is not text.
     """
     family = looked_at(observation)[0]
     name = None if isinstance(reply, CutOff) else named_move(reply, not family.in_turns)

@@ -70,9 +70,6 @@ class TextEnv(gymnasium.Env[str, str]):
         worlds: For `graded`, as in `review`. Fewer are quicker and noisier.
         prompt_version: Of the wording, as for `prompt`.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     _prompt_version = 1

@@ -40,9 +40,6 @@ def position_prompts(
 
     Returns:
         Each position's prompt with the values of its moves, one at a time.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     positions = graded_positions(count, seed, held_out=held_out)
     return (_line(HELD_OUT if held_out else seed, each) for each in positions)
@@ -65,9 +62,6 @@ def graded_reward(
     Returns:
         For each completion, its move's value minus the highest value, which is from -1 to 0. A
         completion without a legal move gets 0.1 less than the worst move.
-
-    Raises:
-        ElferError: If the lists do not match.
     """
     moves = named_moves(completions, legal_moves, values)
     try:

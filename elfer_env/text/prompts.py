@@ -29,14 +29,6 @@ ROUND_VERSION = 1
 #: Each has a `role` and a `content`.
 Messages = list[dict[str, str]]
 
-_STARTS = {
-    "classic": "An 11 starts its colour's row.",
-    "mini": "An 11 starts its colour's row.",
-    "number_change": "A 10, 11 or 12 starts a colour that has no row yet.",
-    "free_start": "The round's first card may be any, and its number starts every other row.",
-    "junior": "The 1s and 11s begin on the table.",
-}
-
 
 def _names(cards: Iterable[int]) -> str:
     return " ".join(map(card_name, cards)) or "none"
@@ -55,7 +47,7 @@ def _row_rules(rules: Rules, prize: str) -> str:
     return (
         f"You play the card game Elfer raus! The cards are {rules.numbers[0]} to "
         f"{rules.numbers[1]} in {colours}. Whoever first has no cards left wins{prize}.\n"
-        f"Cards are laid in a row for each colour. {_STARTS[rules.variant]} Any other card fits "
+        f"Cards are laid in a row for each colour. {rules.setup.starts} Any other card fits "
         f"only next to a card of its colour that is one higher or lower.{opening}\n"
         "If a card of yours fits, you must lay one. You may then lay more, one move at a time, or "
         "hold them back with END_TURN to block the others.\n"

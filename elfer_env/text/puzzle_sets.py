@@ -74,12 +74,6 @@ def puzzles(count: int | None = None, seed: int = 0, *, held_out: bool = False) 
         count: How many. By default fresh ones never end, and the held-out set is given whole.
         seed: Another seed gives other fresh puzzles.
         held_out: Give the fixed set `elfer-puzzles-1` instead.
-
-    Returns:
-        The puzzles, one at a time.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     count = None if count is None else whole_number("count", count, 1, MAX_PUZZLES)
     if held_out:
@@ -104,9 +98,6 @@ def puzzle_reward(
 
     Returns:
         1 for each completion that settles on a winning move, and else 0.
-
-    Raises:
-        ElferError: If the two lists do not match.
     """
     pairs = zip(named_moves(completions, winning_moves), winning_moves, strict=True)
     return [float(move in ([wins] if isinstance(wins, str) else wins)) for move, wins in pairs]

@@ -184,9 +184,6 @@ def transcript(path: PathLike, resume: bool = False) -> Iterator[None]:
         path: A new file, which gets one line of JSON for each reply.
         resume: The file may exist. The replies that it holds are used, and not asked for again.
 
-    Returns:
-        The context manager.
-
     Raises:
         ElferError: If the file exists and `resume` is not set, or it is in use or no transcript.
     """

@@ -8,6 +8,7 @@ from elfer_env.agents.action_probs import UnstatedError
 from elfer_env.agents.loading.registry import UNNAMED, AgentLike, is_named, load_for
 from elfer_env.agents.pretrained import as_begun
 from elfer_env.core.illegal import illegal_policy
+from elfer_env.core.outcome import even_share
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
 from elfer_env.evaluation.exact import BestResponse, best_guesses, best_response
@@ -44,7 +45,6 @@ def exploit(
 
     Args:
         agent: Anything that `load_agent` takes.
-        rules: The game.
         games: How many held-out games the response is measured on.
         exact: Compute the response, and train nothing. That is the default for two players on
             `mini` or a deck of your own, unless `settings` ask for training.
@@ -58,7 +58,6 @@ def exploit(
 
     Raises:
         TooLargeError: If `exact` is asked for a deck past the solver's limit.
-        ElferError: If an argument is not valid.
     """
     rules = rules_from(rules, {})
     whole_number("games", games, 1, MAX_GAMES)
@@ -92,7 +91,7 @@ def _by_training(
     # No name loads what `make_network` built.
     response = latest.get("agent") if "make_network" in settings else None
     run = folder.record()
-    agent = as_begun(agent, run["identities"])
+    agent = as_begun(agent, run["identities"].values())
     evaluation = evaluate(
         response or just_trained(folder.path), agent, rules, games=games, seed=run["seed"]
     )
@@ -169,7 +168,7 @@ def _solved(response: BestResponse, rules: Rules) -> dict[str, Any]:
         **vars(rules),
         "win_rate": response.win_rate,
         "ci95": [response.win_rate] * 2,
-        "even_share": 0.5,
+        "even_share": even_share(rules),
         "exploitability": response.exploitability,
         "information_sets": response.information_sets,
         "sampled": response.sampled,

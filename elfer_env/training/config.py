@@ -4,19 +4,18 @@ import contextlib
 import itertools
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
-from elfer_env import compat
 from elfer_env.agents.loading.code import CODE
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import encoding_name
 from elfer_env.core.match import MAX_ROUNDS
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import MIXABLE, OPTIONS, Rules
 from elfer_env.core.variants import VARIANTS
-from elfer_env.errors import ElferError, choice, quoted
+from elfer_env.errors import ElferError, choice, quoted, refuse_renamed
 from elfer_env.evaluation.jobs import cores
 from elfer_env.networks.kinds import KINDS
 from elfer_env.networks.weights import CUSTOM, Architecture
@@ -25,12 +24,11 @@ from elfer_env.settings import (
     Count,
     Flag,
     Number,
-    Numbers,
     OneOrMore,
     Settings,
-    TypedVariant,
     one_of,
     parse_count,
+    with_rule_fields,
 )
 
 CONFIG_VERSION = 1
@@ -84,31 +82,22 @@ def _default_league(given: Mapping[str, Any]) -> dict[str, float]:
     return {family.baselines[-1]: 0.5, SNAPSHOTS: 0.1}
 
 
-class TrainConfig(Settings):
-    """The settings of every trainer."""
+if TYPE_CHECKING:  # which cannot derive from a class that a function makes
+    _RuleFields = Settings
+else:
+    _RuleFields = with_rule_fields(MIXABLE)
+
+
+class TrainConfig(_RuleFields):
+    """The settings of every trainer, among them the arguments of `Rules`.
+
+    `players`, `variant`, `drop_blue` and `play_on_after_draw` are lists, for self-play on each mix.
+    """
 
     algo: str
     """selfplay (the default), sb3, mmd, dmc, nfsp, escher, psro or lookahead."""
     trainer: str | None = None
     """A subclass of SelfPlay, as module:Class, or one of the names that algo takes."""
-    players: Annotated[list[Count | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
-    """2 to 6. In a file, this and the next three may be lists, for self-play on every mix."""
-    variant: Annotated[list[TypedVariant], OneOrMore, Field(min_length=1, max_length=32)] = [
-        "classic"
-    ]
-    """The game to train on."""
-    drop_blue: Annotated[list[Flag | None], OneOrMore, Field(min_length=1, max_length=32)] = [None]
-    """Whether two players leave blue out."""
-    play_on_after_draw: Annotated[list[Flag], OneOrMore, Field(min_length=1, max_length=32)] = [
-        False
-    ]
-    """House rule: whoever lays a drawn card may go on."""
-    colours: Count | None = None
-    """A deck of your own: the first 1 to 4 colours."""
-    numbers: Numbers | None = None
-    """A deck of your own: the lowest and the highest number, such as 6-16."""
-    hand_size: Count | None = None
-    """A deck of your own: cards dealt to each seat."""
     reward: Annotated[Reward, one_of("reward", REWARDS)] = "win"
     """win or points."""
     seed: Count = Field(0, ge=0, lt=2**63)
@@ -171,7 +160,7 @@ class TrainConfig(Settings):
     """Time between checkpoints."""
 
     def __init_subclass__(cls) -> None:
-        compat.alias_methods(cls)
+        refuse_renamed(cls, tables="rule_sets", to_table="to_dict")
 
     @model_validator(mode="before")
     @classmethod
@@ -208,14 +197,12 @@ class TrainConfig(Settings):
 
     def rule_sets(self) -> list[Rules]:
         """The rules to train on. The curve is measured on the first."""
-        rule_sets, deck = [], (self.colours, self.numbers, self.hand_size)
-        for players, variant, drop_blue, play_on in itertools.product(
-            self.players, self.variant, self.drop_blue, self.play_on_after_draw
-        ):
-            is_moot = len(self.drop_blue) > 1 and not Rules(players, variant).drop_blue
-            rule_sets.append(
-                Rules(players, variant, None if is_moot else drop_blue, play_on, *deck)
-            )
+        rule_sets, given = [], {name: getattr(self, name) for name in OPTIONS}
+        for values in itertools.product(*(given[name] for name in MIXABLE)):
+            own = given | dict(zip(MIXABLE, values, strict=True))
+            if len(given["drop_blue"]) > 1 and not Rules(own["players"], own["variant"]).drop_blue:
+                own["drop_blue"] = None
+            rule_sets.append(Rules(**own))
         return rule_sets
 
     def architecture(self) -> Architecture:
@@ -245,8 +232,10 @@ class TrainConfig(Settings):
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as a file has them, with every default filled in."""
-        values = self.model_dump() | {"numbers": self.numbers and [*self.numbers]}
-        if self.players == [None] and len(usual := {r.players for r in self.rule_sets()}) == 1:
+        values = self.model_dump(mode="json", include={*OPTIONS}) | self.model_dump(
+            exclude={*OPTIONS}
+        )
+        if values["players"] == [None] and len(usual := {r.players for r in self.rule_sets()}) == 1:
             values["players"] = usual.pop()
         settings = {
             k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in values.items()
@@ -258,19 +247,12 @@ class TrainConfig(Settings):
         return tomli_w.dumps({"version": CONFIG_VERSION, **self.to_dict()})
 
 
-compat.alias_methods(TrainConfig)
-
-
 class SelfPlayConfig(TrainConfig):
     """The self-play trainer's settings."""
 
     algo: str = "selfplay"
-    critic: Annotated[str, one_of("critic", ("state", "observation"))] = Field(
-        default_factory=lambda given: (
-            "observation" if "ratefix" in given.get("variant", ()) else "state"
-        )
-    )
-    """Self-play: what the critic sees. The policy never sees the state."""
+    critic: Annotated[str, one_of("critic", ("state", "observation"))] = "observation"
+    """Self-play: what the critic sees, observation or state. The policy never sees the state."""
     league: League = Field(default_factory=_default_league)
     """Self-play: the share of games against each agent, or snapshots. The rest is self-play."""
     snapshot_every: Count = Field(10, ge=1)
@@ -296,9 +278,10 @@ class SelfPlayConfig(TrainConfig):
 
     @model_validator(mode="after")
     def _check_league(self) -> Self:
-        if "ratefix" in self.variant and self.critic == "state" and not self.trainer:
+        is_row_game = self.rule_sets()[0].is_row_game
+        if not is_row_game and self.critic == "state" and not self.trainer:
             raise ElferError("the full-state critic is for the row games")
-        if self.trick_rewards and "ratefix" not in self.variant:
+        if self.trick_rewards and is_row_game:
             raise ElferError("trick_rewards is for ratefix: the row games have no tricks")
         if self.expected_tricks and not self.trick_rewards:
             raise ElferError("expected_tricks needs trick_rewards")

@@ -52,6 +52,16 @@ def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     return {k: v for k, v in settings.items() if not (k in budget and budget & set(given))} | given
 
 
+def given_settings(
+    config: TrainConfig | PathLike | None, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """All that was asked for, without any default, and not yet validated."""
+    if isinstance(config, TrainConfig):
+        own = {k: v for k, v in config.to_dict().items() if k in config.model_fields_set}
+        return overridden(own, overrides)
+    return overridden({} if config is None else read_settings(config), overrides)
+
+
 def make_config(settings: Mapping[str, Any]) -> TrainConfig:
     """It imports a trainer that `settings` name."""
     settings = dict(settings)
@@ -80,17 +90,11 @@ def load_config(path: PathLike | None = None, **overrides: Unpack[TrainSettings]
     """Read and check training settings, without training.
 
     Args:
-        path: A TOML file.
         **overrides: Settings that take the place of the file's.
 
     Returns:
         The settings, with every default filled in.
-
-    Raises:
-        ElferError: If a key is unknown or a value is not valid.
     """
-    if path is None:
-        return make_config(overridden({}, overrides))
-    settings = overridden(read_settings(path), overrides)
+    settings = given_settings(path, overrides)
     with about(path):
         return make_config(settings)

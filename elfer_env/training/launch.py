@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 import threadpoolctl
 import torch
@@ -19,7 +19,7 @@ from elfer_env.agents.loading.registry import AgentLike, names_code
 from elfer_env.errors import ElferError, listed, quoted, warn
 from elfer_env.files import PathLike, about, expanded
 from elfer_env.global_rng import global_generators
-from elfer_env.networks.torch_modules import architecture_of, build_network
+from elfer_env.networks.torch_modules import Network, architecture_of
 from elfer_env.networks.torch_policy import set_arrays
 from elfer_env.networks.weights import CUSTOM
 from elfer_env.outputs import claimed, new_folder
@@ -28,7 +28,7 @@ from elfer_env.training import ranks
 from elfer_env.training.algorithms.selfplay import SelfPlay
 from elfer_env.training.compiled.selfplay import FusedSelfPlay, can_be_fused
 from elfer_env.training.config import STAND_IN, TrainConfig
-from elfer_env.training.config_loader import load_config, make_config, overridden, read_settings
+from elfer_env.training.config_loader import given_settings, make_config, overridden, read_settings
 from elfer_env.training.keywords import TrainSettings
 from elfer_env.training.recipe import MAY_CHANGE, Loader, Recipe, resumed
 from elfer_env.training.run import Callback, Reporter, Run
@@ -70,17 +70,15 @@ def train(
         raise ElferError("give either make_network or network, not both")
     if make_network and (moot := {"network", "width", "history"} & set(settings)):
         warn(f"{', '.join(sorted(moot))} is ignored: make_network builds the network")
-    if isinstance(config, TrainConfig):
-        own = {k: v for k, v in config.to_dict().items() if k in config.model_fields_set}
-        settings, config = cast(TrainSettings, overridden(own, settings)), None
-    given = overridden({} if config is None else read_settings(config), settings)
+    given = given_settings(config, settings)
     with ranks.joined(), contextlib.ExitStack() as stack:
         leads, stored = ranks.rank() == 0, _stored_settings(given) if resume else None
-        chosen = resumed(stored, given) if stored else load_config(config, **settings)
+        with about(None if stored or isinstance(config, TrainConfig) else config):
+            chosen = resumed(stored, given) if stored else make_config(given)
         folder = RunFolder(chosen.out or new_folder(chosen.algo))
-        recipe = Loader(agents, _noted(folder) if stored else None).recipe(
-            chosen, not stored or (leads and not folder.has(folder.CHECKPOINT))
-        )
+        needs_start = not stored or (leads and not folder.has(folder.CHECKPOINT))
+        loader = Loader(agents, _noted(folder) if stored else None)
+        recipe = loader.recipe(chosen, needs_start, make_network)
         _check_device(chosen)  # all that can be, before anything is written or deleted
         if leads:
             advice = "pass --resume to go on, --overwrite to replace it, or another --out"
@@ -88,7 +86,7 @@ def train(
             if overwrite:
                 _overwrite(folder, recipe)
         try:
-            fit(recipe, folder, make_network, progress, listed(callbacks))
+            fit(recipe, folder, progress, listed(callbacks))
         except Exception:
             if leads and not (stored or overwrite or folder.has(folder.CHECKPOINT)):  # never begun
                 with contextlib.suppress(ElferError, OSError):
@@ -100,7 +98,6 @@ def train(
 def fit(
     recipe: Recipe,
     folder: RunFolder,
-    make_network: Callable[[], nn.Module] | None = None,
     progress: Reporter = lambda spent, status: None,
     callbacks: Sequence[Callback] = (),
 ) -> None:
@@ -108,11 +105,12 @@ def fit(
     config = recipe.config
 
     def first_network() -> nn.Module:
-        if make_network or recipe.network is None:
-            network = make_network() if make_network else build_network(config.architecture())
+        network: nn.Module
+        if recipe.network is None:
+            network = Network(config.architecture())
         else:
-            with naming_failures_of(config.network):
-                network = recipe.network(**recipe.own_network["arguments"])
+            with naming_failures_of(recipe.own_network.get("network", "make_network")):
+                network = recipe.network()
         if not isinstance(network, nn.Module):
             raise ElferError(f"a network must be a torch module, not {quoted(network)}")
         if architecture_of(network).network == CUSTOM:
@@ -124,8 +122,8 @@ def fit(
         return network
 
     with contextlib.closing(folder), _torch_set_up(config):
-        run = Run(recipe, folder, progress, callbacks, make_network)
-        is_stock = recipe.trainer is SelfPlay and not make_network and can_be_fused(config)
+        run = Run(recipe, folder, progress, callbacks)
+        is_stock = recipe.trainer is SelfPlay and not recipe.network and can_be_fused(config)
         trainer = FusedSelfPlay if is_stock else recipe.trainer
         run.facts["compiled"] = is_stock
         if is_stock:
@@ -145,10 +143,7 @@ def _stored_settings(given: dict[str, Any]) -> dict[str, Any]:
         raise ElferError("resume needs the run's folder: pass --out")
     folder, stored = RunFolder(str(given["out"])), {}
     if ranks.rank() == 0 and folder.has(folder.CONFIG):
-        stored = read_settings(path := folder.path / folder.CONFIG)
-        if "trainer" not in stored:  # which that would import
-            with about(path):
-                make_config(stored)
+        stored = read_settings(folder.path / folder.CONFIG)
     stored = _from_first(stored)
     if not stored and set(given) <= MAY_CHANGE:
         raise ElferError(

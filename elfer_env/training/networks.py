@@ -17,22 +17,16 @@ def save_weights(network: nn.Module, path: PathLike) -> None:
     Args:
         network: Any torch module. If it is one of ours, `load_agent` takes the file, without torch.
         path: The file, which usually ends in `.safetensors`.
-
-    Raises:
-        OSError: If the file cannot be written.
     """
     Weights(architecture_of(network), arrays_of(network), {}).save(path)
 
 
 def load_weights(network: nn.Module, path: PathLike) -> nn.Module:
-    """Fill a network with stored weights.
+    """Fill a network with stored weights, and return it.
 
     Args:
         network: A torch module with the same layers.
         path: A run folder or a weights file.
-
-    Returns:
-        The same network.
 
     Raises:
         ElferError: If the file cannot be read, or its tensors do not fit.

@@ -10,7 +10,7 @@ from typing import Any
 from elfer_env.agents.base import identity_of
 from elfer_env.agents.loading.code import imported
 from elfer_env.agents.loading.fingerprint import fingerprint
-from elfer_env.agents.loading.identity import INIT, code_identity
+from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, code_identity
 from elfer_env.agents.loading.registry import (
     AgentLike,
     Factory,
@@ -53,7 +53,9 @@ def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
         and str(given.get("trainer")).strip() != trainer
     ):
         raise _unasked(trainer, given)  # before `make_config` imports it
-    before, config = make_config(stored).to_dict(), make_config(overridden(stored, given))
+    with about(f"{given['out']}/{RunFolder.CONFIG}"):
+        before = make_config(stored).to_dict()
+    config = make_config(overridden(stored, given))
     for key, value in config.to_dict().items():
         if key not in MAY_CHANGE and value != before.get(key):
             raise ElferError(
@@ -91,7 +93,7 @@ class Recipe:
     start: Weights | None
     trainer: Any
     #: What builds a network of the user's own.
-    network: Callable[..., Any] | None
+    network: Callable[[], Any] | None
     #: What a weights file must say for `trusted:` to build that network again.
     own_network: dict[str, Any]
     #: Of the agents, code and weights that could be different tomorrow. A bare name such as
@@ -127,7 +129,8 @@ class Loader:
     """
 
     def __init__(self, agents: Mapping[str, AgentLike] | None = None, noted: Any = None) -> None:
-        self._agents, self._noted = agents or {}, noted
+        self._agents = agents or {}
+        self._noted = [*noted.values()] if isinstance(noted, dict) else None
         self._factory = functools.cache(lambda name: agent_factory(self._meaning(name)))
         self._start = functools.cache(_initial_weights)
         self._check = functools.cache(self._check_agent)
@@ -159,7 +162,12 @@ class Loader:
                 errors.append(error)
         raise errors[0]
 
-    def recipe(self, config: TrainConfig, needs_start: bool = True) -> Recipe:
+    def recipe(
+        self,
+        config: TrainConfig,
+        needs_start: bool = True,
+        make_network: Callable[[], Any] | None = None,
+    ) -> Recipe:
         rule_sets, start = config.rule_sets(), None
         if config.init and needs_start:
             start, config = self._started(config, config.init)
@@ -184,9 +192,13 @@ class Loader:
         if network:
             how = (*own["arguments"].items(),), rule_sets[0], own["encoding"]
             identities[config.network] = self._network_identity(network, *how)
+            network = functools.partial(network, **own["arguments"])
+        if make_network:
+            how = (), rule_sets[0], config.encoding or "v0"
+            identities[MADE_NETWORK] = _network_identity(make_network, *how)
         if start:
             identities[f"{INIT}{config.init}"] = fingerprint(sorted(start.tensors.items()))
-        return Recipe(config, agents, start, trainer, network, own, identities)
+        return Recipe(config, agents, start, trainer, make_network or network, own, identities)
 
     def _identities(self, config: TrainConfig, opponents: Iterable[str]) -> dict[str, str]:
         games = (*dict.fromkeys(config.rule_sets()),), getattr(config, "rounds", None) or 1

@@ -4,7 +4,6 @@ import copy
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch.nn.parameter import is_lazy
 from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.agents.base import RecurrentAgent
 from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, UNNOTED
-from elfer_env.agents.loading.own_networks import network_identity, proof
+from elfer_env.agents.loading.own_networks import proof
 from elfer_env.agents.loading.trusted import pack_network
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.core.variants import variants_of
@@ -50,7 +49,6 @@ class Run:
         folder: Where the run is written.
         report: Called with the share of the budget that is spent, and a line of status.
         callbacks: Each is called with the run after every update.
-        make_network: Builds a network of the user's own, and is stored with the run.
     """
 
     def __init__(
@@ -59,7 +57,6 @@ class Run:
         folder: RunFolder,
         report: Reporter,
         callbacks: Sequence[Callback] = (),
-        make_network: Callable[[], Any] | None = None,
     ) -> None:
         self.config, self.agents, self.folder = (config := recipe.config), recipe.agents, folder
         self.device, self.progress = ranks.own_device(config.device), Progress()
@@ -69,15 +66,10 @@ class Run:
         self.facts: dict[str, Any] = {}
         self._leads, self._report, self._callbacks = ranks.rank() == 0, report, callbacks
         self._identities, self._own_network = {**recipe.identities}, recipe.own_network
-        self._make_network = make_network or (
-            recipe.network and partial(recipe.network, **self._own_network["arguments"])
-        )
+        self._make_network = recipe.network
         self._gives_q_values = getattr(recipe.trainer, "learns_q_values", False)
-        self._rules, self._is_stopped, against = (
-            config.rule_sets()[0],
-            False,
-            next(iter(self.agents)),
-        )
+        self._rules, against = config.rule_sets()[0], next(iter(self.agents))
+        self._is_stopped = False
         self._curve = Curve(
             self._rules,
             against,
@@ -88,9 +80,6 @@ class Run:
         )
         if not folder.has(folder.CONFIG):  # at once, so that a resume knows what was asked
             self._save_config()
-        if make_network:
-            game = self._rules, config.encoding or "v0"
-            self._identities[MADE_NETWORK] = network_identity(make_network, *game)
 
     @property
     def curve(self) -> list[dict[str, Any]]:

@@ -68,9 +68,6 @@ class HalfRowPolicy(MaskableActorCriticPolicy):
     Use it in place of "MlpPolicy", which needs far more games to learn a row game.
 
     Args:
-        observation_space: SB3 passes it.
-        action_space: SB3 passes it.
-        lr_schedule: SB3 passes it.
         architecture: The network's size, through `policy_kwargs`.
         **options: More of `policy_kwargs`. `net_arch` and `activation_fn` have no effect.
     """

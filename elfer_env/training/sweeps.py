@@ -15,7 +15,7 @@ from elfer_env.evaluation.jobs import Needs, Workers
 from elfer_env.evaluation.parts import planned, read_plan
 from elfer_env.files import PathLike, about, expanded, plain_keys
 from elfer_env.runs import RunInMemory
-from elfer_env.settings import Count, OneOrMore, Settings
+from elfer_env.settings import Count, OneOrMore, Settings, parse_count
 from elfer_env.training.config import TrainConfig
 from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.keywords import SweepSettings
@@ -41,8 +41,13 @@ def cases_of(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return {name: plain_keys("a case", own) for name, own in cases.items()} or {"": {}}
 
 
-def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:
-    """Every case at every point of the grid with every seed, by the run's folder."""
+def expand(
+    path: PathLike, begun: Mapping[str, Any] = {}, /, **overrides: Any
+) -> dict[str, TrainConfig]:
+    """Every case at every point of the grid with every seed, by the run's folder.
+
+    Where the file names no critic, a run keeps the one that it has among the settings as `begun`.
+    """
     values = overridden(read_settings(path), overrides)
     with about(path):
         if values.pop("out", None):
@@ -61,9 +66,10 @@ def expand(path: PathLike, **overrides: Any) -> dict[str, TrainConfig]:
         for case, seed, *choices in itertools.product(cases, seeds, *grid.values()):
             point = dict(zip(grid, choices, strict=True))
             settings = overridden(overridden({"threads": 1, **values}, cases[case]), point)
-            config = make_config(settings | {"seed": seed, "out": None})
             name = _folder_name([case, *(f"{key}={value}" for key, value in point.items())])
-            runs[f"{name}/seed-{config.seed}"] = config
+            name = f"{name}/seed-{parse_count(seed)}"
+            kept = {key: value for key, value in begun.get(name, {}).items() if key == "critic"}
+            runs[name] = make_config(kept | settings | {"seed": seed, "out": None})
         if len(set(map(str.lower, runs))) < count:
             raise ElferError("names the same run twice")
     return runs
@@ -86,7 +92,7 @@ def sweep(
     progress: Callable[[float], None] = lambda done: None,
     **overrides: Unpack[SweepSettings],
 ) -> list[Path]:
-    """Train every run of a sweep file. Each run appears whole or not at all.
+    """Train every run of a sweep file. Returns their folders, each whole or not at all.
 
     Args:
         config: A TOML file with `seeds`, and with a `grid`, named `cases`, or both.
@@ -97,17 +103,12 @@ def sweep(
         ray: The address of a Ray cluster to run on instead.
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
         **overrides: Settings that take the place of the file's.
-
-    Returns:
-        The run folders.
-
-    Raises:
-        ElferError: If the file or a setting is not valid.
     """
     folder, pool = expanded(out), Workers(workers, ray)
     begun = read_plan(folder) if resume else {}
     loader = Loader(noted=begun.get("identities", {}) if begun else None)
-    runs = {name: loader.recipe(each) for name, each in expand(config, **overrides).items()}
+    configs = expand(config, dict(begun.get("settings", ())), **overrides)
+    runs = {name: loader.recipe(each) for name, each in configs.items()}
     plan = {
         "command": "sweep",
         "settings": [[name, run.config.to_dict()] for name, run in runs.items()],

@@ -1,6 +1,5 @@
 """Agents with a memory, wherever an agent plays."""
 
-import base64
 import random
 from pathlib import Path
 
@@ -11,14 +10,31 @@ from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elfer_env import ElferError, Game, Match, Record, RecurrentAgent, RoundEnd, Rules, evaluate
+from elfer_env import (
+    ElferError,
+    Game,
+    Match,
+    Record,
+    RecurrentAgent,
+    RoundEnd,
+    Rules,
+    evaluate,
+)
 from elfer_env.evaluation import AgentError, report, tournament
 from elfer_env.play.analysis import opinions
 from elfer_env.play.human_match import HumanMatch
 from elfer_env.play.web import create_app
 from elfer_env.training import train
 
-from helpers import ALL_RULES, ROOT, TINY, played, playing, with_other_hidden_cards
+from helpers import (
+    ALL_RULES,
+    ROOT,
+    TINY,
+    a_choice,
+    played,
+    playing,
+    with_other_hidden_cards,
+)
 
 
 class Bookkeeper(RecurrentAgent):
@@ -202,8 +218,8 @@ def test_in_the_browsers_table_and_viewer():
     for step in [*["moves"] * 10, "rounds", *["moves"] * 10]:
         assert client.post(f"{path}/{step}", json={"action": "42"}).status_code == 200
     assert (Bookkeeper.steps, Bookkeeper.most_rounds) == (60, 1)
-    record = base64.b64encode(client.get(f"{path}/record").content).decode()
-    assert all(client.post("/api/replay", json={"record": record}).json()["opinions"])
+    opened = client.post("/api/records", content=client.get(f"{path}/record").content)
+    assert all(client.post("/api/replay", json=opened.json()).json()["opinions"])
     assert Bookkeeper.steps == 60 + 80  # through the first round too
 
 
@@ -275,3 +291,11 @@ def test_the_example_gru_goes_through_a_report(elfer, monkeypatch):
         "cells"
     ]
     assert cells[0]["mean"]["mean"] > 0.7
+
+
+def test_step_follows_from_step_batch():
+    class Batched(RecurrentAgent):
+        def step_batch(self, observations, action_masks, memories):
+            return action_masks.argmax(axis=1), [memory + 1 for memory in memories]
+
+    assert Batched().step(a_choice()[0], 4) == (a_choice()[1], 5)

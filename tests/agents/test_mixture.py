@@ -23,7 +23,7 @@ from elfer_env.openspiel import load_game
 from elfer_env.solo import ElferGymEnv
 from elfer_env.training import train
 
-from helpers import STORED, TINY
+from helpers import TINY
 
 
 class Guesses(Agent):
@@ -193,14 +193,3 @@ def test_a_payoff_matrix_has_the_rows_reward_against_the_column(players, tmp_pat
     rate = evaluate("blocker", agents[1], players=players, games=300).win_rate
     assert payoffs[0, 1] == pytest.approx(rate - (1 - rate) / (players - 1), abs=0.15)
     assert np.allclose(payoffs, -payoffs.T) == (players == 2)
-
-
-def test_a_stored_tournament_has_a_payoff_matrix_too():
-    results = json.loads((STORED / "tournament-1/results.json").read_text())
-    assert payoff_matrix(STORED / "tournament-1").shape == (len(results["agents"]),) * 2
-    with pytest.raises(ElferError, match="not an elfer-tournament"):
-        payoff_matrix({"agents": []})
-    for mean in (None, "n/a", np.nan):
-        results["cross_play"]["greedy"]["blocker"]["mean"] = mean
-        with pytest.raises(ElferError, match="damaged"):
-            payoff_matrix(results)

@@ -272,3 +272,12 @@ def test_a_mask_of_anything_but_zeros_and_ones_is_refused(make, illegal):
         with pytest.raises(ElferError, match="1 for each legal action"):
             ask(SEEN, additive)
     assert MASKS[np.arange(16), agent.act_batch(SEEN, additive == 0)].all()
+
+
+def test_a_compact_ratefix_model_plays_ratefix_alone():
+    env = ElferVecEnv(2, players=2, variant="ratefix", encoding="compact")
+    agent = load_agent(MaskablePPO("MlpPolicy", env, n_steps=8, batch_size=16).learn(16))
+    assert (agent.variants, evaluate(agent, players=2, variant="ratefix", games=2).games) == (
+        ("ratefix",),
+        2,
+    )

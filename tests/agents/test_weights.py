@@ -5,13 +5,22 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from sb3_contrib import MaskablePPO
 
-from elfer_env import BatchEnv, ElferError, load_agent
-from elfer_env.networks.torch_modules import build_network
+from elfer_env import (
+    BatchEnv,
+    ElferError,
+    load_agent,
+)
+from elfer_env.networks.torch_modules import Network
 from elfer_env.networks.weights import Architecture, Weights
-from elfer_env.training import save_weights
+from elfer_env.solo.sb3 import ElferVecEnv
+from elfer_env.training import (
+    save_weights,
+    train,
+)
 
-from helpers import ROW_RULES, STORED
+from helpers import ROW_RULES, STORED, TINY, a_choice
 
 SAMPLE = STORED / "run-1" / "weights.safetensors"
 
@@ -20,7 +29,7 @@ SAMPLE = STORED / "run-1" / "weights.safetensors"
 @pytest.mark.parametrize("history", [True, False])
 def test_the_torch_free_forward_pass_matches_torch(network, history, tmp_path):
     torch.manual_seed(0)
-    module = build_network(Architecture(network=network, width=16, history=history))
+    module = Network(Architecture(network=network, width=16, history=history))
     for parameter in module.parameters():
         # Transposed in memory, which safetensors would scramble.
         parameter.data = (0.2 * torch.randn(parameter.shape[::-1])).t()
@@ -67,9 +76,6 @@ def test_bad_weights_are_refused_by_name(make, cause, tmp_path):
 
 
 def test_an_sb3_zip_loads_only_when_trusted_and_leaves_the_global_generators_alone(tmp_path):
-    from sb3_contrib import MaskablePPO
-
-    from elfer_env.solo.sb3 import ElferVecEnv
 
     env, path = ElferVecEnv(8, players=2), tmp_path / "model.zip"
     model = MaskablePPO("MlpPolicy", env, seed=0)
@@ -82,3 +88,14 @@ def test_an_sb3_zip_loads_only_when_trusted_and_leaves_the_global_generators_alo
     assert torch.equal(torch.get_rng_state(), before)
     expected, _ = model.predict(seen, action_masks=env.action_masks(), deterministic=True)
     assert agent.act_batch(seen, env.action_masks()).tolist() == expected.tolist()
+
+
+def test_only_a_network_that_trained_to_win_estimates_its_chance(tmp_path):
+    batch = [each[None] for each in a_choice()[0].values()]
+    wins, points = (
+        load_agent(train(reward=reward, out=tmp_path / reward, **TINY | {"steps": 64})).win_probs(
+            *batch
+        )
+        for reward in ("win", "points")
+    )
+    assert (0 < wins[0] < 1, points) == (True, None)

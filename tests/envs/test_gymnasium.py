@@ -151,7 +151,13 @@ def test_the_observation_wrappers_take_next_step_autoreset(wrap):
 @pytest.mark.parametrize("mode", ["same_step", "next_step"])
 def test_episode_statistics_are_right_on_every_gymnasium(mode):
     env = gymnasium.make_vec(ID, 8, variant="mini", skip_forced=True, autoreset_mode=mode)
-    env = vector.RecordEpisodeStatistics(env)
+    if mode == "same_step" and gymnasium.__version__ < "1.4":  # whose wrapper would miscount
+        (wrapped := vector.RecordEpisodeStatistics(env)).reset(seed=0)
+        with pytest.raises(ValueError, match="already exists"):
+            for _ in range(40):
+                wrapped.step(env.action_masks().argmax(axis=1))
+    else:
+        env = vector.RecordEpisodeStatistics(env)
     info, lengths, checked = env.reset(seed=0)[1], np.zeros(8, int), 0
     for _ in range(40):
         lengths += info["action_mask"].any(axis=1)

@@ -39,10 +39,11 @@ def test_record_load_and_replay_give_the_same_game(rules, tmp_path):
 def test_matches_and_forfeits_are_recorded():
     match = Match(Rules(3, "junior"), rounds=3, seed=2**62 + 1)
     list(playing(match.game))
-    match.next_round().forfeit()
     loaded = Record.from_json(Record(match.game, match=match).to_json()).match
-    assert loaded.score_sheet == match.score_sheet
     assert loaded.next_round().deal == match.next_round().deal
+    match.game.forfeit()
+    loaded = Record.from_json(Record(match.game, match=match).to_json()).match
+    assert (loaded.score_sheet, loaded.is_over) == (match.score_sheet, True)
 
 
 @pytest.mark.parametrize(

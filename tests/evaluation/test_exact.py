@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elfer_env import Agent, ElferError, Game, RecurrentAgent, Rules, evaluate, load_agent
+from elfer_env.evaluation import exact
 from elfer_env.evaluation.exact import LADDER, best_response, exact_exploitability, solve
+from elfer_env.solver import tree
 from elfer_env.solver.tree import TooLargeError, estimated_positions
 
 from helpers import decks
@@ -242,3 +244,12 @@ def test_a_solver_without_memory_gives_advice_that_helps(elfer, monkeypatch, cap
     assert "batch_size" not in line
     result = elfer.json("exploit", "random", *deck, "--no-exact", "--steps", 64, "--games", 4)
     assert (result["training_steps"] > 0, "exploitability" in result) == (True, False)
+
+
+def test_trees_are_dropped_once_they_pass_the_limit_together(monkeypatch):
+    monkeypatch.setattr(tree, "MAX_POSITIONS", 90_000)
+    monkeypatch.setattr(tree, "_KEPT", {})
+    first = tree.tree_of(mini := Rules(variant="mini"))
+    assert tree.tree_of(mini) is first
+    tree.tree_of(exact.LADDER["small"])
+    assert tree.tree_of(mini) is not first

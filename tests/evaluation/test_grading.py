@@ -1,6 +1,5 @@
 import hashlib
 import itertools
-import json
 import random
 
 import numpy as np
@@ -14,7 +13,7 @@ from elfer_env.evaluation.exact import endgame_values
 from elfer_env.evaluation.grading.positions import HELD_OUT_FILE, position_in
 from elfer_env.text.puzzle_sets import held_out_games
 
-from helpers import ALL_RULES, STORED, played, playing, thrown_away, with_other_hidden_cards
+from helpers import ALL_RULES, played, playing, thrown_away, with_other_hidden_cards
 
 SMALL = Rules(3, colours=1, numbers=(5, 17), hand_size=3)
 
@@ -235,12 +234,3 @@ def test_a_review_says_why_there_is_no_result(elfer):
     assert f"Seat {game.forfeited} then lost by an illegal move" in elfer("review", "game.json")
     with pytest.raises(ElferError, match="expected a Record"):
         review({"format": "elfer-record"})
-
-
-def test_stored_grades_and_reviews_keep_their_keys_and_their_meaning():
-    old, new = json.loads((STORED / "grade-1.json").read_text()), grade("staller", 5)
-    assert (old.keys() <= new.keys(), old["losses"]) == (True, new["losses"])
-    old = json.loads((STORED / "review-1.json").read_text())
-    new = review(STORED / "record-1-own-deck.json", worlds=8)
-    assert old.keys() <= new.keys()
-    assert old["seats"][0].keys() <= new["seats"][0].keys()

@@ -13,7 +13,13 @@ from open_spiel.python.observation import INFO_STATE_OBS_TYPE, make_observation
 from open_spiel.python.policy import TabularPolicy
 from scipy import stats
 
-from elfer_env import ElferError, Game, Rules, evaluate
+from elfer_env import (
+    Agent,
+    ElferError,
+    Game,
+    Rules,
+    evaluate,
+)
 from elfer_env.agents.openspiel import as_policy
 from elfer_env.evaluation.exact import LADDER, cfr_exploitability, exact_exploitability
 from elfer_env.openspiel import load_game, state_of
@@ -241,3 +247,15 @@ def test_chance_refuses_an_outcome_that_it_does_not_offer():
                 refused.add("draw" if state.round else "deal")
             state.apply_action(rng.choice(state.legal_actions()))
     assert refused == {"draw", "deal"}
+
+
+def test_an_agent_that_states_nothing_is_sampled_for_openspiel():
+    class Coin(Agent):
+        def act(self, observation):
+            return self.rng.choice(observation["action_mask"].nonzero()[0])
+
+    state = load_game(Rules(variant="mini")).new_initial_state()
+    while state.is_chance_node() or len(state.legal_actions()) != 2:
+        state.apply_action(state.legal_actions()[-1])
+    probs = as_policy(Coin(), state.get_game()).action_probabilities(state)
+    assert [*probs.values()] == pytest.approx([0.5, 0.5], abs=0.15)

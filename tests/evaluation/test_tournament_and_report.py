@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from elfer_env import Agent, ElferError, Record, evaluate, load_agent
-from elfer_env.evaluation import report, reports, tournament
+from elfer_env.evaluation import report, tournament
 
 from helpers import STORED
 
@@ -100,7 +100,7 @@ def test_a_report_is_the_protocol(elfer):
     assert (results["protocol"], results["env_version"]) == ("elfer-benchmark-1", "v0")
     cell = results["cells"][3]
     assert (cell["agent"], cell["against"], cell["games"]) == ("blocker", "pretrained-v0", 10_000)
-    direct = evaluate(load_agent("blocker"), "pretrained-v0", players=2, seed=reports.SEED)
+    direct = evaluate(load_agent("blocker"), "pretrained-v0", players=2, seed=1111)
     assert (cell["mean"]["low"], cell["mean"]["high"]) == pytest.approx(direct.ci95)
     folder = Path("runs/report-1")
     assert json.loads((folder / "report.json").read_text()) == results
@@ -120,3 +120,10 @@ def test_a_tournaments_differences_are_adjusted_for_their_number(tmp_path):
     )
     expected = stats.t.interval(1 - 0.05 / 3, 3999, gap.mean(), stats.sem(gap))
     assert (stated["low"], stated["high"]) == pytest.approx(expected)
+
+
+def test_with_many_methods_each_is_compared_with_the_best_alone(tmp_path):
+    methods = {f"random {number}": "random" for number in range(8)} | {"best": "blocker"}
+    found = report(methods, tmp_path, variant="mini", games=400)["comparisons"]
+    assert len(found) == 3 * 8
+    assert {each["minus"] for each in found} == {"best"}

@@ -1,10 +1,10 @@
 import random
 import re
 
-import elfer_env.textarena  # noqa: F401
 import pytest
 import textarena
 
+import elfer_env.text.textarena  # noqa: F401
 from elfer_env import ElferError, Game, Rules
 
 

@@ -1,4 +1,3 @@
-import base64
 import random
 import threading
 import time
@@ -99,11 +98,11 @@ def test_requests_and_tables_are_limited(client):
     "name", ["agents.my_agent:OuterCardsFirst", "tests/stored/run-1", "ismcts:99999"]
 )
 def test_only_the_agents_named_at_start_up_are_offered(name, client):
-    record = base64.b64encode(Record(played(Rules(), moves=3)).to_json().encode()).decode()
+    key = opened(client, played(Rules(), moves=3))
     assert "unknown agent" in open_table(client, opponents=[name]).json()["error"]
     assert (
         "unknown agent"
-        in client.post("/api/replay", json={"record": record, "agent": name}).json()["error"]
+        in client.post("/api/replay", json={"key": key, "agent": name}).json()["error"]
     )
 
 
@@ -141,8 +140,8 @@ def test_an_illegal_move_gets_its_reason_and_changes_nothing(client):
 )
 def test_the_viewer_gives_an_opinion_of_one_seats_decisions(agent, estimates, client):
     game = played(Rules(2, "junior"), 1)
-    record = base64.b64encode(Record(game).to_json().encode("utf-16")).decode()
-    answer = client.post("/api/replay", json={"record": record, "seat": 1, "agent": agent}).json()
+    key = client.post("/api/records", content=Record(game).to_json().encode("utf-16")).json()["key"]
+    answer = client.post("/api/replay", json={"key": key, "seat": 1, "agent": agent}).json()
     assert all(frame["hands"][0] is None for frame in answer["frames"])
     assert any(answer["opinions"])
     for position, opinion in zip(game.positions(), answer["opinions"], strict=False):
@@ -192,8 +191,8 @@ def test_a_position_gets_the_same_advice_in_every_view(agent, client):
 def test_the_moves_that_threw_a_won_game_away_are_the_solvers(client):
     found = 0
     for game in map(thrown_away, range(4)):
-        record = base64.b64encode(Record(game).to_json().encode()).decode()
-        answer = client.post("/api/replay", json={"record": record, "opinions": False}).json()
+        key = opened(client, game)
+        answer = client.post("/api/replay", json={"key": key, "opinions": False}).json()
         expected = {}
         for place, (position, action) in enumerate(
             zip(game.positions(), game.actions, strict=False)
@@ -224,8 +223,8 @@ def test_a_mixed_strategy_does_not_disagree_with_its_own_guesses(client):
     game, agent = Game(Rules(4, "ratefix"), 0), load_agent("pretrained-v1", 0)
     while not game.is_over:
         game.apply(agent.act(game.observe(game.current_player)))
-    record = base64.b64encode(Record(game).to_json().encode()).decode()
-    opinions = client.post("/api/replay", json={"record": record}).json()["opinions"]
+    key = opened(client, game)
+    opinions = client.post("/api/replay", json={"key": key}).json()["opinions"]
     assert sum(each["differs"] for each in opinions) <= 2
 
 

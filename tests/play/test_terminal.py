@@ -6,8 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from elfer_env import Record
+from elfer_env import (
+    Agent,
+    ElferError,
+    Match,
+    Record,
+    Rules,
+)
 from elfer_env.core.variants import VARIANTS
+from elfer_env.play.human_match import HumanMatch
 
 from helpers import STORED
 
@@ -91,3 +98,16 @@ def test_a_finished_record_stays_as_it_is(elfer):
     for gif in ("game.json", "."):
         assert "a file of its own" in elfer.fails("replay", "game.json", "--gif", gif)
     assert Path("game.json").read_bytes() == before
+
+
+def test_a_failing_opponent_tells_nothing_of_its_hand():
+    class Cheat(Agent):
+        def act(self, observation):
+            return observation["action_mask"].argmin()
+
+    with pytest.raises(ElferError, match="hints cannot come"):
+        HumanMatch(Match(), [], adviser="clairvoyant")
+    table = HumanMatch(Match(Rules(2), 1, 0), [Cheat()])
+    with pytest.raises(ElferError, match=r"^Cheat failed to move \(IllegalActionError\)$"):
+        while True:
+            table.game.apply(table.hint()) if table.is_my_turn else table.play_opponent()

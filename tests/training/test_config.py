@@ -24,7 +24,7 @@ def test_every_shipped_config_loads(path):
         configs = [each.config({}) for each in studies.values()]
     else:
         configs = expand(path).values() if kind in ("sweeps", "tracks") else [load_config(path)]
-    assert all(config.tables() and (config.steps or config.minutes) for config in configs)
+    assert all(config.rule_sets() and (config.steps or config.minutes) for config in configs)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_a_sweep_drops_no_setting_silently(tmp_path):
 def test_a_stored_config_has_the_tables_that_were_trained(variant, tmp_path):
     config = load_config(variant=variant)
     (tmp_path / "config.toml").write_text(config.to_toml())
-    assert load_config(tmp_path / "config.toml").tables() == config.tables()
+    assert load_config(tmp_path / "config.toml").rule_sets() == config.rule_sets()
 
 
 @given(

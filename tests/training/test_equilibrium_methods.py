@@ -1,4 +1,4 @@
-"""ESCHER, PSRO, and the settings that help self-play near an equilibrium."""
+"""NFSP, ESCHER, PSRO, and the settings that help self-play near an equilibrium."""
 
 import numpy as np
 import pytest
@@ -11,8 +11,9 @@ from torch import nn
 from elfer_env import ElferError, Rules, load_agent
 from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.evaluation.exact import exact_exploitability
-from elfer_env.training import Escher, SelfPlay, train
+from elfer_env.training import Escher, FictitiousSelfPlay, SelfPlay, train
 from elfer_env.training.algorithms.meta_solvers import maximin
+from elfer_env.training.algorithms.reservoir import Reservoir
 
 from helpers import TINY, stop_at
 
@@ -44,7 +45,7 @@ def test_it_nears_an_equilibrium_across_a_resume(algo, tmp_path):
     assert found < exact_exploitability("random", rules=rules) / 4
 
 
-@pytest.mark.parametrize("algo", OWN)
+@pytest.mark.parametrize("algo", [*OWN, "nfsp"])
 def test_it_refuses_a_memory(algo, tmp_path):
     class Remembering(nn.Linear):
         def forward(self, observations, memory):
@@ -111,3 +112,51 @@ def test_the_agent_is_the_mean_of_the_weights_across_a_resume(network, tmp_path)
     for name, mean in load_file(tmp_path / "weights.safetensors").items():
         assert mean == pytest.approx(np.mean([each[name] for each in past[1:]], axis=0), abs=1e-6)
     assert not np.array_equal(past[1][name], past[-1][name])
+
+
+NFSP = TINY | {"algo": "nfsp", "variant": "mini", "encoding": "compact", "reservoir": 20_000}
+
+
+def test_the_reservoir_keeps_an_even_sample():
+    reservoir, rng = Reservoir(2000, 1, 1), np.random.default_rng(0)
+    for start in range(0, 20_000, 500):
+        zeros = np.zeros((500, 1), np.int8)
+        batch = {"observation": zeros, "mask": zeros, "action": np.arange(start, start + 500)}
+        reservoir.add(batch, np.arange(500), rng)
+    kept = reservoir.action.numpy()
+    assert len({*kept}) == 2000
+    assert np.bincount(kept // 5000) == pytest.approx([500] * 4, abs=60)
+
+
+@pytest.mark.slow
+def test_nfsp_nears_an_equilibrium(tmp_path):
+    sizes = {"steps": 200_000, "num_envs": 256, "batch_size": 2048, "epochs": 2, "width": 64}
+    run = train(**NFSP | sizes, learning_rate=0.01, out=tmp_path)
+    assert exact_exploitability(run, rules=Rules(variant="mini")) < 0.02
+
+
+def test_nfsp_resumes_with_its_reservoir(tmp_path):
+    given = []
+
+    def note(run):
+        given.append(int(run._learner.modules["heads"]["reservoir"].given))
+
+    with pytest.raises(KeyboardInterrupt):
+        train(**NFSP, checkpoint_seconds=0, callbacks=[note], progress=stop_at(0.6), out=tmp_path)
+    train(resume=True, callbacks=[note], out=tmp_path)
+    assert given == sorted({*given})
+    assert len(given) == 3
+
+
+def test_nfsp_knows_which_moves_its_response_would_have_chosen(tmp_path):
+    batches = []
+
+    class Watched(FictitiousSelfPlay):
+        def update(self, batch):
+            batches.append(batch)
+            return super().update(batch)
+
+    train(**NFSP | {"steps": 1000}, trainer=Watched, out=tmp_path)
+    is_greedy, responds = batches[0]["is_greedy"], batches[0]["responds"]
+    assert is_greedy[responds].all()
+    assert 0.3 < is_greedy[~responds].mean() < 0.7

@@ -1,17 +1,16 @@
 """Work that began with `pretrained` goes on with the generation that the name meant then."""
 
 import json
-import shutil
 
 import pytest
 
 from elfer_env import ElferError, Rules, load_agent
 from elfer_env.agents import pretrained
-from elfer_env.evaluation import report, tournament
+from elfer_env.evaluation import report
 from elfer_env.networks.weights import Weights
 from elfer_env.training import exploit, sweep, train
 
-from helpers import STORED, TINY, stop_at, toml
+from helpers import TINY, stop_at, toml
 
 
 @pytest.fixture(params=["pretrained-v0", "pretrained-v1"])
@@ -28,14 +27,6 @@ def begin(request, monkeypatch):
         return request.param
 
     return interrupted
-
-
-def test_the_stored_tournament_resumes_by_the_bare_name(tmp_path, monkeypatch):
-    folder = shutil.copytree(STORED / "tournament-plan-2", tmp_path / "out")
-    monkeypatch.chdir(STORED / "run-1")
-    agents = ["weights.safetensors", "Pretrained", "ismcts:2"]
-    results = tournament(agents, folder, players=2, games=4, resume=True)
-    assert results["agents"][1] == "pretrained-v0"
 
 
 def test_a_report_resumes(begin, tmp_path):

@@ -7,7 +7,7 @@ import torch
 from elfer_env import BatchEnv, ElferError, Rules, evaluate, load_agent
 from elfer_env.networks import reader
 from elfer_env.networks.compiled import reader as reader_fused
-from elfer_env.networks.torch_modules import TorchLayers, build_network
+from elfer_env.networks.torch_modules import Network, TorchLayers
 from elfer_env.networks.weights import Weights
 from elfer_env.training import load_config, load_weights, train
 
@@ -68,7 +68,7 @@ def test_what_it_cannot_do_is_refused(settings, cause, tmp_path):
 
 def test_the_compiled_judge_and_beliefs_match_torch():
     weights = load_agent("pretrained-v1").weights_for(Rules(4))
-    network = build_network(weights.architecture)
+    network = Network(weights.architecture)
     load_weights(network, ROOT / "elfer_env/agents/shipped/pretrained-v1/general.safetensors")
     batch, buffers = BatchEnv(ROW_RULES, len(ROW_RULES), 0), weights.fused.buffers()
     step = batch.reset()
@@ -88,7 +88,7 @@ def test_the_compiled_judge_and_beliefs_match_torch():
 
 
 def test_the_policy_reads_nothing_beyond_the_observation():
-    network = build_network(load_config(algo="lookahead").architecture())
+    network = Network(load_config(algo="lookahead").architecture())
     step = (batch := BatchEnv(ROW_RULES, len(ROW_RULES), 0)).reset()
     for _ in range(30):
         step = batch.step(load_agent("random", 0).act_batch(*step[:2]))

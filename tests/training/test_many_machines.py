@@ -52,7 +52,7 @@ def test_ray_gives_the_same_results_without_a_shared_disk_and_survives_a_killed_
         class Mortal(RecurrentAgent):
             wants_moves = True
             def step_batch(self, observations, masks, memories, moves):
-                if os.path.exists({str(tmp_path / "die")!r}):
+                if "RAY_RAYLET_PID" in os.environ and os.path.exists({str(tmp_path / "die")!r}):
                     os.remove({str(tmp_path / "die")!r})
                     os.kill(os.getpid(), 9)
                 counts = [(memory or 0) + len(told) for memory, told in zip(memories, moves)]
@@ -120,7 +120,7 @@ def test_two_ranks_play_different_deals_and_end_with_the_same_weights(tmp_path):
     program = f"""
         import os, torch, torch.distributed as dist
         from elfer_env.training import HalfRowNetwork, train
-        from elfer_env.training.selfplay import SelfPlay
+        from elfer_env.training import SelfPlay
         from safetensors.torch import save_file
 
         os.mkdir(os.environ["RANK"])

@@ -8,7 +8,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from torch import nn
 
-from elfer_env import ElferError, Rules, load_agent
+from elfer_env import ElferError, RecurrentAgent, RoundEnd, Rules, load_agent
 from elfer_env.solo import ElferGymEnv
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import SelfPlay, train
@@ -124,3 +124,39 @@ def test_an_sb3_model_plays_a_match_as_it_was_trained(kind, observe_score, tmp_p
     while not done:
         *_, done, _, info = mirror.step(counter.act(mirror.game.observe(1)))
     assert np.array_equal(info["totals"], expected["totals"])
+
+
+class Counter(nn.Module):
+    """Its memory counts its decisions."""
+
+    def __init__(self, actions):
+        super().__init__()
+        self.logits = nn.Parameter(torch.zeros(actions))
+
+    def forward(self, observations, memory):
+        count = len(observations)
+        memory = torch.zeros(count, 1) if memory is None else memory
+        return self.logits.expand(count, -1), self.logits[:1].expand(count), memory + 1
+
+
+@pytest.mark.parametrize("rounds", [None, 3])
+def test_memories_last_through_a_match(rounds, tmp_path):
+    longest, ends = [], set()
+
+    class Watcher(RecurrentAgent):
+        wants_moves = is_slow = True  # a slow agent is not asked in the fixed positions
+
+        def step(self, observation, memory):
+            memory = (memory or 0) + sum(isinstance(m, RoundEnd) for m in observation["moves"])
+            ends.add(memory)
+            return observation["action_mask"].argmax(), memory
+
+    class Noting(SelfPlay):
+        def update(self, batch):
+            longest.append(batch["memory"].max() + 1)
+            return super().update(batch)
+
+    settings = {"variant": "ratefix", "players": 3, "num_envs": 8, "steps": 1000}
+    settings |= {"league": {"watcher": 1}, "agents": {"watcher": Watcher()}}
+    train(**TINY | settings, network=Counter, trainer=Noting, rounds=rounds, out=tmp_path)
+    assert (max(longest), ends) == (13 * (rounds or 1), {*range(rounds or 1)})

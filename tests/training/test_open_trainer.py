@@ -300,3 +300,12 @@ def test_exploit_takes_the_settings_of_train(variant, settings, tmp_path):
 def test_train_points_to_the_flags_for_a_trainer_of_ones_own(elfer):
     assert "--set KEY=VALUE" in elfer.fails("train", "--z-weight", 1)
     assert "as trainer" in elfer.fails("train", "--algo", "mine:Trainer")
+
+
+def test_inputs_for_a_critic_that_is_not_there_are_refused(tmp_path):
+    class Mine(SelfPlay):
+        def critic_inputs(self, rows):
+            return super().critic_inputs(rows) / 2
+
+    with pytest.raises(ElferError, match="critic_inputs needs a critic"):
+        train(**TINY, trainer=Mine, out=tmp_path)

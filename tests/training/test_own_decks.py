@@ -27,7 +27,7 @@ def test_a_run_logs_its_exploitability_resumes_and_is_reported_on_its_deck(elfer
     ]
     assert curve[-1] == pytest.approx(exact_exploitability("run", rules=SMALL), abs=1e-9)
     assert len(curve) > 3
-    assert load_config("run/config.toml").tables() == [SMALL]
+    assert load_config("run/config.toml").rule_sets() == [SMALL]
     assert "hand_size was 3" in elfer.fails("train", "--resume", "--out", "run", "--hand-size", 2)
     shown = elfer("report", "run", "--games", 4)
     assert "1 colour from 7 to 15, 3 cards each" in shown

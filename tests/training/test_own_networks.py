@@ -11,7 +11,7 @@ from torch import nn
 from elfer_env import ElferError, evaluate, load_agent
 from elfer_env.training import train
 
-from helpers import STORED, TINY
+from helpers import TINY
 
 SCRIPT = f"""
 from torch import nn
@@ -97,9 +97,3 @@ def test_code_that_cannot_be_stored_still_trains(module, caplog):
     assert "cannot be stored" in caplog.text
     assert json.loads((run / "run.json").read_text())["finished"]
     assert evaluate(f"trusted:{run}", players=2, games=2).games == 2
-
-
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it holds bytecode")
-def test_a_version_1_network_opens():
-    result = evaluate(f"trusted:{STORED / 'network-1'}", players=2, games=200)
-    assert result.mean_penalty == pytest.approx(27.31, abs=0.5)

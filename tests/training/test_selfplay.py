@@ -8,11 +8,24 @@ import numpy as np
 import pytest
 import torch
 
-from elfer_env import ElferError, Game, Rules, evaluate, load_agent
+from elfer_env import (
+    ElferError,
+    Game,
+    Rules,
+    evaluate,
+    load_agent,
+)
 from elfer_env.core import rules
 from elfer_env.networks.kinds import KINDS
-from elfer_env.training import HalfRowNetwork, Outputs, TorchAgent, config, ranks, train
-from elfer_env.training.algorithms.selfplay import SelfPlay
+from elfer_env.training import (
+    HalfRowNetwork,
+    Outputs,
+    SelfPlay,
+    TorchAgent,
+    config,
+    ranks,
+    train,
+)
 
 from helpers import STORED, TINY
 
@@ -23,6 +36,8 @@ def test_each_member_of_the_league_has_its_share_of_the_games(module):
         """
         class Member:
             most = 0
+            def identity(self):
+                return "so that it is not asked in the fixed positions"
             def act_batch(self, observations, masks):
                 type(self).most = max(self.most, len(masks))
                 return masks.argmax(axis=1)
@@ -93,7 +108,7 @@ def test_a_trainer_is_one_file_and_one_line(module, monkeypatch):
     module(
         "idle",
         """
-        from elfer_env.training.selfplay import SelfPlay
+        from elfer_env.training import SelfPlay
         class Idle(SelfPlay):
             class Config(SelfPlay.Config):
                 naps: int = 1
@@ -101,13 +116,15 @@ def test_a_trainer_is_one_file_and_one_line(module, monkeypatch):
                 return {"naps": self.config.naps}
         """,
     )
-    monkeypatch.setitem(config.TRAINERS, "idle", "idle:Idle")
+    monkeypatch.setitem(config.ALGORITHMS, "idle", config.Algorithm("idle:Idle"))
     train(algo="idle", naps=3, out="run", **TINY)
     assert json.loads(Path("run/run.json").read_text())["curve"][-1]["naps"] == 3
 
 
 def test_a_sixth_row_game_does_not_pass_for_another(monkeypatch):
-    monkeypatch.setitem(rules.VARIANTS, "sixth", rules.Variant(draw_limit=2))
+    monkeypatch.setitem(
+        rules.VARIANTS, "sixth", rules.Variant(("Sixth",) * 2, ("",) * 2, draw_limit=2)
+    )
     game = Game(Rules(2, "sixth"), 0)
     for agent in (
         load_agent("pretrained"),
@@ -129,3 +146,34 @@ def test_weights_belong_to_the_env_version_that_they_were_trained_on(monkeypatch
 def test_each_rank_takes_the_card_of_its_own_number(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "3")
     assert [*map(ranks.own_device, ("cuda", "cuda:0", "cpu"))] == ["cuda:3", "cuda:0", "cpu"]
+
+
+def test_the_league_keeps_only_its_number_of_snapshots(tmp_path):
+    counts = []
+
+    class Counting(SelfPlay):
+        def update(self, batch):
+            counts.append(len(self._league.snapshots))
+            return super().update(batch)
+
+    train(trainer=Counting, snapshots=2, snapshot_every=1, out=tmp_path, **TINY)
+    assert counts == [1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "compiled", "state_critic"),
+    [
+        ({}, True, False),
+        ({"critic": "state"}, True, True),
+        ({"algo": "mmd", "critic": "state"}, False, True),
+        ({"algo": "dmc", "critic": "state"}, False, False),
+    ],
+)
+def test_a_run_says_which_trainer_and_critic_it_had(settings, compiled, state_critic, tmp_path):
+    lines = []
+    run = train(
+        **TINY | settings | {"steps": 64}, out=tmp_path, progress=lambda _, s: lines.append(s)
+    )
+    record = json.loads((run / "run.json").read_text())
+    assert (record["compiled"], record["state_critic"]) == (compiled, state_critic)
+    assert lines[-1].endswith("(compiled)") == compiled

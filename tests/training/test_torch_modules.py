@@ -24,7 +24,7 @@ from elfer_env.training import (
     train,
 )
 
-from helpers import TINY
+from helpers import TINY, a_choice
 
 SEEN, MASKS = BatchEnv(Rules(2), 64, 0, skip_forced=True).reset()[:2]
 SMALL = TINY | {"steps": 256, "batch_size": 128, "minibatch_size": 64, "num_envs": 4}
@@ -250,3 +250,17 @@ def test_each_argument_of_a_network_makes_a_row_and_its_seeds_do_not(elfer):
     for name in [*ABLATIONS][1:]:
         with pytest.raises(ElferError, match="the network has changed"):
             train(make_network=ABLATIONS[name], out="plain/seed-0", resume=True, steps=600)
+
+
+class Counting(nn.Module):
+    def forward(self, observations, rnn=None):
+        count = observations[:, :1] * 0.0 + (1 if rnn is None else rnn + 1)
+        return count.expand(-1, 82), count[:, 0], count
+
+
+def test_a_network_states_that_it_is_recurrent(caplog):
+    seen = a_choice()[0]
+    assert not hasattr(TorchAgent(Counting()), "step")
+    assert "the argument rnn of Counting.forward gets no memory" in caplog.text
+    agent = TorchAgent(type("Stated", (Counting,), {"recurrent": True})())
+    assert agent.step(seen, agent.step(seen, None)[1])[1].tolist() == [2]

@@ -52,6 +52,7 @@ def test_the_sb3_vec_env_plays_the_same_games_as_gymnasiums():
 
 
 @both
+@pytest.mark.paints
 def test_the_run_folder_holds_all_and_loads_as_an_agent(algo, elfer):
     assert "blocker" in elfer("train", "--algo", algo, "--out", "a run", *flags(TINY))
     names = {path.name for path in Path("a run").glob("[!.]*")}
@@ -171,7 +172,7 @@ def test_a_mistaken_command_leaves_the_run_alone(arguments, cause, run, elfer):
 
 
 def test_a_run_in_use_is_not_resumed(run, elfer):
-    with claimed(run, resume=True):
+    with claimed(run, None):
         assert "in use by another process" in elfer.fails("train", "--out", run, "--resume")
 
 
@@ -194,11 +195,9 @@ def test_overwrite_replaces_a_run(tmp_path):
 
 
 def test_a_run_that_was_stopped_at_once_resumes_as_asked_or_not_at_all(elfer):
-    def interrupted():
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        train(out="run", seed=7, make_network=interrupted, **TINY)
+    interrupted = mock.patch("elfer_env.training.launch.Network", side_effect=KeyboardInterrupt)
+    with interrupted, pytest.raises(KeyboardInterrupt):
+        train(out="run", seed=7, **TINY)
     train(out="run", resume=True)
     assert load_config("run/config.toml") == load_config(seed=7, **TINY)
     Path("early").mkdir()
@@ -209,9 +208,7 @@ def test_a_run_that_was_stopped_at_once_resumes_as_asked_or_not_at_all(elfer):
 
 def test_too_little_memory_gets_one_line_and_leaves_no_half_run(elfer):
     for greedy in (lambda: np.empty(2**50, np.int8), lambda: torch.empty(2**48)):
-        with mock.patch(
-            "elfer_env.training.launch.build_network", lambda _, greedy=greedy: greedy()
-        ):
+        with mock.patch("elfer_env.training.launch.Network", lambda _, greedy=greedy: greedy()):
             assert "not enough memory" in elfer.fails("train", "--out", "run")
 
 

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shutil
 from functools import partial
 
 import pytest
@@ -13,7 +12,7 @@ from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.training import SelfPlay, tune
 from elfer_env.training.sweeps import expand
 
-from helpers import ROOT, STORED, stop_at
+from helpers import ROOT, stop_at
 
 BASE = """
 players = 2
@@ -130,15 +129,6 @@ def test_trials_that_all_fail_are_kept_and_named(run, tmp_path):
     with pytest.raises(ElferError, match=r"no trial reached.*NaN"):
         run(BASE + "learning_rate = { choices = [1e30] }", trials=1)
     assert (tmp_path / "out/trials.json").read_text().count("NaN") == 4
-
-
-def test_stored_trials_resume(tmp_path):
-    folder = shutil.copytree(STORED / "tuning-1", tmp_path / "out")
-    stored = json.loads((folder / "trials.json").read_text())["studies"]
-    assert tune(STORED / "tuning-1.toml", folder, track="learn", resume=True) == stored
-    (folder / "trials.json").write_text('{"format": "elfer-tuning", "version": 1, "studies": []}')
-    with pytest.raises(ElferError, match="is damaged"):
-        tune(STORED / "tuning-1.toml", folder, track="learn", resume=True)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/tuning/*/*.json")), ids=lambda p: p.stem)

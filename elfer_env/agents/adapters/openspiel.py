@@ -30,9 +30,6 @@ class OpenSpielAgent(InfostateAgent):
     Args:
         policy: Anything with `action_probabilities(state)`.
         seed: For drawing those cards and the action.
-
-    Raises:
-        ElferError: If the policy is for another game.
     """
 
     _is_all_content = False

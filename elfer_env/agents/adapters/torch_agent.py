@@ -46,7 +46,6 @@ class TorchAgent(PolicyAgent):
         network: Takes observations, and returns logits, or logits and values. A recurrent one takes
             `forward(observations, memory)` and returns the new memory last. The agent is then a
             `RecurrentAgent`.
-        seed: For sampling.
         temperature: 0 takes the likeliest action, and 1 samples from the policy.
         encoding: What the network takes and scores: `v0` or `compact`.
         masked: False for a network that learnt without masks. Under `illegal="substitute"` it then
@@ -55,9 +54,6 @@ class TorchAgent(PolicyAgent):
             so, or else a required second argument of `forward`.
         observe_score: Whether it was trained with that option of the envs. The agent is then a
             `RecurrentAgent`, which keeps the score itself.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
 
     name = "torch"

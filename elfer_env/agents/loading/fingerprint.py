@@ -22,8 +22,6 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env import compat
-
 _LITERALS = (str, numbers.Number, np.generic, PurePath, Enum, range, slice, type(None))
 _DATA_FILE = re.compile(r".+\.(json|npy|npz|onnx|pkl|pth?|safetensors|toml|yaml|zip)")
 #: Of each tensor, since a language model has billions of weights.
@@ -52,7 +50,7 @@ def fingerprint(value: Any) -> str:
     reader = _Reader(value)
     while waiting:
         value = waiting.pop()
-        digest.update(f"<{compat.first_name(type(value))}>".encode())
+        digest.update(f"<{type(value).__name__}>".encode())
         if isinstance(value, bytes | bytearray):
             digest.update(value)
         elif isinstance(value, _LITERALS):
@@ -101,7 +99,7 @@ class _Reader:
                 return self._code(value)
             held = self._cells(value) if isinstance(value, FunctionType) else []
             settings = [each for each in held if isinstance(each, str | int | float)]
-            return [compat.first_name(value), vars(value).get("__wrapped__"), *settings]
+            return [value.__name__, vars(value).get("__wrapped__"), *settings]
         return self._instance(value)
 
     def _code(self, value: FunctionType | type | ModuleType) -> list[Any]:
@@ -110,7 +108,7 @@ class _Reader:
             members = [
                 (k, self._unless_written(k, v))
                 for k, v in vars(value).items()
-                if (k[:2] != "__" or callable(v)) and k not in vars(value).get("__aliases__", ())
+                if k[:2] != "__" or callable(v)
             ]
             return [*members, *getattr(value, "__bases__", ())]
         steps = list(_instructions(value.__code__))

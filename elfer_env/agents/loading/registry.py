@@ -22,7 +22,7 @@ from elfer_env.agents.search.monte_carlo import ClairvoyantAgent, MonteCarloAgen
 from elfer_env.agents.solved import EquilibriumAgent
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.rng import checked_seed
-from elfer_env.core.rules import Rules, rules_from
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
 from elfer_env.files import expanded
 
@@ -90,23 +90,6 @@ def default_opponent(rules: Rules) -> str:
     return Shipped(rules.family.baselines[-1])
 
 
-def opponents_at(
-    against: Any, rules: Rules | None, rule_fields: Mapping[str, Any], owner: Callable[..., Any]
-) -> tuple[Rules, list[Any], list[int]]:
-    """The rules, the opponents, and from seat 0 on who sits where: 0 is the agent, 1 the first.
-
-    `against` is one agent for all other seats or a list with one for each, which sets the players.
-    """
-    others = [*against] if isinstance(against, list | tuple) else [against]
-    if len(others) > 1 and rules is None and rule_fields.get("players") is None:
-        rule_fields = {**rule_fields} | {"players": len(others) + 1}
-    rules = rules_from(rules, rule_fields, owner)
-    if len(others) not in (1, rules.players - 1):
-        raise ElferError(f"name one opponent or {rules.players - 1}, not {len(others)}")
-    order = [0, *(1 + seat % len(others) for seat in range(rules.players - 1))]
-    return rules, [default_opponent(rules)] if against is None else others, order
-
-
 def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
     from elfer_env.agents import populations, pretrained
@@ -142,9 +125,6 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Unpack[Agen
             is copied.
         seed: For the agent's own random generator. An object keeps its own if none is given.
         **options: For its constructor, such as `temperature=1` for a network.
-
-    Returns:
-        The agent.
 
     Raises:
         ElferError: If there is no such agent, or it does not take these options.

@@ -11,7 +11,6 @@ from typing import Any
 
 import cloudpickle
 
-from elfer_env import compat
 from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.loading.code import imported
@@ -30,6 +29,7 @@ from elfer_env.files import (
 )
 from elfer_env.networks.weights import CUSTOM, Weights
 from elfer_env.runs import RunFolder
+from elfer_env.stored import unpickle
 
 AGENT_VERSION = NETWORK_VERSION = 1
 #: The share of its moves that rounding on another machine may change.
@@ -125,7 +125,7 @@ def _read(path: PathLike) -> bytes:
 
 def _unpickled(data: bytes, path: PathLike) -> Any:
     with naming_failures_of(f"{path}: unpickling it"):
-        return pickle.loads(data)
+        return unpickle(data)
 
 
 def maker(text: str) -> Callable[..., Agent] | None:
@@ -146,8 +146,6 @@ def maker(text: str) -> Callable[..., Agent] | None:
 
 def _from_pickle(data: bytes, name: str, *, seed: int) -> Agent:
     agent: Agent = _unpacked(data, name)["agent"]
-    for cls in type(agent).__mro__:  # unpickling gives a class its methods only after it is made
-        compat.alias_methods(cls)
     agent.name = name
     agent.seed(seed)
     return agent

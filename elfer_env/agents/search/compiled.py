@@ -5,6 +5,7 @@ from elfer_env.core.arrays import Bytes, Floats, State
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.cardset import is_empty, pop
 from elfer_env.core.compiled.jit import inlined, jit
+from elfer_env.core.outcome import has_won
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import observe, reveal
 from elfer_env.networks.compiled.reader import InferenceBuffers, forward, judge
@@ -45,15 +46,14 @@ def show_all(game: State, seat: int, out: Bytes) -> None:
 def win_prob(buffers: InferenceBuffers, game: State, seat: int, style: int) -> float:
     """Of a seat that has just ended its turn, or of any once the round is over."""
     if game.over:
-        return 1.0 if game.player == seat else 0.0
+        return 1.0 if has_won(game, seat) else 0.0
     show_all(game, seat, buffers.seen)
     return judge(buffers, buffers.seen, style)
 
 
 @jit
-def blocker_rollout(game: State) -> int:
-    """Play to the end with `blocker` in every seat, and return the winner."""
+def blocker_rollout(game: State) -> None:
+    """Play to the end with `blocker` in every seat."""
     while not game.over:
         action = engine.forced_action(game)
         engine.apply(game, blocker_action(game) if action == NO_ACTION else action)
-    return int(game.player)

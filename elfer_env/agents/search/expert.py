@@ -20,10 +20,10 @@ from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import PILE_SIZE
 from elfer_env.core.rows.resampling import Plan, Position, draw_world, resample
 from elfer_env.core.rules import Rules
-from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, quoted
 from elfer_env.networks.compiled.reader import Fused, InferenceBuffers, believe
 from elfer_env.networks.judge_features import STYLE
+from elfer_env.networks.reader import PRETRAINED_GAMES
 from elfer_env.solver.endgame import solve_within
 from elfer_env.solver.guess_equilibrium import is_ratefix
 
@@ -110,7 +110,7 @@ class ExpertAgent(SearchAgent):
     """Search on top of pretrained-v1, over the worlds that the others' moves make likely."""
 
     name = "expert"
-    variants = tuple(VARIANTS)
+    variants = PRETRAINED_GAMES
     #: Rollouts for a decision, over all its moves.
     budget = 256
 

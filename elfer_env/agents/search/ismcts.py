@@ -12,6 +12,7 @@ from elfer_env.core.arrays import Array, Bytes, Ints, State
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.jit import jit, jit_allocating
+from elfer_env.core.outcome import has_won
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.resampling import Plan, draw_world
 
@@ -62,10 +63,10 @@ def _ismcts(games: Array, plan: Plan, rng: Array, actions: Ints, iterations: int
                     new.sibling, tree[node].child = tree[node].child, fresh
                 node, action = child, tree[child].action + 0
             engine.apply(game, action)
-        winner = blocker_rollout(game)
+        blocker_rollout(game)
         while node:
             tree[node].visits += 1
-            tree[node].wins += tree[node].player == winner
+            tree[node].wins += has_won(game, tree[node].player + 0)
             node = tree[node].parent
     best = index = tree[0].child
     while index:

@@ -10,6 +10,7 @@ from elfer_env.agents.search.compiled import blocker_rollout
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.layout import as_bytes
 from elfer_env.core.compiled.jit import jit_allocating
+from elfer_env.core.outcome import has_won
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import OBSERVATION, STATE
 from elfer_env.core.rows.resampling import Plan, draw_world
@@ -25,7 +26,8 @@ def monte_carlo(games: Array, plan: Plan, rng: Array, actions: Ints, worlds: int
         for index, action in enumerate(actions):
             games[TRIAL] = games[WORLD]
             engine.apply(games[TRIAL], action)
-            wins[index] += blocker_rollout(games[TRIAL]) == plan.seat
+            blocker_rollout(games[TRIAL])
+            wins[index] += has_won(games[TRIAL], plan.seat)
     favourite, best = blocker_action(games[KNOWN]), 0
     for index, action in enumerate(actions):
         if wins[index] > wins[best] or (wins[index] == wins[best] and action == favourite):

@@ -36,7 +36,6 @@ def rollout(
         agent: Anything that `load_agent` takes, for all seats, or a list with one for each seat.
         first_actions: [position]: a move to make before the agents take over.
         seed: Fixes the agents' random choices. Without one, an object uses its own generator.
-        reward: `win` or `points`.
         illegal: What an agent's illegal move does: `raise`, or `substitute` a legal one.
 
     Returns:
@@ -45,7 +44,6 @@ def rollout(
     Raises:
         IllegalActionError: If one of `first_actions` is illegal.
         AgentError: If an agent raises an exception or plays an illegal move.
-        ElferError: If an argument is not valid.
     """
     rule_sets, reward = checked_positions(positions)._rule_sets, choice("reward", reward, REWARDS)
     given: list[Any] = [*agent] if isinstance(agent, list | tuple) else [agent]

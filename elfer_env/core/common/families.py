@@ -12,7 +12,7 @@ from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rows import refusals
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rules import Rules
-from elfer_env.core.variants import variants_of
+from elfer_env.core.variants import VARIANTS, variants_of
 from elfer_env.errors import quoted
 
 FAMILIES = (ROWS, RATEFIX)
@@ -37,6 +37,7 @@ def undealt(rules: Rules) -> bytes:
             "first_card_sets_number": setup.first_card_sets_number,
             "play_on_after_draw": rules.play_on_after_draw,
             "draw_limit": setup.draw_limit,
+            "partners": len(rules.sides[0]) - 1,
             "starting_cards": to_slot(rules.cards_numbered(setup.starting_numbers)),
         }
     for name, value in values.items():
@@ -58,3 +59,10 @@ def why_illegal(rules: Rules, game: State, action: int) -> str:
 def family_of(observations: Array) -> Family | None:
     """Whose observations [game, size] these are. An agent is told nothing else of the game."""
     return _BY_SHAPE.get(observations.shape[1:])
+
+
+def sides_in(family: Family, observations: Array) -> Array:
+    """[game]: how many sides play."""
+    seen = family.observation.split(observations)
+    partners = [VARIANTS[name].partners for name in variants_of(family)]
+    return np.asarray(seen["players"] // (1 + np.array(partners, np.int8)[seen.get("variant", 0)]))

@@ -1,5 +1,6 @@
 """The compiled entry points: loops over an array of games. Callers have checked the input."""
 
+from elfer_env.core import outcome
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common import rounds
 from elfer_env.core.common.state import HOT_BYTES, NOBODY
@@ -128,11 +129,11 @@ def reveal(games: Array, rows: Ints, out: Bytes) -> None:
 def penalties(games: Array, rows: Ints, out: Ints) -> None:
     for i, row in enumerate(rows):
         for seat in range(games[row].players):
-            out[i, seat] = rounds.final_penalty(games[row], seat)
+            out[i, seat] = outcome.final_penalty(games[row], seat)
 
 
 @jit
 def rewards(games: Array, rows: Ints, for_points: bool, out: Array) -> None:
     for i, row in enumerate(rows):
         if games[row].over:
-            rounds.write_rewards(games[row], for_points, out[i])
+            outcome.write_rewards(games[row], for_points, out[i])

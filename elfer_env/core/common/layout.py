@@ -74,11 +74,7 @@ class Field(NamedTuple):
 
 
 class Layout:
-    """The fields of an observation or state. `layout["hand"]` is the slice of that field.
-
-    Args:
-        *fields: In the order in which the array has them.
-    """
+    """The fields of an observation or state. `layout["hand"]` is the slice of that field."""
 
     def __init__(self, *fields: Field) -> None:
         self.fields = fields

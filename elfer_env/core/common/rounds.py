@@ -1,10 +1,10 @@
-"""A round from deal to reward, the same for every family."""
+"""A round from its deal to its end, the same for every family."""
 
 from typing import Any, get_args
 
 from numba.extending import overload
 
-from elfer_env.core.arrays import Array, Bytes, State
+from elfer_env.core.arrays import Bytes, State
 from elfer_env.core.common.families import FAMILIES
 from elfer_env.core.common.state import NO_ACTION, NOBODY
 from elfer_env.core.compiled.cardset import load, pop
@@ -38,6 +38,7 @@ is_legal = _of_its_family("is_legal")
 forced_action = _of_its_family("forced_action")
 substitute = _of_its_family("substitute")
 apply = _of_its_family("apply")
+partners = _of_its_family("partners")
 penalty = _of_its_family("penalty")
 worst_penalty = _of_its_family("worst_penalty")
 points = _of_its_family("points")
@@ -89,35 +90,3 @@ def look(game: State, seat: int, out: Bytes, mask: Bytes) -> None:
     else:
         for action in range(len(mask)):
             mask[action] = 0
-
-
-@jit
-def final_penalty(game: State, seat: int) -> int:
-    """After a forfeit the offender has the worst penalty there is, and the others none."""
-    if game.forfeited == NOBODY:
-        return int(penalty(game, seat))
-    return int(worst_penalty(game)) if seat == game.forfeited else 0
-
-
-@jit
-def pay(game: State, for_points: bool, rounds: int, out: Array) -> None:
-    """Turn the total penalties of that many rounds into rewards. A tie shares the win."""
-    winners, best = 0, out[0]
-    for seat in range(game.players):
-        if out[seat] < best:
-            winners, best = 0, out[seat]
-        winners += out[seat] == best
-    for seat in range(game.players):
-        if for_points:  # the sum of each round's, since they are linear in the penalty
-            out[seat] = points(game, int(out[seat])) + (rounds - 1) * points(game, 0)
-        else:
-            share = (out[seat] == best) / winners
-            out[seat] = share - (1 - share) / (game.players - 1)
-
-
-@jit
-def write_rewards(game: State, for_points: bool, out: Array) -> None:
-    """The rewards of a round that is over."""
-    for seat in range(game.players):
-        out[seat] = final_penalty(game, seat)
-    pay(game, for_points, 1, out)

@@ -76,6 +76,11 @@ def apply(game: State, action: int) -> None:
 
 
 @inlined
+def partners(game: State) -> int:
+    return 0
+
+
+@inlined
 def worst_penalty(game: State) -> int:
     return int(game.players * game.hand_size)
 

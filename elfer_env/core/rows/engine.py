@@ -190,6 +190,11 @@ def sum_of_numbers(cards: CardSet) -> int:
 
 
 @inlined
+def partners(game: State) -> int:
+    return int(game.partners)
+
+
+@inlined
 def penalty(game: State, seat: int) -> int:
     """The sum of the numbers left in a hand. The winner's is the lowest."""
     return sum_of_numbers(load(game.hands[seat]))

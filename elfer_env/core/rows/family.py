@@ -26,6 +26,7 @@ _FIELDS: list[Any] = [
     ("first_card_sets_number", np.bool_),
     ("play_on_after_draw", np.bool_),
     ("draw_limit", np.int8),
+    ("partners", np.int8),  # that each seat has
     ("table", *SET),
     ("fits", *SET),
     ("hands", *_SET_PER_SEAT),

@@ -3,6 +3,8 @@
 Seats are counted from the observer: 0 is the observer, 1 plays next, and so on.
 """
 
+from typing import get_args
+
 from elfer_env.core.arrays import Bytes, State
 from elfer_env.core.cards import CARDS, MAX_PLAYERS
 from elfer_env.core.common.layout import Field, Layout
@@ -10,7 +12,9 @@ from elfer_env.core.common.state import seat_after, write_seats
 from elfer_env.core.compiled.cardset import is_empty, load, nothing, pop, size, write_plane
 from elfer_env.core.compiled.intrinsics import copy_plane
 from elfer_env.core.compiled.jit import jit
+from elfer_env.options import VariantName
 
+_VARIANTS = [name for name in get_args(VariantName) if name != "ratefix"]
 OBSERVATION = Layout(
     Field("hand", (CARDS,), 1, "The observer's cards."),
     Field("table", (CARDS,), 1, "The cards in the rows."),
@@ -39,7 +43,7 @@ OBSERVATION = Layout(
         "variant",
         (),
         15,
-        "0 `classic`, 1 `number_change`, 2 `free_start`, 3 `junior`, 4 `mini`.",
+        ", ".join(f"{place} `{name}`" for place, name in enumerate(_VARIANTS)) + ".",
     ),
     Field("play_on_after_draw", (), 1, "Whether the house rule is in force."),
 )

@@ -257,7 +257,6 @@ def resample(
 
     Args:
         observation: The array, or the dict that holds it.
-        count: How many games to draw.
         seed: Fixes the draw.
         seat: The seat that the observer has in those games.
 

@@ -122,12 +122,6 @@ def graded_positions(
         count: How many. By default fresh ones never end, and the held-out set is given whole.
         seed: Another seed gives other fresh positions. None of them has a held-out deal.
         held_out: Give the fixed set `elfer-positions-1` instead.
-
-    Returns:
-        The positions, one at a time.
-
-    Raises:
-        ElferError: If an argument is not valid.
     """
     count = None if count is None else whole_number("count", count, 1, MAX_POSITIONS)
     if held_out:  # copies, so that nobody's `apply` changes the set

@@ -9,6 +9,7 @@ import numpy as np
 from elfer_env.core.cards import CARDS
 from elfer_env.core.game import Game
 from elfer_env.core.match import Match
+from elfer_env.core.outcome import even_share, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted, whole_number
@@ -44,9 +45,6 @@ def review(
 
     Returns:
         For each seat its decisions, its worst moves in words, and its result without the luck.
-
-    Raises:
-        ElferError: If the record or an argument is not valid.
     """
     worlds, seed = whole_number("worlds", worlds, 1, MAX_WORLDS), whole_number("seed", seed)
     if not isinstance(record, Record | Game | Match | str | os.PathLike):
@@ -93,8 +91,8 @@ def _seat(
         move.values.gain(move.played, move.best, (seat - mover) % rules.players)
         for (_, mover), move in moves.items()
     ]
-    skill = _sum(effects, 1 / rules.players) if game.is_over and game.forfeited is None else None
-    result = (seat in game.winners) / max(len(game.winners), 1)
+    skill = _sum(effects, even_share(rules)) if game.is_over and game.forfeited is None else None
+    result = float(win_shares(rules, game.penalties)[seat])
     return {
         "seat": seat,
         "name": name,

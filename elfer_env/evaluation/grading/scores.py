@@ -54,7 +54,6 @@ def grade(
 
     Raises:
         AgentError: If the agent raises an exception, or its server fails.
-        ElferError: If an argument is not valid.
     """
     positions = held_out_positions()
     if players is not None:

@@ -14,11 +14,12 @@ from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.families import family_of
 from elfer_env.core.common.layout import as_bytes, as_masks
 from elfer_env.core.game import Game
+from elfer_env.core.outcome import win_shares
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rng import checked_seed
 from elfer_env.core.rows.resampling import resample_batch
+from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, whole_number
-from elfer_env.evaluation.stats import win_shares
 from elfer_env.solver.endgame import MAX_ENDGAME_POSITIONS, solve_within
 
 #: Plays on after the action. `elfer-positions-1` was graded by it.
@@ -45,8 +46,6 @@ class ActionValues:
         """Compare two legal actions. They share their worlds, so much of the luck cancels out.
 
         Args:
-            action: One of them.
-            over: The other.
             seat: Whose chance to win, counted from the observer.
 
         Returns:
@@ -79,7 +78,7 @@ def _values(actions: Ints, wins: Array, size: int, exact: bool) -> ActionValues:
 def _shares(tricks: tuple[int, ...], left: int) -> Array:
     """[seat]: of the win, if each trick that is `left` goes to every seat equally often."""
     if not left:
-        return win_shares(-np.array(tricks))
+        return win_shares(Rules(len(tricks), "ratefix"), -np.array(tricks))
     return np.asarray(_shares_by_taker(tricks, left).mean(axis=0))
 
 
@@ -127,9 +126,6 @@ def action_values(
         worlds: How many worlds, up to 16,384. Four times as many halve the errors.
         seed: Fixes the worlds and the judge's random choices.
         judge: The agent that plays on in every seat. `ratefix` takes no other.
-
-    Returns:
-        The values and their standard errors, one for each action.
 
     Raises:
         ElferError: If the seat has no move to make, or an argument is not valid.

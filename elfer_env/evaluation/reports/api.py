@@ -8,11 +8,12 @@ from elfer_env.core.illegal import illegal_policy
 from elfer_env.errors import choice, listed, require, whole_number
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import agents_as_begun
-from elfer_env.evaluation.reports import planner
-from elfer_env.evaluation.reports.entries import Entrants
-from elfer_env.evaluation.reports.first_protocol import FirstProtocol
-from elfer_env.evaluation.reports.tracks import TRACKS
-from elfer_env.evaluation.reports.tracks.scoring import TrackBenchmark
+from elfer_env.evaluation.reports import first_protocol, planner
+from elfer_env.evaluation.reports.entries import Entrants, find_entries
+from elfer_env.evaluation.reports.tasks import GAMES
+from elfer_env.evaluation.reports.tracks import TRACKS, scoring
+from elfer_env.evaluation.reports.tracks.base import Track
+from elfer_env.evaluation.reports.tracks.contenders import contenders, tasks_at
 from elfer_env.evaluation.results import Report
 from elfer_env.files import PathLike, expanded
 from elfer_env.options import Illegal, TrackName, VariantName
@@ -27,7 +28,7 @@ def report(
     colours: int | None = None,
     numbers: tuple[int, int] | str | None = None,
     hand_size: int | None = None,
-    games: int = planner.GAMES,
+    games: int = GAMES,
     search_games: int | None = None,
     illegal: Illegal = "raise",
     resume: bool = False,
@@ -74,14 +75,23 @@ def report(
     whole_number("the number of agents", len(agents), int(track is None), 1000)
     counts = [] if players is None else listed(players)
     counts = [whole_number("players", each, 2, MAX_PLAYERS) for each in counts]
-    selection = planner.Selection(counts, variant, deck_options(colours, numbers, hand_size))
-    benchmark = (
-        FirstProtocol() if track is None else TrackBenchmark(TRACKS[choice("track", track, TRACKS)])
-    )
+    deck = deck_options(colours, numbers, hand_size)
+    agents = agents_as_begun(agents, expanded(out), resume)
+    chosen: Track
+    if track is None:
+        entries = find_entries(agents)
+        chosen = first_protocol.FirstProtocol(
+            first_protocol.rule_sets_for(entries, counts, variant, deck)
+        )
+        rows = [*map(chosen.contender, entries)]
+    else:
+        chosen = TRACKS[choice("track", track, TRACKS)]
+        rows = contenders(chosen, tasks_at(chosen, counts, variant, deck), agents)
     results: Report = planner.run(
-        benchmark,
-        benchmark.contenders(agents_as_begun(agents, expanded(out), resume), selection),
+        chosen,
+        rows,
         expanded(out),
+        scoring.write if track else first_protocol.write,
         games=games,
         search_games=search_games,
         illegal=illegal_policy(illegal),

@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,10 @@ from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.curves import plot_curves, save_for_papers
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.parts import Plan
-from elfer_env.evaluation.reports.entries import HAS_COPIES, Entrants, Entry, find_entries
-from elfer_env.evaluation.reports.planner import (
-    GAMES,
-    Benchmark,
-    Contender,
-    Measured,
-    Selection,
-    Task,
-)
-from elfer_env.evaluation.reports.tables import latex, markdown, plot_heat_map
+from elfer_env.evaluation.reports.entries import HAS_COPIES, Entry
+from elfer_env.evaluation.reports.tables import caption, grids, plot_heat_map, save_tables
+from elfer_env.evaluation.reports.tasks import GAMES, MAX_GAMES, Contender, Measured, Task
+from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.evaluation.stats import (
     MAX_ALL_PAIRS,
     difference,
@@ -34,7 +29,7 @@ from elfer_env.evaluation.stats import (
     over_seeds,
     plain_mean,
 )
-from elfer_env.files import stamp, write_atomically, write_json
+from elfer_env.files import stamp
 from elfer_env.options import Illegal
 from elfer_env.version import __version__
 
@@ -44,13 +39,14 @@ REPORT_VERSION = 1
 PROTOCOL = "elfer-benchmark-1"
 ENV_VERSION = "v0"
 SEED = 1111
-ROW_OPPONENTS = ("random", "greedy", "blocker", "pretrained-v0")
-OPPONENTS = {"mini": ROW_OPPONENTS[:3], "ratefix": ("random", "counter")}
+#: The opponent beside the scripted ones, in the games that it plays.
+NETWORK = "pretrained-v0"
 
 
-def _rule_sets(entries: list[Entry], selection: Selection) -> list[Rules]:
+def rule_sets_for(
+    entries: list[Entry], players: Sequence[int], variant: str | None, deck: Mapping[str, Any]
+) -> list[Rules]:
     """Those asked for; else those that the runs trained on; else `classic` with 2 to 6 players."""
-    players, variant, deck = selection
     if not (players or variant or deck) and all(entry.runs for entry in entries):
         trained = {rules_from(None, run["rules"]) for entry in entries for run in entry.runs}
         for rules in trained:
@@ -75,23 +71,23 @@ def _rule_sets(entries: list[Entry], selection: Selection) -> list[Rules]:
     return rule_sets
 
 
-class FirstProtocol(Benchmark):
-    """Each agent against copies of four opponents."""
+class FirstProtocol(Track):
+    """A track that is built from the games given. Each is played against the same opponents."""
 
-    def contenders(self, agents: Entrants, selection: Selection) -> list[Contender]:
-        entries = find_entries(agents)
-        tasks = [
-            Task(f"{rules}, {against}", rules, against)
-            for rules in _rule_sets(entries, selection)
-            for against in OPPONENTS.get(rules.variant, ROW_OPPONENTS)
+    search_games = MAX_GAMES
+
+    def __init__(self, rule_sets: Sequence[Rules]) -> None:
+        self.tasks = [
+            Task(f"{rules}, {name}", rules, name)
+            for rules in rule_sets
+            for name in (*rules.family.baselines, NETWORK)
+            if rules.variant in load_agent(name).variants
         ]
-        for task in tasks:
-            for agent in (
-                *(a for entry in entries for a in entry.agents),
-                load_agent(task.against),
-            ):
-                agent.check_rules(task.rules)
-        return [Contender(entry.name, dict.fromkeys(tasks, entry)) for entry in entries]
+
+    def contender(self, entry: Entry) -> Contender:
+        for agent, task in itertools.product(entry.agents, self.tasks):
+            agent.check_rules(task.rules)
+        return Contender(entry.name, dict.fromkeys(self.tasks, entry))
 
     def measure(self, maker: Factory, task: Task, games: int, illegal: Illegal) -> dict[str, Any]:
         result = evaluate(maker, task.against, task.rules, games=games, seed=SEED, illegal=illegal)
@@ -113,28 +109,27 @@ class FirstProtocol(Benchmark):
             **({"illegal": illegal} if illegal != "raise" else {}),
         }
 
-    def write(self, rows: Sequence[Measured], folder: Path, illegal: Illegal) -> dict[str, Any]:
-        for row in (row for row in rows if row.copies):
-            warn(f"{row.contender.name} {HAS_COPIES}")
-        cells = [(row, task) for row in rows for task in row.results]
-        wins = [(_heading(r, t), [seed["wins"] for seed in r.distinct(t)]) for r, t in cells]
-        results = {
-            **stamp("report", REPORT_VERSION),
-            "protocol": PROTOCOL,
-            "protocol_games": GAMES,
-            "env_version": ENV_VERSION,
-            "package_version": __version__,
-            "cells": [_heading(*cell) | _scores(*cell) for cell in cells],
-            "comparisons": _comparisons(wins),
-        }
-        write_json(folder / "report.json", results)
-        write_atomically(folder / "report.md", markdown(results))
-        write_atomically(folder / "report.tex", latex(results))
-        save_for_papers(plot_heat_map(results), folder / "cross-play")
-        entries = [row.contender.entries[0] for row in rows]
-        if curves := {entry.name: entry.runs for entry in entries if entry.runs}:
-            save_for_papers(plot_curves(curves), folder / "curves")
-        return results
+
+def write(track: Track, rows: Sequence[Measured], folder: Path, illegal: Illegal) -> dict[str, Any]:
+    for row in (row for row in rows if row.copies):
+        warn(f"{row.contender.name} {HAS_COPIES}")
+    cells = [(row, task) for row in rows for task in row.results]
+    wins = [(_heading(r, t), [seed["wins"] for seed in r.distinct(t)]) for r, t in cells]
+    results = {
+        **stamp("report", REPORT_VERSION),
+        "protocol": PROTOCOL,
+        "protocol_games": GAMES,
+        "env_version": ENV_VERSION,
+        "package_version": __version__,
+        "cells": [_heading(*cell) | _scores(*cell) for cell in cells],
+        "comparisons": _comparisons(wins),
+    }
+    save_tables(folder, results, grids(results), partial(caption, results))
+    save_for_papers(plot_heat_map(results), folder / "cross-play")
+    entries = [row.contender.entries[0] for row in rows]
+    if curves := {entry.name: entry.runs for entry in entries if entry.runs}:
+        save_for_papers(plot_curves(curves), folder / "curves")
+    return results
 
 
 def _heading(row: Measured, task: Task) -> dict[str, Any]:

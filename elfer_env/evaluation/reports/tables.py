@@ -3,13 +3,17 @@
 import re
 import textwrap
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from elfer_env.agents.base import PEEKS
+from elfer_env.core.outcome import even_share
+from elfer_env.core.rules import Rules
 from elfer_env.evaluation.curves import literal, new_figure
 from elfer_env.evaluation.stats import Estimate
+from elfer_env.files import write_atomically, write_json
 from elfer_env.render.view import printable
 
 if TYPE_CHECKING:
@@ -101,12 +105,13 @@ def caption(report: Mapping[str, Any], title: str = "") -> str:
     return text + f" {_HOW_TO_READ}" * bool(report.get("comparisons") and not title)
 
 
-def markdown(report: Mapping[str, Any]) -> str:
-    return as_markdown(grids(report), caption(report))
-
-
-def latex(report: Mapping[str, Any]) -> str:
-    return as_latex(grids(report), lambda title: caption(report, title))
+def save_tables(
+    folder: Path, report: Any, tables: Mapping[str, list[list[str]]], about: Callable[[str], str]
+) -> None:
+    """`about` gives the caption for a title, and for an empty one that of all tables."""
+    write_json(folder / "report.json", report)
+    write_atomically(folder / "report.md", as_markdown(tables, about("")))
+    write_atomically(folder / "report.tex", as_latex(tables, about))
 
 
 def as_markdown(tables: Mapping[str, list[list[str]]], about: str) -> str:
@@ -163,7 +168,8 @@ def plot_heat_map(report: Mapping[str, Any]) -> "Figure":
     for axes, (title, rows) in zip(panels, tables.items(), strict=True):
         first = rows[labels[0]]
         rates = np.array([[cell["mean"]["mean"] for cell in rows[label]] for label in labels])
-        shades = np.interp(rates, [0, 1 / first[0]["players"], 1], [-1, 0, 1])
+        even = even_share(Rules(first[0]["players"], first[0]["variant"]))
+        shades = np.interp(rates, [0, even, 1], [-1, 0, 1])
         axes.imshow(shades, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
         for (y, x), rate in np.ndenumerate(rates):
             ink = "white" if abs(shades[y, x]) > 0.55 else "black"

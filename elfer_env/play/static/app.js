@@ -10,7 +10,7 @@ import { usesKeys, watchInput } from "./input.js";
 import { linkedPlace, setLink } from "./link.js";
 import { Setup } from "./setup.js";
 import { Viewer } from "./viewer.js";
-import { switchLanguage, t } from "./words.js";
+import { addVariants, switchLanguage, t } from "./words.js";
 
 const dialog = document.querySelector("dialog");
 const GENERAL_RULES = ["deck", "fitting", "turn", "houseRule", "scoring"];
@@ -19,6 +19,7 @@ class App {
   async start() {
     this.drawHeader();
     this.options = await api("options");
+    addVariants(this.options.variants);
     this.setup = new Setup(this);
     const { record_key: key, record_name: name, seat, round } = this.options;
     this.firstRecord = key && { key, name, seat, round };

@@ -1,7 +1,7 @@
 // Drawing a frame from the server: cards, rows, seats and moves. No rule lives here.
 
 import { el, range } from "./dom.js";
-import { t } from "./words.js";
+import { t, variants } from "./words.js";
 
 export const END_TURN = 80;
 export const DRAW = 81;
@@ -25,7 +25,7 @@ export const nameTag = (frame, seat) => seatName(frame, seat).split(/(?<=[/_=:,â
 export const wouldPass = (frame) => frame.moves.at(-1)?.player !== frame.turn;
 
 export function rulesLine({ rules }) {
-  const hasBlue = rules.players === 2 && rules.drop_blue === false && ["classic", "number_change", "free_start"].includes(rules.variant);
+  const hasBlue = rules.players === 2 && rules.drop_blue === false && variants[rules.variant].may_drop_blue;
   const isOwn = ["colours", "numbers", "hand_size"].some((key) => key in rules);
   const parts = [t(rules.variant), t("playerCount", rules.players), isOwn ? t("anOwnDeck") : hasBlue && t("withBlue"), rules.play_on_after_draw && t("playOn")];
   return parts.filter(Boolean).join(" Â· ");

@@ -43,7 +43,7 @@ export class Setup {
     const numbers = (values) => values.map((value) => [value, String(value)]);
     const tick = (id, checked, change, ...values) =>
       el("label.tick", {}, el("input", { id, type: "checkbox", checked, onchange: (e) => change(e.target.checked) }), t(id, ...values));
-    const draws = chosen.variant !== "ratefix";
+    const draws = variant.draws;
     const deck = draws && usesDeck && this.deck;
     const mayDropBlue = variant.may_drop_blue && chosen.players === 2 && !deck;
     const submit = async (event) => {

@@ -199,12 +199,6 @@ const WORDS = {
   turn: ["A turn", "Ein Zug"],
   houseRule: ["The house rule", "Die Hausregel"],
   scoring: ["Winning", "Gewinnen"],
-  classic: ["Classic", "Klassisch"],
-  number_change: ["Number change", "Zahlenwechsel"],
-  free_start: ["Free start", "Auslosen"],
-  junior: ["Junior", "Junior"],
-  mini: ["Mini", "Mini"],
-  ratefix: ["Ratefix", "Ratefix"],
   deckRules: [
     "The deck has 80 cards: 1 to 20 in red, yellow, green and blue. In the classic game, two players leave blue out, unless they choose to keep it. Two or three players get 20 cards each, four get 15, five 12 and six 10. The rest is the pile.",
     "Das Blatt hat 80 Karten: 1 bis 20 in Rot, Gelb, Grün und Blau. Im klassischen Spiel zu zweit bleibt Blau weg, außer ihr wählt es dazu. Zu zweit und zu dritt gibt es je 20 Karten, zu viert 15, zu fünft 12 und zu sechst 10. Der Rest ist der Stapel.",
@@ -225,30 +219,6 @@ const WORDS = {
     "The first empty hand wins the round. The others count the numbers they still hold as a penalty, and the lowest total wins a match.",
     "Wer zuerst keine Karte mehr hat, gewinnt die Runde. Die anderen zählen ihre Zahlen als Minuspunkte; die niedrigste Summe gewinnt die Partie.",
   ],
-  classicRules: [
-    "As above. Whoever holds the red 11 opens with it (otherwise yellow, green, blue), and that is the whole first turn.",
-    "Wie oben. Wer die rote 11 hat, eröffnet mit ihr (sonst Gelb, Grün, Blau), und damit endet der erste Zug.",
-  ],
-  number_changeRules: [
-    "As classic, but a 10, 11 or 12 starts a row, and the lot picks who begins.",
-    "Wie klassisch, aber eine 10, 11 oder 12 beginnt eine Reihe, und das Los bestimmt, wer anfängt.",
-  ],
-  free_startRules: [
-    "As classic, but the starter lays any card, and its number starts every other row.",
-    "Wie klassisch, aber die erste Karte ist beliebig, und ihre Zahl beginnt alle anderen Reihen.",
-  ],
-  juniorRules: [
-    "Numbers 1 to 11 in all four colours, also for two players, and five cards each. The 1s and 11s are laid out, rows grow from both ends, and a draw takes one card.",
-    "Zahlen von 1 bis 11 in allen vier Farben, auch zu zweit, und fünf Karten für jeden. Einsen und Elfen liegen aus, die Reihen wachsen von beiden Enden, und gezogen wird eine Karte.",
-  ],
-  miniRules: [
-    "The classic rules for two, with red 7 to 14 and three cards each: so few that a computer can solve it.",
-    "Die klassischen Regeln für zwei, mit Rot 7 bis 14 und je drei Karten: so wenige, dass ein Computer das Spiel lösen kann.",
-  ],
-  ratefixRules: [
-    "A guessing game with all 80 cards. Everyone puts in one unseen card and secretly guesses their total. The closest guess takes them, face up; if guesses tie for closest, the lot decides. The most cards win, and a tie shares the win. Over a match, the cards that you did not take are your penalty.",
-    "Ein Ratespiel mit allen 80 Karten. Alle legen eine verdeckte Karte in die Mitte und raten geheim die Summe. Wer am nächsten liegt, bekommt die Karten offen; bei Gleichstand entscheidet das Los. Die meisten Karten gewinnen, und ein Gleichstand teilt den Sieg. In einer Partie sind die Karten, die du nicht gewonnen hast, deine Minuspunkte.",
-  ],
   owner: [
     "Elfer raus! is a game by Ravensburger. This project is not affiliated with them.",
     "Elfer raus! ist ein Spiel von Ravensburger. Dieses Projekt ist nicht mit dem Verlag verbunden.",
@@ -260,6 +230,14 @@ page.lang = localStorage.language ?? (navigator.language.startsWith("de") ? "de"
 
 export function switchLanguage() {
   localStorage.language = page.lang = page.lang === "de" ? "en" : "de";
+}
+
+/** The server says what the variants are, and how they are called and told. */
+export const variants = {};
+
+export function addVariants(given) {
+  Object.assign(variants, given);
+  for (const [name, { title, about }] of Object.entries(given)) Object.assign(WORDS, { [name]: title, [`${name}Rules`]: about });
 }
 
 export const has = (key) => key in WORDS;

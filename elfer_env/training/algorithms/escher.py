@@ -52,10 +52,6 @@ class Escher(SelfPlay):
 
     In each round one seat explores, and its regrets are stored. The other seats play by regret
     matching, and their policies are stored for the average. Both weigh more the later they come.
-
-    Args:
-        config: The run's settings, an instance of `Config`.
-        *rest: As for `SelfPlay`.
     """
 
     has_critic = False

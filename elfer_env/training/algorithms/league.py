@@ -9,14 +9,16 @@ from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.loading.registry import Factory
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
+from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array
+from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.rng import derive
 from elfer_env.networks.torch_policy import arrays_of, set_arrays
 from elfer_env.training.config import SNAPSHOTS, SelfPlayConfig
 
 
 class League:
-    """Gives each game slot one opponent, which has every seat but seat 0.
+    """Gives each game slot one opponent, which has every seat but the learner's.
 
     No seat has an edge: the cards or the lot pick the starter, and guesses are sealed.
     """
@@ -40,10 +42,11 @@ class League:
         self.opponents = (np.searchsorted(edges, np.arange(config.num_envs), "right") + 1) % (
             len(members) + 1
         )
-        seated = np.full(
-            (config.num_envs, max(rules.players for rules in config.rule_sets())), OPEN
-        )
-        seated[:, 1:] = np.where(self.opponents, self.opponents - 1, OPEN)[:, None]
+        orders = [np.resize(seat_order(rules), MAX_PLAYERS) for rules in config.rule_sets()]
+        seats = max(rules.players for rules in config.rule_sets())
+        #: [game, seat]: 0 where the learner sits whoever the opponent is.
+        self.order = np.resize(orders, (config.num_envs, MAX_PLAYERS))[:, :seats]
+        seated = np.where(self.order * self.opponents[:, None], self.opponents[:, None] - 1, OPEN)
         self.lineup = Lineup(members, seated, rounds=config.rounds or 1)
 
     def before_update(self, network: nn.Module, update: int) -> None:

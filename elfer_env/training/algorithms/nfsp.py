@@ -26,10 +26,6 @@ class FictitiousSelfPlay(SelfPlay):
     """NFSP with Watkins's Q(lambda) in place of DQN.
 
     The network is the average of a best response's past play, and is the run's agent.
-
-    Args:
-        config: The run's settings, an instance of `Config`.
-        *rest: As for `SelfPlay`.
     """
 
     has_critic = False

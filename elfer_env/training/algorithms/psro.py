@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import MAX_PLAYERS
+from elfer_env.core.outcome import even_share, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.errors import ElferError
 from elfer_env.evaluation.arena import Arena, rotations
 from elfer_env.evaluation.head_to_head import evaluate
-from elfer_env.evaluation.stats import win_shares
 from elfer_env.networks.torch_policy import Outputs, Policy, as_array
 from elfer_env.settings import Count, Flag, Number
 from elfer_env.training import ranks
@@ -43,10 +43,6 @@ class PolicySpaceResponseOracles(SelfPlay):
     In the last part of the budget the network learns to play as the final equilibrium does, so that
     the run's agent is one network without a memory. Neither the opponents' moves nor the games that
     measure the payoffs count as decisions.
-
-    Args:
-        config: The run's settings, an instance of `Config`.
-        *rest: As for `SelfPlay`.
     """
 
     class Config(SelfPlayConfig):
@@ -123,8 +119,9 @@ class PolicySpaceResponseOracles(SelfPlay):
         orders = np.random.default_rng(seed).permuted(np.tile(lineup, (len(deals), 1)), axis=1)
         lineups, numbers = rotations(orders, deals)
         arena = Arena(rules, agents, [derive(seed, i) for i in range(len(agents))], "raise")
-        wins = np.bincount(lineups.ravel(), win_shares(arena.play(lineups, seed, numbers)).ravel())
-        return np.asarray(wins / np.bincount(lineups.ravel()).clip(1) - 1 / rules.players)
+        shares = win_shares(rules, arena.play(lineups, seed, numbers))
+        wins = np.bincount(lineups.ravel(), shares.ravel())
+        return np.asarray(wins / np.bincount(lineups.ravel()).clip(1) - even_share(rules))
 
     def _agents(self) -> list[TorchAgent]:
         members = self._population.members[: int(self._population.size)]
@@ -140,7 +137,7 @@ class PolicySpaceResponseOracles(SelfPlay):
         def payoff(one: int, other: int) -> float:
             games, seed = self.config.payoff_games, int(self.rng.integers(2**62))
             result = evaluate(agents[one], agents[other], rules, games=games, seed=seed)
-            return float(result.win_rate - 1 / rules.players)
+            return float(result.win_rate - even_share(rules))
 
         for old in range(new):
             population.payoffs[new, old] = gain = payoff(new, old)
@@ -168,8 +165,8 @@ class PolicySpaceResponseOracles(SelfPlay):
 
     @torch.no_grad()
     def _decide(self, rows: Ints, seats: Ints) -> None:
-        """The response has seat 0. In the distillation every seat's moves are kept."""
-        is_kept = (seats == 0) | self._distils
+        """In the distillation every seat's moves are kept, and else the response's."""
+        is_kept = (self._league.order[rows, seats] == 0) | self._distils
         if len(others := rows[~is_kept]):
             observation, mask = self.games.observe(others, seats[~is_kept])
             logits = self._equilibrium_logits(others, seats[~is_kept], observation)

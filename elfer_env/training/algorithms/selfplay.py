@@ -44,9 +44,7 @@ class SelfPlay:
     `observe(rows, seats)`.
 
     Args:
-        config: The run's settings, an instance of `Config`.
         run: Keeps the budget, the learning curve and the files.
-        make_network: Builds the network.
     """
 
     #: A subclass of it gives a trainer other defaults, or settings of its own.
@@ -74,7 +72,14 @@ class SelfPlay:
         ]
         self.optimizer = self.make_optimizer()
         self._first_rates = [group["lr"] for group in self.optimizer.param_groups]
-        run.facts["state_critic"] = self.critic is not None and config.critic == "state"
+        has_own_inputs = type(self).critic_inputs is not UNPATCHED["critic_inputs"]
+        if has_own_inputs and self.has_critic and self.critic is None:
+            raise ElferError(
+                'critic_inputs needs a critic: define make_critic, or set critic="state"'
+            )
+        run.facts["state_critic"] = self.critic is not None and (
+            config.critic == "state" or not has_own_inputs
+        )
         run.restore(learner := Learner(self.modules, self.optimizer))
 
         # Each rank has deals of its own, and so has each resumption.

@@ -4,7 +4,7 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.game_array import GameArray
-from elfer_env.evaluation.stats import win_shares
+from elfer_env.core.outcome import even_share, win_shares
 from elfer_env.solver.guesses import total_probs
 
 
@@ -28,5 +28,5 @@ class ClosingTricks:
         else:
             totals = np.arange(self._totals.shape[1])[:, None]
             misses = abs(self._by_seat("shown", games)[:, None] - totals)
-            shares = np.einsum("gt,gts->gs", self._totals, win_shares(misses))
-        return np.asarray(shares - 1 / games.seats)
+            shares = np.einsum("gt,gts->gs", self._totals, win_shares(games.rules[0], misses))
+        return np.asarray(shares - even_share(games.rules[0]))

@@ -17,6 +17,7 @@ from elfer_env.core.cards import ACTIONS, MAX_PLAYERS
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.cardset import is_empty, nth, size
 from elfer_env.core.compiled.jit import jit
+from elfer_env.core.outcome import has_won
 from elfer_env.core.rng import below, fraction
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import STATE
@@ -106,7 +107,7 @@ def _explore(rng: Array, logits: Floats, mask: Bytes, favourite: int, epsilon: f
 def _look_back(game: State, out: Decisions, first: int, end: int, gae_lambda: float) -> None:
     """The returns are those of the likeliest moves, so a trace stops where another was played."""
     for seat in range(game.players):
-        later = judged = 1.0 if game.player == seat else 0.0
+        later = judged = 1.0 if has_won(game, seat) else 0.0
         for at in range(end - 1, first - 1, -1):
             if out.seat[at] == seat:
                 trust = gae_lambda if out.ends_turn[at] else 1.0

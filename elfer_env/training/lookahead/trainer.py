@@ -153,6 +153,7 @@ class Lookahead:
         noted, states = self.decisions, self.decisions.state[picks]
         reading = reader.read(self._layers, states, self.config.history)
         players = states[:, PLAYERS].astype(np.float32)
+        # `win_reward`, with the rounding that the recipe of pretrained-v1 had.
         rewards = self._tensor((noted.returns[picks] * players - 1) / (players - 1))
         ended = picks[noted.ends_turn[picks]]
         verdicts = reader.judge(self._layers, noted.after[ended], noted.style[ended])

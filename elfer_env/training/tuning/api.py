@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import tomli_w
@@ -11,7 +11,7 @@ import tomli_w
 from elfer_env.errors import ElferError, choice, warn, whole_number
 from elfer_env.evaluation.curves import literal, new_figure, save_for_papers
 from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.parts import planned
+from elfer_env.evaluation.parts import planned, read_plan
 from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.files import (
@@ -24,7 +24,8 @@ from elfer_env.files import (
     write_json,
 )
 from elfer_env.options import TrackName
-from elfer_env.settings import parse_count
+from elfer_env.settings import Stored, parse_count
+from elfer_env.training.config import SelfPlayConfig
 from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.recipe import Loader, joined_identities
 from elfer_env.training.sweeps import cases_of
@@ -40,6 +41,18 @@ def _without_trials(values: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that may not change on resume."""
     cases = {name: _without_trials(own) for name, own in cases_of(values).items() if name}
     return {k: v for k, v in values.items() if k != "trials"} | ({"cases": cases} if cases else {})
+
+
+def _with_first_critic(values: Mapping[str, Any]) -> dict[str, Any]:
+    """For a tuning that release 0.3.0 began, whose default critic saw a row game's state."""
+    cases = cases_of(values)
+    for own in cases.values():
+        fixed = {key: value for key, value in {**values, **own}.items() if not is_range(value)}
+        known = ("algo", "trainer", "variant")
+        config = make_config({key: fixed[key] for key in known if key in fixed})
+        has_default = isinstance(config, SelfPlayConfig) and "critic" not in {**values, **own}
+        own |= {"critic": "state"} if has_default and config.rule_sets()[0].is_row_game else {}
+    return {**values, **(cases[""] if [*cases] == [""] else {"cases": cases})}
 
 
 def _studies(track: Track, values: Mapping[str, Any], trials: int | None) -> dict[str, Study]:
@@ -67,19 +80,27 @@ def _studies(track: Track, values: Mapping[str, Any], trials: int | None) -> dic
     return studies
 
 
+class _Study(Stored):
+    trials: list[Trial]
+
+
+class _Trials(Stored):
+    studies: dict[str, _Study]
+    recipe: str | None = None
+
+
 def _restore(path: Path, studies: Mapping[str, Study]) -> str | None:
     """Returns the recipe that was last written, if that is known."""
     stored = read_stamped(path, "tuning", TUNING_VERSION)
     with about(path):
-        try:
-            listed = {name: [*stored["studies"][name]["trials"]] for name in studies}
-        except (KeyError, TypeError):
-            raise ElferError("is damaged: it does not list the trials of each game") from None
+        parsed = _Trials.parse(stored)
+        if {*parsed.studies} != {*studies}:
+            raise ElferError("is damaged: it does not list the trials of each game")
         for name, study in studies.items():
-            study.trials = {each.number: each for each in map(Trial.parse, listed[name])}
+            study.trials = {each.number: each for each in parsed.studies[name].trials}
             if any({*each.settings} != {*study.ranges} for each in study.trials.values()):
                 raise ElferError("holds the trials of other settings")
-    return cast(str | None, stored.get("recipe"))
+    return parsed.recipe
 
 
 def _write_recipe(folder: Path, text: str, last: str | None) -> None:
@@ -161,15 +182,19 @@ def tune(
         expanded(out),
         Workers(workers, ray),
     )
-    asked, loader = read_settings(config), Loader()
+    asked, loader, begun = read_settings(config), Loader(), read_plan(folder) if resume else {}
     with about(config):
+        plan = {"command": "tune", "track": chosen.name, "settings": _without_trials(asked)}
+        if begun and "critic" not in begun:
+            asked = _with_first_critic(asked)
+        else:
+            plan["critic"] = SelfPlayConfig.model_fields["critic"].default
         by_case, values = _studies(chosen, asked, trials), _without_trials(asked)
         studies = {
             ", ".join(case for case, own in by_case.items() if own is each) or chosen.name: each
             for each in by_case.values()
         }
         identities = joined_identities(loader.recipe(s.config({})) for s in studies.values())
-    plan = {"command": "tune", "track": chosen.name, "settings": values}
 
     def save(recipe: str | None) -> dict[str, StudyResult]:
         results = {name: study.result() for name, study in studies.items()}

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from elfer_env.agents.errors import FAILURES, ServerError, failure
 from elfer_env.core.rng import derive
+from elfer_env.core.rules import OPTIONS
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.jobs import Job, Needs, Workers
 from elfer_env.evaluation.reports.tracks.base import Track
@@ -27,7 +28,6 @@ BATCH = 4
 _MOST_ADDED = 8
 #: More seeds for each of the best four trials. Seeds often differ as much as good settings do.
 _REPEATS = 3
-_GAME = ("players", "variant", "drop_blue", "play_on_after_draw", "colours", "numbers", "hand_size")
 
 
 class StudyResult(TypedDict):
@@ -81,7 +81,7 @@ class Study:
         self.ranges: dict[str, Range] = {}
         self.trials: dict[int, Trial] = {}
         for name in (name for name in settings if name not in self.fixed):
-            if name in (*_GAME, "steps", "minutes"):
+            if name in (*OPTIONS, "steps", "minutes"):
                 raise ElferError(f"{name} cannot be tuned: the track fixes the game and the budget")
             with about(name):
                 self.ranges[name] = Range.parse(settings[name])
@@ -97,7 +97,7 @@ class Study:
         if (rules := highest.rule_sets()[0]) not in {task.rules for task in track.tasks}:
             raise ElferError(f"the track {track.name} has no such game: {rules}")
         if (game := track.validation_game(rules)) != rules:
-            self.fixed = {k: v for k, v in self.fixed.items() if k not in _GAME} | vars(game)
+            self.fixed = {k: v for k, v in self.fixed.items() if k not in OPTIONS} | vars(game)
 
     def config(self, settings: Mapping[str, Any], number: int = 0, *repeat: int) -> TrainConfig:
         """With the top of each range that is not set. A trial's seed is none that people type."""

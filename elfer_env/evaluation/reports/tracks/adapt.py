@@ -11,7 +11,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.errors import plain_name
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.reports.entries import Entry
-from elfer_env.evaluation.reports.planner import Contender, Task
+from elfer_env.evaluation.reports.tasks import Contender, Task
 from elfer_env.evaluation.reports.tracks.base import TUNING, Track
 from elfer_env.options import Illegal
 

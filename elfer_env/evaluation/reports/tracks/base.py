@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env import compat, errors
+from elfer_env import errors
 from elfer_env.agents.base import Agent
 from elfer_env.agents.loading.registry import SCRIPTED, Factory, default_opponent
 from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules
 from elfer_env.errors import plain_name
 from elfer_env.evaluation.head_to_head import evaluate
+from elfer_env.evaluation.parts import Plan
 from elfer_env.evaluation.reports.entries import Entry, recipe_of
-from elfer_env.evaluation.reports.planner import Contender, Task
+from elfer_env.evaluation.reports.tasks import Contender, Measured, Task
 from elfer_env.evaluation.stats import Estimate, over_seeds, plain_mean
 from elfer_env.options import Illegal
 from elfer_env.runs import OVERSHOOT
@@ -52,13 +53,16 @@ class Track:
     #: What a figure is multiplied by to be shown, and its name then.
     scale, unit = 100, "win rate (%)"
     rounds = 1
+    #: For each task: the most games that a slow agent plays, unless it is told otherwise.
+    search_games = SEARCH_GAMES
     #: The shares of the budget at which a trial that is behind may be stopped.
     pruning_points: Sequence[float] = (0.2, 0.5)
     #: For a task whose stored name is not the one to show.
     labels: Mapping[str, str] = {}
 
     def __init_subclass__(cls) -> None:
-        compat.alias_methods(cls)
+        old = {"beside": "extra_keys", "shown_beside": "extra_columns"}
+        errors.refuse_renamed(cls, **old, departures="protocol_violations")
 
     def deals(self, tasks: Sequence[Task], games: int) -> float:
         """How many are behind a figure that averages these tasks."""
@@ -73,6 +77,21 @@ class Track:
         blocks = result.wins.reshape(-1, BLOCKS, players).mean(axis=(0, 2))
         by_round = {"by_round": [*result.round_win_rates]} if self.rounds > 1 else {}
         return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate, **by_round}
+
+    def part_name(self, row: int, task: Task, seed: int) -> str:
+        """The name under which that result is stored."""
+        return f"{row}-{self.tasks.index(task)}-{seed}"
+
+    def plan(self, rows: Sequence[Measured], parts: Sequence[str], illegal: Illegal) -> Plan:
+        """What must be the same for the work to resume. The rows have no results yet."""
+        return {
+            "command": "report",
+            "track": f"{PROTOCOL} {self.name}",
+            "agents": [[a.name for e in row.contender.entries for a in e.agents] for row in rows],
+            "tasks": parts,
+            "games": [row.games for row in rows],
+            "illegal": illegal,
+        }
 
     def validation_game(self, rules: Rules) -> Rules:
         """The game on which settings for `rules` are tuned."""
@@ -122,9 +141,6 @@ class Track:
             for name in (each for names in opponents for each in listed(names)):
                 if plain_name(str(name)) not in allowed:
                     yield f"was trained against {name}"
-
-
-compat.alias_methods(Track)
 
 
 def listed(value: Any) -> list[Any]:

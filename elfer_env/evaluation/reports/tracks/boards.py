@@ -2,16 +2,16 @@
 
 import textwrap
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from elfer_env.evaluation.curves import literal, new_figure, save_for_papers
-from elfer_env.evaluation.reports.tables import DIFFERENCES, as_latex, as_markdown
+from elfer_env.evaluation.reports.tables import DIFFERENCES, save_tables
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.evaluation.stats import Estimate
-from elfer_env.files import write_atomically, write_json
 from elfer_env.render.view import printable
 
 Report = Mapping[str, Any]
@@ -160,10 +160,7 @@ def _draw_curves(axes: Any, rows: list[Row]) -> None:
 
 
 def save(track: Track, report: Report, folder: Path) -> None:
-    write_json(folder / "report.json", report)
-    tables = grids(track, report)
-    write_atomically(folder / "report.md", as_markdown(tables, caption(track, report)))
-    write_atomically(folder / "report.tex", as_latex(tables, lambda t: caption(track, report, t)))
+    save_tables(folder, report, grids(track, report), partial(caption, track, report))
     figure = new_figure(6.5, 1.6 + 0.3 * len(report["rows"]))
     draw_scores(axes := figure.subplots(), track, report)
     axes.set_title(f"{report['protocol']}: {track.name}")

@@ -10,7 +10,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variant_name
 from elfer_env.errors import ElferError, listed
 from elfer_env.evaluation.reports.entries import Entrants, Entry, find_entries, folder_of, runs_in
-from elfer_env.evaluation.reports.planner import Contender, Task
+from elfer_env.evaluation.reports.tasks import Contender, Task
 from elfer_env.evaluation.reports.tracks.base import Track
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from elfer_env.core.arrays import Array
-from elfer_env.core.rules import Rules
+from elfer_env.core.rules import MIXABLE, Rules
 from elfer_env.errors import plain_name
 from elfer_env.evaluation.reports.entries import Entry
-from elfer_env.evaluation.reports.planner import Contender, Task
+from elfer_env.evaluation.reports.tasks import Contender, Task
 from elfer_env.evaluation.reports.tracks.base import Track, listed
 from elfer_env.options import Illegal
 
@@ -26,7 +26,6 @@ _UNSEEN = [
 MARKS = tuple(BUDGET // 10 * tenth for tenth in range(1, 11))
 _SHOWN_MARKS = (MARKS[0], MARKS[2])
 _WIDEST_GAP = 150_000
-_MIXED = ("players", "variant", "drop_blue", "play_on_after_draw")
 
 
 def _is_watched(run: Mapping[str, Any]) -> bool:
@@ -83,7 +82,7 @@ class Learn(Track):
         if any(agent._has_written_features() for agent in entry.agents):
             yield "reads features that were written by hand"
         for run, config in zip(entry.runs, entry.configs, strict=True):
-            is_mixed = any(len({*map(str, listed(config.get(key)))}) > 1 for key in _MIXED)
+            is_mixed = any(len({*map(str, listed(config.get(key)))}) > 1 for key in MIXABLE)
             if is_mixed or Rules(**run["rules"]) != TRAINED.rules:
                 yield "was trained on another game"
             elif not _is_watched(run):

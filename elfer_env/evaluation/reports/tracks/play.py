@@ -11,7 +11,7 @@ from elfer_env.agents.loading.registry import Factory, load_agent
 from elfer_env.core.arrays import Array
 from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules
-from elfer_env.evaluation.reports.planner import Contender, Task
+from elfer_env.evaluation.reports.tasks import Contender, Task
 from elfer_env.evaluation.reports.tracks.base import SEARCH_GAMES, SEED, Track
 from elfer_env.options import Illegal
 

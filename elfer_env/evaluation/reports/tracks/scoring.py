@@ -1,4 +1,4 @@
-"""Plays a track's tasks, and sets the new rows among the published ones."""
+"""A track's new rows, set among the published ones."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -7,19 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.loading.registry import Factory
 from elfer_env.core.arrays import Array
-from elfer_env.evaluation.parts import Plan
-from elfer_env.evaluation.reports.entries import HAS_COPIES, Entrants
-from elfer_env.evaluation.reports.planner import (
-    GAMES,
-    Benchmark,
-    Contender,
-    Measured,
-    Selection,
-    Task,
-    run,
-)
+from elfer_env.evaluation.reports.entries import HAS_COPIES
+from elfer_env.evaluation.reports.tasks import GAMES, Measured
 from elfer_env.evaluation.reports.tracks import boards
 from elfer_env.evaluation.reports.tracks.base import (
     ENV_VERSION,
@@ -28,7 +18,6 @@ from elfer_env.evaluation.reports.tracks.base import (
     Track,
     mean_of,
 )
-from elfer_env.evaluation.reports.tracks.contenders import contenders, tasks_at
 from elfer_env.evaluation.stats import MAX_ALL_PAIRS, difference, probability_of_improvement
 from elfer_env.files import read_stamped, stamp
 from elfer_env.options import Illegal
@@ -45,44 +34,10 @@ def published(track: Track) -> list[Row]:
     return list(read_stamped(LEADERBOARDS / f"{track.name}.json", "track", TRACK_VERSION)["rows"])
 
 
-class TrackBenchmark(Benchmark):
-    """A track, as the planner plays it."""
-
-    search_games = SEARCH_GAMES
-
-    def __init__(self, track: Track) -> None:
-        self.track, self.rounds = track, track.rounds
-
-    def contenders(self, agents: Entrants, selection: Selection) -> list[Contender]:
-        return contenders(self.track, tasks_at(self.track, *selection), agents)
-
-    def measure(self, maker: Factory, task: Task, games: int, illegal: Illegal) -> dict[str, Any]:
-        return self.track.measure(maker, task, games, illegal)
-
-    def part_name(self, row: int, task: Task, seed: int) -> str:
-        return f"{row}-{self.track.tasks.index(task)}-{seed}"
-
-    def plan(self, rows: Sequence[Measured], parts: Sequence[str], illegal: Illegal) -> Plan:
-        return {
-            "command": "report",
-            "track": f"{PROTOCOL} {self.track.name}",
-            "agents": [[a.name for e in row.contender.entries for a in e.agents] for row in rows],
-            "tasks": parts,
-            "games": [row.games for row in rows],
-            "illegal": illegal,
-        }
-
-    def write(self, rows: Sequence[Measured], folder: Path, illegal: Illegal) -> dict[str, Any]:
-        new = [_row(self.track, row, illegal) for row in rows]
-        boards.save(
-            self.track, results := with_rows(self.track, new, published(self.track)), folder
-        )
-        return results
-
-
-def score(track: Track, rows: Sequence[Contender], folder: Path, **options: Any) -> Any:
-    """Report rows that were put together by hand. The options are those of `planner.run`."""
-    return run(TrackBenchmark(track), rows, folder, **options)
+def write(track: Track, rows: Sequence[Measured], folder: Path, illegal: Illegal) -> Any:
+    results = with_rows(track, [_row(track, row, illegal) for row in rows], published(track))
+    boards.save(track, results, folder)
+    return results
 
 
 def _row(track: Track, row: Measured, illegal: Illegal) -> Row:

@@ -12,7 +12,7 @@ from elfer_env.agents.network import PolicyAgent
 from elfer_env.core.rules import Rules
 from elfer_env.errors import warn
 from elfer_env.evaluation.exact import LADDER, best_guesses, best_response
-from elfer_env.evaluation.reports.planner import Task
+from elfer_env.evaluation.reports.tasks import Task
 from elfer_env.evaluation.reports.tracks.base import SEED, TUNING, Track
 from elfer_env.options import Illegal
 

@@ -1,0 +1,65 @@
+"""What a report plays: its tasks, and its rows before and after they are measured."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from elfer_env.core.rules import Rules
+from elfer_env.evaluation.reports.entries import Entry
+
+#: For each task, under both protocols.
+GAMES = 10_000
+MAX_GAMES = 1_000_000
+
+
+class Task(NamedTuple):
+    """One game against one opponent."""
+
+    name: str
+    rules: Rules
+    against: str = ""
+
+
+@dataclass
+class Contender:
+    """A row of a report: who plays each task, with an agent for each seed."""
+
+    name: str
+    players: dict[Task, Entry]
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Each set of agents once. Those for different games may share a name."""
+        return [*{(*map(id, entry.makers),): entry for entry in self.players.values()}.values()]
+
+    @property
+    def is_slow(self) -> bool:
+        return any(agent.is_slow for entry in self.entries for agent in entry.agents)
+
+    @property
+    def sees_hidden_cards(self) -> bool:
+        return any(agent.sees_hidden_cards for entry in self.entries for agent in entry.agents)
+
+
+@dataclass
+class Measured:
+    """A row's results."""
+
+    contender: Contender
+    #: For each task.
+    games: int
+    #: For each seed, what the track's `measure` returned.
+    results: dict[Task, list[dict[str, Any]]]
+
+    @functools.cached_property
+    def copies(self) -> set[int]:
+        """The places of the seeds that only repeat an earlier one."""
+        found, players = set[int](), self.contender.players
+        for entry in self.contender.entries:
+            own = (self.results[task] for task in players if players[task].makers == entry.makers)
+            found |= entry.copies([*zip(*own, strict=True)])
+        return found
+
+    def distinct(self, task: Task) -> list[dict[str, Any]]:
+        """The task's results without those of the copies."""
+        return [each for seed, each in enumerate(self.results[task]) if seed not in self.copies]
