@@ -4,6 +4,7 @@ Run it from the project's root. It keeps finished work in --out, and goes on fro
 names, only those rows are made. `docs` in place of a track only draws what is published.
 """
 
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ import typer
 from elfer_env import Agent, Rules, load_agent
 from elfer_env.agents.loading.registry import Factory, agent_factory
 from elfer_env.agents.solved import BestGuessAgent
+from elfer_env.baselines import RECIPES
 from elfer_env.evaluation.curves import new_figure, save_figure
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.reports import planner
@@ -24,12 +26,13 @@ from elfer_env.evaluation.reports.tracks.contenders import contenders
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import write_json
 from elfer_env.training import sweep
+from elfer_env.training.config_loader import read_settings
 
 from pages import ROOT, publish, table
 
 PAGE = "docs/tracks.md"
 WIPED = ", memory wiped"
-#: Besides the baselines, which are the files in configs/tracks: by name, a role and its agents.
+#: Besides the baselines, which are the shipped recipes: by name, a role and its agents.
 #: None stands for an agent for each task.
 OTHERS = {
     "play": {
@@ -58,7 +61,7 @@ OTHERS = {
         "blocker, counter": ("context", ["blocker", "counter"]),
         "pretrained-v1": ("context", "pretrained-v1"),
         "staller, responder": ("rule", ["staller", "responder"]),
-        f"ppo-hindsight{WIPED}": ("context", Path("configs/tracks/adapt/ppo-hindsight.toml")),
+        f"ppo-hindsight{WIPED}": ("context", RECIPES / "adapt/ppo-hindsight.toml"),
         "best responses": ("reference", None),
     },
 }
@@ -130,16 +133,29 @@ def row(track, name, role, agents, out, workers):
     return new | {"role": role, "departures": departures}
 
 
+def described(row, role, agents):
+    """With its recipe's budget, and a baseline with the recipe's first comment as its note."""
+    if not isinstance(agents, Path):
+        return row
+    note = re.match(r"(#.*\n)*", (ROOT / agents).read_text())[0].replace("#", "").split()
+    row = row | {"decisions": read_settings(ROOT / agents)["steps"]}
+    return row | {"note": " ".join(note)} if role == "baseline" else row
+
+
 def draw(write):
-    figure, roles = new_figure(9.6, 5.4), set()
-    for axes, track in zip(figure.subplots(2, 2).flat, TRACKS.values(), strict=True):
+    figure, roles = new_figure(9.6, 8), set()
+    panels = figure.subplots(3, 2).flat
+    for track in TRACKS.values():
         report = scoring.with_rows(track, scoring.published(track))
-        boards.draw_scores(axes, track, report)
-        axes.set_title(QUESTIONS[track.name], loc="left", size=10, weight="bold")
+        for column in track.leading:
+            boards.draw_scores(axes := next(panels), track, report, column)
+            title = QUESTIONS[track.name].replace(":", f", {column}:" if column != "score" else ":")
+            axes.set_title(title, loc="left", size=9, weight="bold")
         roles |= {each["role"] for each in report["rows"]}
         grids = boards.grids(track, report)
         header, *lines = grids[track.name]
         text = [table(header, lines), *boards.protocol_violations(report), verdict(track, report)]
+        text.append("\n".join(f"- {each}" for each in boards.notes(report)))
         if by_round := grids.get(f"{track.name}: {boards.BY_ROUND}"):
             text += ["The percentage of single rounds won:", table(by_round[0], by_round[1:])]
         publish(PAGE, track.name, "\n\n".join(text), write)
@@ -178,7 +194,7 @@ def main(
 ):
     if track == "docs":
         return draw(write)
-    chosen, recipes = TRACKS[track], sorted((ROOT / "configs/tracks" / track).glob("*.toml"))
+    chosen, recipes = TRACKS[track], sorted((RECIPES / track).glob("*.toml"))
     wanted = {path.stem: ("baseline", path) for path in recipes} | OTHERS[track]
     rows = [row(chosen, name, *wanted[name], out, workers) for name in names or wanted]
     kept = [
@@ -186,7 +202,7 @@ def main(
         for each in scoring.published(chosen)
         if each["agent"] in {*wanted} - {*(names or wanted)}
     ]
-    report = scoring.with_rows(chosen, rows + kept)
+    report = scoring.with_rows(chosen, [described(r, *wanted[r["agent"]]) for r in rows + kept])
     header, *lines = boards.grids(chosen, report)[track]
     print(table(header, lines), *boards.protocol_violations(report), sep="\n")
     if write:

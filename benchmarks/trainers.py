@@ -46,7 +46,7 @@ def one(out: Path, algo: str, threads: int, seconds: float):
         speeds.append(float(re.findall(r"([\d,]+) decisions/s", status)[0].replace(",", "")))
 
     settings = {"players": 2, "minutes": seconds / 60, "eval_points": 1, "eval_games": 2}
-    settings |= {"network": "mlp", "width": 64} if algo == "sb3" else {}  # SB3's usual policy
+    settings |= {"network": "mlp", "width": 64} if algo == "sb3" else {"critic": "state"}
     train(algo=algo, threads=threads, out=out / "run", progress=progress, **settings)
     if not speeds:  # only rank 0 hears of progress
         return

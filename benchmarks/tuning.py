@@ -1,7 +1,7 @@
 """Tunes a baseline, and publishes its trials and its recipe: python benchmarks/tuning.py solve ppo
 
 Run it from the project's root. It keeps finished trials in --out, and goes on from there. `docs` in
-place of a track only shows what is published.
+place of a track trains nothing: it writes the recipes and the page from the published trials.
 """
 
 import json
@@ -9,30 +9,47 @@ import re
 from pathlib import Path
 from typing import Annotated
 
+import tomli_w
 import typer
 
+from elfer_env.baselines import RECIPES
 from elfer_env.evaluation.curves import new_figure, save_figure
 from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.training import tune
-from elfer_env.training.tuning.api import RECIPE, TRIALS, draw_effort
+from elfer_env.training.tuning.api import TRIALS, draw_effort, tuned_recipe
 from elfer_env.training.tuning.ranges import Range
 
 from pages import ROOT, publish, table
 
 RANGES = ROOT / "configs/tuning"
+#: Cases that are another baseline's, with all of its tuned settings.
+BORROWED = {"adapt/ppo-hindsight": ("classic", "adapt/ppo-gru")}
 
 
 def store(path, folder):
-    """With a trial on each line, and the seeds on one."""
+    """With a trial on each line."""
     trials = json.dumps(json.loads((folder / TRIALS).read_text()))
     path.with_suffix(".json").write_text(re.sub(r' ?(?=\{"number")', "\n", trials) + "\n")
-    recipe = re.sub(
-        r"\[\n[\d\s,]+\]",
-        lambda seeds: str([*map(int, re.findall(r"\d+", seeds[0]))]),
-        (folder / RECIPE).read_text(),
+
+
+def recipe_of(path):
+    recipe = tuned_recipe(path, path.with_suffix(".json"), TRACKS[path.parent.name])
+    if borrowed := BORROWED.get(f"{path.parent.name}/{path.stem}"):
+        case, other = borrowed[0], recipe_of(RANGES / f"{borrowed[1]}.toml")
+        theirs = {key: value for key, value in other.items() if key not in recipe}
+        recipe["cases"] = {case: theirs | other["cases"][case], **recipe["cases"]}
+    return recipe
+
+
+def recipe_text(path):
+    """It begins with the same comment as the ranges, which is the row's note."""
+    note = re.match(r"(#.*\n)*", path.read_text())[0]
+    seeds = re.compile(r"\[\n[\d\s,]+\]")
+    text = seeds.sub(
+        lambda m: str(json.loads(m[0].replace(",\n]", "]"))), tomli_w.dumps(recipe_of(path))
     )
-    about = f"{path.read_text().splitlines()[0]}\n# Tuned from {path.relative_to(ROOT)}.\n"
-    (ROOT / "configs/tracks" / path.relative_to(RANGES)).write_text(about + recipe)
+    source = path.relative_to(ROOT).as_posix()
+    return f"{note}\n# Written by benchmarks/tuning.py from {source}.\n{text}"
 
 
 def published():
@@ -86,6 +103,8 @@ def main(
         if path.stem in (names or [path.stem]):
             tune(path, folder := out / track / path.stem, track=track, resume=True, workers=workers)
             store(path, folder)
+    for path in RANGES.glob("*/*.toml"):
+        (RECIPES / path.relative_to(RANGES)).write_text(recipe_text(path))
     draw(panels := published())
     list_edges(panels)
 

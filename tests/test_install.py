@@ -71,6 +71,11 @@ def test_the_wheel_plays_without_torch_and_trains_with_it(tmp_path):
     status, _, errors = elfer("train", "--out", "ein Lauf", *flags(TINY))
     assert status == 0, errors
     assert Path(home, "ein Lauf", "curve.png").exists()
+    status, _, errors = elfer("sweep", "learn/ppo-conv", "--seeds", "1", "--steps", "64")
+    assert status == 0, errors
+    few = ["--games", "40", "--numbers", "4-17"]
+    status, out, errors = elfer("report", "--track", "learn", "runs/sweep-1", *few)
+    assert (status, "sweep-1†" in out or "default†" in out) == (0, True), errors
     # Root may write anywhere, so look that nothing but Python's own bytecode was written.
     assert [
         p for p in sorted(site.glob("elfer_env/**/*")) if "__pycache__" not in p.parts

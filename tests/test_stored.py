@@ -54,7 +54,9 @@ def stored(name):
 def test_a_version_1_track_report_is_still_drawn(tmp_path):
     report, track = stored("track-1.json"), TRACKS["learn"]
     boards.save(track, scoring.with_rows(track, report["rows"]), tmp_path)
-    assert "| ppo-conv | baseline | 3 | 63.5 ± 1.8 |" in (tmp_path / "report.md").read_text("utf-8")
+    assert "| ppo-conv | baseline | 3 |  | 63.5 ± 1.8 |" in (tmp_path / "report.md").read_text(
+        "utf-8"
+    )
 
 
 def test_a_version_1_record_opens():

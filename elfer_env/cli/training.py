@@ -27,6 +27,7 @@ from elfer_env.training.config_loader import (
     just_trained,
     read_settings,
 )
+from elfer_env.training.sweeps import first_seeds
 
 _SWITCHES = ("history", "eval_exact")
 _SPAN = "{low} to {high}"
@@ -177,12 +178,16 @@ def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
 
 @flag.with_groups
 def sweep(
-    config: Annotated[Path, typer.Argument(help="A training config with seeds, a grid or cases.")],
+    config: Annotated[
+        Path,
+        typer.Argument(help="A config with seeds, a grid or cases, or a baseline: learn/ppo-conv."),
+    ],
     players: flag.Players = None,
     variant: flag.Variant = None,
     *,
     deck: flag.Deck,
     steps: Annotated[int | None, flag.count("Overrides the file's budget.")] = None,
+    seeds: Annotated[int | None, flag.count("Only this many of its seeds, from the first.")] = None,
     out: flag.Out = None,
     resume: flag.Resume = False,
     workers: flag.WorkerCount = None,
@@ -192,7 +197,7 @@ def sweep(
     folder = flag.output_folder(out, resume, "sweep")
     with working("training") as update:
         overrides: dict[str, Any] = {"players": players, "variant": variant, "steps": steps}
-        overrides |= deck.given
+        overrides |= deck.given | ({} if seeds is None else {"seeds": first_seeds(config, seeds)})
         runs = training.sweep(
             config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
         )

@@ -47,7 +47,7 @@ class Difference(Interval):
     p_value: NotRequired[float]
     #: On a track: whether `minus` is an `entry`, or a published `baseline` or `rule`.
     minus_role: NotRequired[str]
-    #: On a track: the chance that a seed of `agent` has a better score than a seed of `minus`.
+    #: On a track: the chance that a seed of `agent` beats a seed of `minus` in a task.
     probability_of_improvement: NotRequired[float]
     #: In the first protocol: the game and the opponent.
     variant: NotRequired[VariantName]
@@ -168,11 +168,17 @@ class TrackRow(TypedDict):
     role: str
     seeds: int
     games: int
+    #: The most that one of its runs trained on. A published baseline has its recipe's budget.
+    decisions: NotRequired[int]
+    #: Of a published baseline: what it is, and how it departs from its paper.
+    note: NotRequired[str]
     #: Why the row has a †: each way in which it does not follow the protocol.
     departures: list[str]
     #: By title. The first is `score`.
     columns: dict[str, Interval]
     tasks: dict[str, Interval]
+    #: By task: each seed's figure.
+    by_seed: NotRequired[dict[str, list[float]]]
     #: [seed][group of deals]: the score, or None if a task is missing.
     blocks: list[list[float]] | None
     illegal_rate: NotRequired[float]

@@ -197,9 +197,9 @@ def difference(
 
 
 def probability_of_improvement(one: Array, other: Array) -> float:
-    """The chance that a seed of `one` scores above a seed of `other`, from scores [seed, deal].
+    """The chance that a seed of `one` scores above a seed of `other`, from scores [seed, task].
 
-    A tie counts half (Agarwal et al., 2021).
+    It is found within each task, and then averaged. A tie counts half (Agarwal et al., 2021).
     """
-    gaps = np.subtract.outer(one.mean(axis=1), other.mean(axis=1)).round(9)
+    gaps = (one[:, None] - other).round(6)
     return float((np.sign(gaps).mean() + 1) / 2)

@@ -40,6 +40,7 @@ from elfer_env.version import ENV_VERSION
 WEIGHTS_VERSION = 1
 #: In place of a kind: a network of the user's own, which only their code can build.
 CUSTOM = "custom"
+MAX_WIDTH = 4096
 #: The kinds that also run as one compiled pass.
 _FUSED = {"half_rows": half_rows_fused, "reader": reader_fused}
 Fused = half_rows_fused.Fused | reader_fused.Fused
@@ -56,7 +57,7 @@ class Architecture(Settings):
     network: Annotated[
         str, BeforeValidator(lambda name: choice("network", name, [*KINDS, CUSTOM]))
     ] = "half_rows"
-    width: Count = Field(32, ge=1, le=4096)
+    width: Count = Field(32, ge=1, le=MAX_WIDTH)
     history: bool = True
     #: Set for `ratefix` alone, whose number of actions depends on it.
     ratefix_players: Count | None = Field(None, ge=2, le=6)

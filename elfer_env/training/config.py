@@ -10,6 +10,7 @@ import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
 from elfer_env.agents.loading.code import CODE
+from elfer_env.baselines import NETWORKS
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import encoding_name
 from elfer_env.core.match import MAX_ROUNDS
@@ -18,7 +19,7 @@ from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, choice, quoted, refuse_renamed
 from elfer_env.evaluation.jobs import cores
 from elfer_env.networks.kinds import KINDS
-from elfer_env.networks.weights import CUSTOM, Architecture
+from elfer_env.networks.weights import CUSTOM, MAX_WIDTH, Architecture
 from elfer_env.options import Encoding, Reward
 from elfer_env.settings import (
     Count,
@@ -120,7 +121,7 @@ class TrainConfig(_RuleFields):
         default_factory=_default_network
     )
     """half_rows or the deeper reader share weights over the rows' ends; mlp; or module:Class."""
-    width: Count = Field(32, ge=1, le=4096)
+    width: Count = Field(32, ge=1, le=MAX_WIDTH)
     """Units in a hidden layer."""
     history: Flag = True
     """Let the network see who laid what, and how long cards have waited."""
@@ -228,7 +229,7 @@ class TrainConfig(_RuleFields):
 
     def _code_names(self) -> list[str]:
         """Every name that might import code."""
-        return [*filter(None, [self.trainer]), self.network, *self.agent_names()]
+        return [*filter(None, {self.trainer, self.network} - {*NETWORKS}), *self.agent_names()]
 
     def to_dict(self) -> dict[str, Any]:
         """The settings as a file has them, with every default filled in."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from elfer_env.agents.loading.code import CODE, imported, name_of
+from elfer_env.baselines import NETWORKS, config_file
 from elfer_env.errors import ElferError, choice, require
 from elfer_env.files import PathLike, about, check_version, parse_toml, plain_keys, read_text
 from elfer_env.runs import RunFolder
@@ -21,15 +22,17 @@ from elfer_env.training.keywords import TrainSettings
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
-    """A TOML file's settings, not yet validated."""
+    """The settings of a TOML file or a baseline's recipe, not yet validated."""
+    file = config_file(path)
     with about(path):
-        settings = plain_keys("a config", parse_toml(read_text(path)))
+        settings = plain_keys("a config", parse_toml(read_text(file)))
         check_version(settings.pop("version", CONFIG_VERSION), "config", CONFIG_VERSION)
     return settings
 
 
 def has_own_network(run: Path) -> bool:
-    return bool(CODE.fullmatch(read_settings(run / RunFolder.CONFIG)["network"]))
+    network = read_settings(run / RunFolder.CONFIG)["network"]
+    return bool(CODE.fullmatch(network)) and network not in NETWORKS
 
 
 def just_trained(run: Path) -> str | Path:

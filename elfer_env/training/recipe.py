@@ -61,7 +61,7 @@ def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
             raise ElferError(
                 f"{key} was {quoted(before.get(key))} in {config.out}, and cannot change on resume"
             )
-    asked = type(config).model_construct(**{key: getattr(config, key) for key in given})
+    asked: Any = type(config).model_construct(**{key: getattr(config, key) for key in given})
     for name in config._code_names():
         if names_code(name) and name not in asked._code_names():
             raise _unasked(name, given)

@@ -15,6 +15,7 @@ from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, UNNOTED
 from elfer_env.agents.loading.own_networks import proof
 from elfer_env.agents.loading.trusted import pack_network
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
+from elfer_env.baselines import NETWORKS
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.parts import unverified
@@ -251,7 +252,8 @@ class Run:
             )
 
     def _save_network(self) -> None:
-        if self._make_network and architecture_of(self.network).network == CUSTOM:
+        is_custom = architecture_of(self.network).network == CUSTOM
+        if self._make_network and is_custom and self._own_network.get("network") not in NETWORKS:
             try:
                 packed = pack_network(self._make_network)
             except Exception as error:

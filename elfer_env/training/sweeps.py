@@ -10,7 +10,7 @@ from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from elfer_env.errors import ElferError, warn
+from elfer_env.errors import ElferError, warn, whole_number
 from elfer_env.evaluation.jobs import Needs, Workers
 from elfer_env.evaluation.parts import planned, read_plan
 from elfer_env.files import PathLike, about, expanded, plain_keys
@@ -56,6 +56,8 @@ def expand(
             values.setdefault("seeds", values.pop("seed"))
         axes = _Axes.parse({key: values.pop(key) for key in _Axes.model_fields if key in values})
         grid, cases = plain_keys("grid", axes.grid), axes.cases or {"": {}}
+        if "seed" in grid and overrides.get("seeds") is not None:
+            raise ElferError("varies seed, so that cannot be overridden")
         seeds = grid.pop("seed", axes.seeds)
         varied = {*grid, *(key for case in cases.values() for key in plain_keys("a case", case))}
         if clash := sorted(varied & set(overridden({}, overrides))):
@@ -73,6 +75,14 @@ def expand(
         if len(set(map(str.lower, runs))) < count:
             raise ElferError("names the same run twice")
     return runs
+
+
+def first_seeds(path: PathLike, count: int) -> list[int]:
+    """Of the file's `seeds`. If it names none, they count from 0."""
+    values = read_settings(path)
+    with about(path):
+        seeds = _Axes.parse({"seeds": values.get("seeds", range(MAX_RUNS))}).seeds
+        return seeds[: whole_number("--seeds", count, 1, len(seeds))]
 
 
 def _train(recipe: Recipe, name: str) -> RunInMemory:
@@ -95,7 +105,8 @@ def sweep(
     """Train every run of a sweep file. Returns their folders, each whole or not at all.
 
     Args:
-        config: A TOML file with `seeds`, and with a `grid`, named `cases`, or both.
+        config: A TOML file with `seeds`, and with a `grid`, named `cases`, or both. Or the name of
+            a baseline's recipe, such as `learn/ppo-conv`.
         out: A new or empty folder, which `report` then takes.
         resume: Keep the finished work in `out`, and do only the rest.
         workers: The number of local processes; by default one for each core. The results do not

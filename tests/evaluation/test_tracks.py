@@ -9,6 +9,8 @@ from elfer_env import Agent, ElferError, Rules, evaluate, load_agent
 from elfer_env.agents.populations import population
 from elfer_env.evaluation import RunLog, report
 from elfer_env.evaluation.exact import LADDER, best_guesses, exact_exploitability
+from elfer_env.evaluation.reports.tracks import TRACKS as ALL_TRACKS
+from elfer_env.evaluation.reports.tracks import scoring
 from elfer_env.training import TorchAgent, sweep, train
 from elfer_env.training.sweeps import expand
 
@@ -45,7 +47,7 @@ def test_each_leaderboard_earns_its_place(track, elfer):
     recipes = {path.stem: expand(path) for path in ROOT.glob(f"configs/tracks/{track}/*.toml")}
     assert {row["agent"] for row in baselines} == {*recipes}
     assert len(baselines) >= 3
-    assert all(row["seeds"] >= 3 and not row["departures"] for row in baselines)
+    assert all(row["seeds"] == 10 and row["note"] and not row["departures"] for row in baselines)
     best, worst = (baselines[i]["columns"]["score"] for i in (0, -1))
     assert max(best["low"], worst["low"]) > min(best["high"], worst["high"])
     goal = results["rows"][roles.index("reference")]["columns"]["score"]["mean"]
@@ -370,3 +372,33 @@ def test_q_values_are_scored_by_the_move_that_they_play(tmp_path):
     played = best_guesses(run, Rules(**table), games=30, seed=2222).gain
     assert row["tasks"]["ratefix"]["mean"] == pytest.approx(played, abs=1e-6)
     assert load_agent(STORED / "release-810411e/runs/dmc").gives_q_values
+
+
+def test_the_probability_of_improvement_is_found_within_each_task():
+    track = ALL_TRACKS["solve"]
+    rows = scoring.published(track)
+    best, rule = (next(r for r in rows if r["role"] == role) for role in ("baseline", "rule"))
+    (gap,) = scoring.with_rows(track, [best], [rule])["comparisons"]
+    wins = [np.less(best["by_seed"][t.name], rule["tasks"][t.name]["mean"]) for t in track.tasks]
+    assert gap["probability_of_improvement"] == pytest.approx(np.mean(wins))
+    assert 0.7 < np.mean(wins) < 0.9  # the rule is better in ratefix
+
+
+def test_a_short_run_shows_its_real_budget(tmp_path):
+    with RunLog(tmp_path / "run", "short", 0, players=2, games=2) as log:
+        log.measure("random", 1234)
+    report([f"trusted:{tmp_path / 'run'}"], tmp_path / "out", track="learn", **FEW)
+    text = (tmp_path / "out/report.md").read_text(encoding="utf-8")
+    assert "| short† | entry | 1 | 1,234 |" in text
+    assert "| ppo-conv | baseline | 10 | 1,000,000 |" in text
+    assert "million" not in text
+    assert "- ppo-conv: PPO with a convolution over the cards. Half of its games" in text
+
+
+@pytest.mark.parametrize(("track", "game"), [("solve", "decks"), ("adapt", "classic")])
+def test_a_track_of_two_games_leads_with_each(track, game, tmp_path):
+    rows = report([], tmp_path, track=track)["rows"]
+    assert f"| decisions | {game} | ratefix | score |" in (tmp_path / "report.md").read_text(
+        "utf-8"
+    )
+    assert all({game, "ratefix", "score"} <= {*row["columns"]} for row in rows)

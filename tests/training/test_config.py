@@ -23,7 +23,7 @@ def test_every_shipped_config_loads(path):
         studies = _studies(TRACKS[path.parent.name], read_settings(path), None)
         configs = [each.config({}) for each in studies.values()]
     else:
-        configs = expand(path).values() if kind in ("sweeps", "tracks") else [load_config(path)]
+        configs = expand(path).values() if kind == "sweeps" else [load_config(path)]
     assert all(config.rule_sets() and (config.steps or config.minutes) for config in configs)
 
 

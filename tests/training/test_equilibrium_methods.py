@@ -1,5 +1,7 @@
 """NFSP, ESCHER, PSRO, and the settings that help self-play near an equilibrium."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,9 +13,16 @@ from torch import nn
 from elfer_env import ElferError, Rules, load_agent
 from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.evaluation.exact import exact_exploitability
-from elfer_env.training import Escher, FictitiousSelfPlay, SelfPlay, train
-from elfer_env.training.algorithms.meta_solvers import maximin
+from elfer_env.training import (
+    Escher,
+    FictitiousSelfPlay,
+    PolicySpaceResponseOracles,
+    SelfPlay,
+    train,
+)
+from elfer_env.training.algorithms.meta_solvers import maximin, symmetric_equilibrium
 from elfer_env.training.algorithms.reservoir import Reservoir
+from elfer_env.training.algorithms.trajectories import Trajectories
 
 from helpers import TINY, stop_at
 
@@ -160,3 +169,64 @@ def test_nfsp_knows_which_moves_its_response_would_have_chosen(tmp_path):
     is_greedy, responds = batches[0]["is_greedy"], batches[0]["responds"]
     assert is_greedy[responds].all()
     assert 0.3 < is_greedy[~responds].mean() < 0.7
+
+
+@given(st.integers(3, 4), st.integers(1, 4), st.integers(0, 999))
+def test_no_member_gains_against_psros_mixture_with_more_players(players, size, seed):
+    def payoff(member, others):
+        lineup = sorted([member, *others])
+        strengths = np.random.default_rng([seed, *lineup]).random(size)
+        return strengths[member] / strengths[lineup].sum() - 1 / players
+
+    weights = symmetric_equilibrium(payoff, size, players)
+    draws = [*itertools.product(range(size), repeat=players - 1)]
+    gains = [sum(weights[[*d]].prod() * payoff(one, d) for d in draws) for one in range(size)]
+    assert (weights.sum(), max(gains)) == pytest.approx((1, 0), abs=1e-4)
+
+
+def test_psro_measures_the_lineups_of_three_different_members(tmp_path):
+    trainers = []
+
+    class Watched(PolicySpaceResponseOracles):
+        def update(self, batch):
+            trainers[:] = [self]
+            return super().update(batch)
+
+    settings = TINY | OWN["psro"] | {"variant": "ratefix", "players": 3, "batch_size": 256}
+    train(**settings, trainer=Watched, out=tmp_path)
+    for lineup in itertools.combinations_with_replacement(range(3), 3):
+        seats = [(one, lineup[:at] + lineup[at + 1 :]) for at, one in enumerate(lineup)]
+        assert sum(trainers[0]._payoff(*each) for each in seats) == pytest.approx(0, abs=1e-6)
+
+
+def test_eschers_targets_are_the_values_of_its_policy():
+    """A seat moves, and then wins 9 times in 10 by its policy. It explores evenly."""
+    buffer, games, seats = Trajectories(2, 1, 4), np.arange(2), np.zeros(2, np.int64)
+    value, results = np.float32([0.8, 0.8]), np.float32([1, -1])
+    buffer.add(games, seats, value=value, q_value=value, is_greedy=np.float32([1, 1]))
+    buffer.add(games, seats, value=value, q_value=results, is_greedy=np.float32([1, 0.2]))
+    buffer.end(games, results[:, None])
+    assert buffer.take(1.0, 0.9)["target"] == pytest.approx([0.8, 0.8, 1, -1])
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_eschers_regrets_still_learn_when_every_relu_is_off(is_own, tmp_path):
+    class Own(nn.Sequential):
+        def forward(self, observations):
+            return (out := super().forward(observations))[:, 1:], out[:, 0]
+
+    class Dead(Escher):
+        def make_heads(self):
+            heads = super().make_heads()
+            nn.init.constant_([*heads["regrets"].parameters()][1], -100)
+            return heads
+
+    def make():
+        return Own(nn.Linear(91, 8), nn.ReLU(inplace=True), nn.Linear(8, 22))
+
+    settings = MINI | OWN["escher"] | {"make_network": make if is_own else None}
+    batch = batches_of(Dead, tmp_path, **settings)[-1]
+    moments = load_file(tmp_path / "checkpoint.safetensors")
+    first = "0" if is_own else "policy_1"
+    assert moments[f"adam.heads.regrets.{first}.weight.exp_avg_sq"].any()
+    assert "q_value" in batch

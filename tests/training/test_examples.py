@@ -102,7 +102,9 @@ def test_hindsight_carries_over_to_another_opponent(main):
     settings |= {"steps": 60_000, "width": 16, "batch_size": 2048, "minibatch_size": 512}
     settings |= {"num_envs": 256, "unroll": 1, "eval_games": 3, "eval_points": 1}
     league = {"regular-steady": 0.5, "regular-straddler": 0.5}
-    run = train(**settings, network="training.guess_networks:Hindsight", league=league, out="run")
+    run = train(
+        **settings, network="elfer_env.baselines.guesses:Hindsight", league=league, out="run"
+    )
     result = evaluate(f"trusted:{run}", "regular-hopeful", Rules(3, "ratefix"), games=300)
     assert result.win_rate > 0.6
 

@@ -12,7 +12,7 @@ from elfer_env.evaluation.reports.tracks import TRACKS
 from elfer_env.training import SelfPlay, tune
 from elfer_env.training.sweeps import expand
 
-from helpers import ROOT, stop_at
+from helpers import stop_at
 
 BASE = """
 players = 2
@@ -129,16 +129,6 @@ def test_trials_that_all_fail_are_kept_and_named(run, tmp_path):
     with pytest.raises(ElferError, match=r"no trial reached.*NaN"):
         run(BASE + "learning_rate = { choices = [1e30] }", trials=1)
     assert (tmp_path / "out/trials.json").read_text().count("NaN") == 4
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/tuning/*/*.json")), ids=lambda p: p.stem)
-def test_a_published_recipe_has_its_best_trials_settings(path):
-    recipes = expand(ROOT / "configs/tracks" / path.parent.name / f"{path.stem}.toml")
-    for cases, study in json.loads(path.read_text())["studies"].items():
-        best = study["trials"][study["best"]]["settings"]
-        assert len(study["trials"]) >= 24
-        for case in cases.replace("learn", "default").split(", "):
-            assert best.items() <= recipes[f"{case}/seed-9"].to_dict().items()
 
 
 class Failing(Telling):

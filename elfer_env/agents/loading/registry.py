@@ -227,7 +227,7 @@ def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
 
 
 def _from_path(path: Path, trusted: Callable[..., Agent] | None = None) -> Callable[..., Agent]:
-    from elfer_env.agents.network import NetworkAgent
+    from elfer_env.agents.loading.trusted import untrusted_maker
     from elfer_env.networks.weights import Weights
     from elfer_env.runs import RunFolder
 
@@ -237,7 +237,7 @@ def _from_path(path: Path, trusted: Callable[..., Agent] | None = None) -> Calla
             f"{path}: is a pickle, which can run code. If you trust it, name it trusted:{path}"
         )
     name = f"./{path}" if is_built_in(str(path)) else str(path)  # or results would confuse the two
-    make = trusted or partial(NetworkAgent, Weights.load(path), name=name)
+    make = trusted or untrusted_maker(Weights.load(path), name)
     if run.is_unfinished:
         warn(f"{path} is unfinished, so this is the agent of its last checkpoint")
     return make

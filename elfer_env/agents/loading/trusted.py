@@ -15,19 +15,22 @@ from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.loading.code import imported
 from elfer_env.agents.loading.fingerprint import is_users
+from elfer_env.agents.network import NetworkAgent
 from elfer_env.agents.probe import choices, steady_choices
+from elfer_env.baselines import NETWORKS
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, require
+from elfer_env.errors import ElferError, require, whole_number
 from elfer_env.files import (
     MAX_STORED_BYTES,
     PathLike,
     about,
     check_stamp,
     expanded,
+    plain_keys,
     read_bytes,
     stamp,
 )
-from elfer_env.networks.weights import CUSTOM, Weights
+from elfer_env.networks.weights import CUSTOM, MAX_WIDTH, Weights
 from elfer_env.runs import RunFolder
 from elfer_env.stored import unpickle
 
@@ -142,6 +145,17 @@ def maker(text: str) -> Callable[..., Agent] | None:
     is_one_file = "+" not in text or os.path.exists(path)  # noqa: PTH110
     model, _, statistics = (text, "", "") if is_one_file else text.rpartition("+")
     return partial(_from_zip, _read(model), model, statistics and _read(statistics))
+
+
+def untrusted_maker(weights: Weights, name: str) -> Callable[..., Agent]:
+    """For weights that need no code but the package's own."""
+    if (network := weights.about.get("network")) not in NETWORKS:
+        return partial(NetworkAgent, weights, name=name)
+    with about(name):
+        given = plain_keys("arguments", weights.about.get("arguments")).items()
+        sizes = {key: whole_number(key, size, 1, MAX_WIDTH) for key, size in given}
+    require("torch")
+    return partial(_from_weights, weights, partial(imported(network), **sizes), name)
 
 
 def _from_pickle(data: bytes, name: str, *, seed: int) -> Agent:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,15 +106,19 @@ def caption(report: Mapping[str, Any], title: str = "") -> str:
 
 
 def save_tables(
-    folder: Path, report: Any, tables: Mapping[str, list[list[str]]], about: Callable[[str], str]
+    folder: Path,
+    report: Any,
+    tables: Mapping[str, list[list[str]]],
+    about: Callable[[str], str],
+    notes: Sequence[str] = (),
 ) -> None:
     """`about` gives the caption for a title, and for an empty one that of all tables."""
     write_json(folder / "report.json", report)
-    write_atomically(folder / "report.md", as_markdown(tables, about("")))
+    write_atomically(folder / "report.md", as_markdown(tables, about(""), notes))
     write_atomically(folder / "report.tex", as_latex(tables, about))
 
 
-def as_markdown(tables: Mapping[str, list[list[str]]], about: str) -> str:
+def as_markdown(tables: Mapping[str, list[list[str]]], about: str, notes: Sequence[str]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*\[\]<>|&$~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", text)
 
@@ -125,6 +129,7 @@ def as_markdown(tables: Mapping[str, list[list[str]]], about: str) -> str:
     for title, (header, *lines) in tables.items():
         rule = ["---", *["---:"] * (len(header) - 1)]
         blocks += [f"### {title}", "\n".join(map(row, [header, rule, *lines]))]
+    blocks += ["### notes", "\n".join(f"- {escaped(each)}" for each in notes)] * bool(notes)
     return "\n\n".join(blocks) + "\n"
 
 

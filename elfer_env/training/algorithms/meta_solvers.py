@@ -54,7 +54,7 @@ def _least_exploitable(gains: Callable[[Array], Array], count: int) -> Array:
         found.append(end / end.sum())
         if gains(found[-1]).max() < _CLOSE:  # anything higher is only a local minimum
             break
-    return min(found, key=lambda weights: gains(weights).max())
+    return np.asarray(min(found, key=lambda weights: gains(weights).max()))
 
 
 def symmetric_equilibrium(payoff: Payoff, size: int, players: int) -> Array:

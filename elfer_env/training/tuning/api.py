@@ -126,6 +126,20 @@ def _recipe(values: Mapping[str, Any], studies: Mapping[str, Study]) -> dict[str
     return recipe | (cases[""] if [*cases] == [""] else {"cases": cases})
 
 
+def _by_name(track: Track, by_case: Mapping[str, Study]) -> dict[str, Study]:
+    return {
+        ", ".join(case for case, own in by_case.items() if own is each) or track.name: each
+        for each in by_case.values()
+    }
+
+
+def tuned_recipe(config: PathLike, trials: Path, track: Track) -> dict[str, Any]:
+    """What `tune` made of that file, from its stored trials."""
+    by_case = _studies(track, values := read_settings(config), None)
+    _restore(trials, _by_name(track, by_case))
+    return _recipe(_without_trials(values), by_case)
+
+
 def draw_effort(axes: Any, track: Track, studies: Mapping[str, StudyResult]) -> None:
     """The best score so far against the number of trials, and a dot for each finished trial."""
     keep, scale = (np.fmin, "log") if track.lower_is_better else (np.fmax, "linear")
@@ -190,10 +204,7 @@ def tune(
         else:
             plan["critic"] = SelfPlayConfig.model_fields["critic"].default
         by_case, values = _studies(chosen, asked, trials), _without_trials(asked)
-        studies = {
-            ", ".join(case for case, own in by_case.items() if own is each) or chosen.name: each
-            for each in by_case.values()
-        }
+        studies = _by_name(chosen, by_case)
         identities = joined_identities(loader.recipe(s.config({})) for s in studies.values())
 
     def save(recipe: str | None) -> dict[str, StudyResult]:

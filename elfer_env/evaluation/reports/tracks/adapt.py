@@ -33,6 +33,7 @@ class Adapt(Track):
     )
     tasks = [task for tasks in _GAMES.values() for task in tasks]
     columns = {"score": tasks, **{str(game): own for game, own in _GAMES.items()}}
+    leading = (*_GAMES,)
     budget = 1_000_000
     sparring = (
         *Track.sparring,

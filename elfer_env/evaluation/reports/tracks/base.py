@@ -39,8 +39,10 @@ class Track:
     #: What the figures are, for a caption.
     about: str
     tasks: Sequence[Task]
-    #: The tasks that each column averages. The first column is the score.
+    #: The tasks that each column averages. One of them is the `score`.
     columns: Mapping[str, Sequence[Task]]
+    #: The columns that tables and pictures show first. If the score mixes games, those are apart.
+    leading: Sequence[str] = ("score",)
     #: Decisions for each run, or None where an entry may be made by any means.
     budget: int | None = None
     #: Whom a run on a budget may play against, besides itself.
@@ -130,8 +132,7 @@ class Track:
             yield f"has fewer than {LEAST_SEEDS} seeds"
         if any(recipe_of(config) != recipe_of(entry.configs[0]) for config in entry.configs):
             yield "has seeds with different settings"
-        used = (max(run.get("steps", 0), run["curve"][-1]["steps"]) for run in entry.runs)
-        if max(used, default=0) > self.budget * (1 + OVERSHOOT):
+        if max(map(decisions_of, entry.runs), default=0) > self.budget * (1 + OVERSHOOT):
             yield f"was trained for more than {self.budget:,} decisions"
         allowed = {*map(plain_name, (*self.sparring, "snapshots"))}
         for config in entry.configs:
@@ -146,6 +147,10 @@ class Track:
 def listed(value: Any) -> list[Any]:
     """A config writes a list of one as the value alone, and a league as a dict."""
     return [*value] if isinstance(value, dict) else errors.listed(value)
+
+
+def decisions_of(run: Mapping[str, Any]) -> int:
+    return int(max(run.get("steps", 0), run["curve"][-1]["steps"]))
 
 
 def mean_of(tasks: Sequence[Task], values: Mapping[Task, Array]) -> Array | None:

@@ -42,12 +42,13 @@ def _rounds(row: Row, column: str) -> str:
 
 def grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
     """Each table as lines of text, the header first."""
-    rows = report["rows"]
-    board = [["agent", "role", "seeds", *track.columns, *track.extra_columns(rows[0])]]
+    rows, columns = report["rows"], [*dict.fromkeys([*track.leading, *track.columns])]
+    board = [["agent", "role", "seeds", "decisions", *columns, *track.extra_columns(rows[0])]]
     for row in rows:
-        figures = (_shown(track, row["columns"].get(name)) for name in track.columns)
+        figures = (_shown(track, row["columns"].get(name)) for name in columns)
+        decisions = f"{row['decisions']:,}" if "decisions" in row else ""
         extra = track.extra_columns(row).values()
-        board.append([_label(row), row["role"], str(row["seeds"]), *figures, *extra])
+        board.append([_label(row), row["role"], str(row["seeds"]), decisions, *figures, *extra])
     tables = {track.name: board}
     if gaps := [_difference(track, each) for each in report["comparisons"]]:
         header = ["comparison", "difference in score", "probability of improvement"]
@@ -75,11 +76,12 @@ def grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
 
 def narrow_grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
     """For a terminal: the other columns in a table of their own, and no single tasks."""
-    tables, count = grids(track, report), len(track.columns)
+    tables, end = grids(track, report), 4 + len(track.columns)
     board = tables.pop(track.name)
+    start = board[0].index("score") + 1
     tables.pop(f"{track.name}: {BY_TASK}", None)
-    parts = [[line[0], *(cell.split(" ")[0] for cell in line[4 : 3 + count])] for line in board]
-    scores = [line[:4] + line[3 + count :] for line in board]
+    parts = [[line[0], *(cell.split(" ")[0] for cell in line[start:end])] for line in board]
+    scores = [line[:start] + line[end:] for line in board]
     return {track.name: scores, f"{track.name}: the other columns": parts, **tables}
 
 
@@ -106,7 +108,7 @@ def caption(track: Track, report: Report, title: str = "") -> str:
     gaps = (
         "A * marks a difference whose interval does not contain zero. These intervals are widened "
         "for the number of comparisons (Bonferroni). The probability of improvement is the chance "
-        "that one seed of the first has a better score than one seed of the second."
+        "that one seed of the first is better than one seed of the second, in one of the tasks."
     )
     if title.endswith(DIFFERENCES):
         return gaps
@@ -119,10 +121,14 @@ def caption(track: Track, report: Report, title: str = "") -> str:
     return " ".join([track.about, stamp, *more, *protocol_violations(report)])
 
 
-def draw_scores(axes: Any, track: Track, report: Report) -> None:
-    """A bar for each row that has a score."""
-    rows = [row for row in report["rows"] if "score" in row["columns"]]
-    figures = [[row["columns"]["score"][key] for row in rows] for key in Estimate._fields]
+def notes(report: Report) -> list[str]:
+    return [printable(f"{row['agent']}: {row['note']}") for row in report["rows"] if "note" in row]
+
+
+def draw_scores(axes: Any, track: Track, report: Report, column: str) -> None:
+    """A bar for each row that has a figure in that column."""
+    rows = [row for row in report["rows"] if column in row["columns"]]
+    figures = [[row["columns"][column][key] for row in rows] for key in Estimate._fields]
     mean, low, high = track.scale * np.array(figures)
     colours, places = [COLOURS[row["role"]] for row in rows], np.arange(len(rows))
     axes.barh(places, mean, 0.7, xerr=[mean - low, high - mean], color=colours)
@@ -160,11 +166,15 @@ def _draw_curves(axes: Any, rows: list[Row]) -> None:
 
 
 def save(track: Track, report: Report, folder: Path) -> None:
-    save_tables(folder, report, grids(track, report), partial(caption, track, report))
-    figure = new_figure(6.5, 1.6 + 0.3 * len(report["rows"]))
-    draw_scores(axes := figure.subplots(), track, report)
-    axes.set_title(f"{report['protocol']}: {track.name}")
-    add_legend(figure, {row["role"] for row in report["rows"] if "score" in row["columns"]})
+    save_tables(
+        folder, report, grids(track, report), partial(caption, track, report), notes(report)
+    )
+    figure = new_figure(2 + 4.5 * len(track.leading), 1.6 + 0.3 * len(report["rows"]))
+    for place, column in enumerate(track.leading, 1):
+        draw_scores(axes := figure.add_subplot(1, len(track.leading), place), track, report, column)
+        axes.set_title(f"{report['protocol']}: {track.name}" + f", {column}" * (column != "score"))
+    shown = (row for row in report["rows"] if {*row["columns"]} & {*track.leading})
+    add_legend(figure, {row["role"] for row in shown})
     save_for_papers(figure, folder / "leaderboard")
     if rows := [row for row in report["rows"] if "curve" in row]:
         _draw_curves((figure := new_figure(7.5, 4)).subplots(), rows)

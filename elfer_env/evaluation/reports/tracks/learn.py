@@ -52,8 +52,8 @@ def _had_state_critic(config: Mapping[str, Any]) -> bool:
 class Learn(Track):
     name = "learn"
     about = (
-        "The score is the win rate in percent against blocker in two-player classic, after one "
-        "million decisions of training. Unseen is the mean win rate in five other games, which "
+        "The score is the win rate in percent against blocker in two-player classic, at the end "
+        "of training. Unseen is the mean win rate in five other games, which "
         "training never saw. A column such as 'at 100,000' is the win rate after that many "
         "decisions, from the runs' learning curves."
     )

@@ -9,13 +9,14 @@ import numpy as np
 
 from elfer_env.core.arrays import Array
 from elfer_env.evaluation.reports.entries import HAS_COPIES
-from elfer_env.evaluation.reports.tasks import GAMES, Measured
+from elfer_env.evaluation.reports.tasks import GAMES, Contender, Measured
 from elfer_env.evaluation.reports.tracks import boards
 from elfer_env.evaluation.reports.tracks.base import (
     ENV_VERSION,
     PROTOCOL,
     SEARCH_GAMES,
     Track,
+    decisions_of,
     mean_of,
 )
 from elfer_env.evaluation.stats import MAX_ALL_PAIRS, difference, probability_of_improvement
@@ -56,6 +57,7 @@ def _row(track: Track, row: Measured, illegal: Illegal) -> Row:
         "role": "entry",
         "seeds": len(contender.entries[0].makers) - len(row.copies),
         "games": games,
+        **_decisions(contender),
         "departures": [*dict.fromkeys(_protocol_violations(track, row, len(values), illegal))],
         "columns": {
             name: _figure(track, each, track.deals(track.columns[name], games))
@@ -66,11 +68,29 @@ def _row(track: Track, row: Measured, illegal: Illegal) -> Row:
             task.name: _figure(track, each, track.deals([task], games))
             for task, each in values.items()
         },
+        "by_seed": {
+            task.name: each.mean(axis=1).round(6).tolist() for task, each in values.items()
+        },
         "blocks": None if means["score"] is None else means["score"].round(6).tolist(),
         **({"illegal_rate": float(np.mean(rates))} if rates and illegal != "raise" else {}),
         **_by_round(track, row),
         **track.extra_keys(contender, values, illegal),
     }
+
+
+def _decisions(contender: Contender) -> Row:
+    runs = [run for entry in contender.entries for run in entry.runs]
+    return {"decisions": max(map(decisions_of, runs))} if runs else {}
+
+
+def _by_seed(track: Track, row: Row) -> Array | None:
+    """[seed, task of the score]. A row without `by_seed` tells that for one seed or one task."""
+    names = [task.name for task in track.columns["score"]]
+    if "by_seed" in row:
+        return np.transpose([row["by_seed"][name] for name in names])
+    if row["seeds"] == 1:
+        return np.array([[row["tasks"][name]["mean"] for name in names]])
+    return np.mean(row["blocks"], axis=1, keepdims=True) if len(names) == 1 else None
 
 
 def _by_round(track: Track, row: Measured) -> Row:
@@ -128,10 +148,11 @@ def with_rows(track: Track, new: Sequence[Row], board: Sequence[Row] = ()) -> di
             first, second = np.array(one["blocks"]), np.array(other["blocks"])
             gap, p_value = difference(first, second, len(pairs), deals)
             pair = {"agent": one["agent"], "minus": other["agent"], "minus_role": other["role"]}
-            chance = probability_of_improvement(sign * first, sign * second)
-            comparisons.append(
-                {**pair, **gap._asdict(), "p_value": p_value, "probability_of_improvement": chance}
-            )
+            comparisons.append({**pair, **gap._asdict(), "p_value": p_value})
+            seeds = [_by_seed(track, row) for row in (one, other)]
+            if seeds[0] is not None and seeds[1] is not None:
+                chance = probability_of_improvement(sign * seeds[0], sign * seeds[1])
+                comparisons[-1]["probability_of_improvement"] = chance
     return {
         **stamp("track", TRACK_VERSION),
         "protocol": PROTOCOL,

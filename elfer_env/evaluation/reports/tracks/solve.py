@@ -47,10 +47,12 @@ class Solve(Track):
     about = (
         "Exact exploitability, multiplied by 1,000: what the best possible opponent gains against "
         "the agent, so lower is better. It is given for four small decks, and for one trick of "
-        "ratefix with three players. The score is the mean of the five."
+        "ratefix with three players. The column decks is the mean of the four, and the score is "
+        "that of all five."
     )
     tasks = _TASKS
-    columns = {"score": _TASKS} | {task.name: [task] for task in _TASKS}
+    columns = {"score": _TASKS, "decks": _TASKS[:-1]} | {task.name: [task] for task in _TASKS}
+    leading = ("decks", "ratefix")
     budget = 250_000
     generalises = False
     lower_is_better = True
