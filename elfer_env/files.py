@@ -57,7 +57,8 @@ def decode(data: bytes) -> str:
     import chardet
 
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    return io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", "replace").read()
+    text = io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", "replace").read()
+    return text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
 
 
 def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
