@@ -58,7 +58,7 @@ def decode(data: bytes) -> str:
 
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     text = io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", "replace").read()
-    return text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
+    return text.replace("\N{NO-BREAK SPACE}", " ").strip("\N{BOM}\N{SUBSTITUTE}")
 
 
 def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:

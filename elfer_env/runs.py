@@ -114,6 +114,9 @@ class RunFolder:
 
     def delete(self) -> None:
         check_replaceable(self.path, self._ALL, "run")
+        self._remove()
+
+    def _remove(self) -> None:
         for name in self._ALL:
             remove(self.path / name)
 
@@ -131,7 +134,7 @@ class RunFolder:
         """The run has shown that its settings work."""
         if self._replaces:
             self._replaces = False
-            self.delete()
+            self._remove()  # with no second check, since a callback may have written here by now
             self._release()
 
     def _release(self) -> None:

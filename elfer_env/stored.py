@@ -1,4 +1,4 @@
-"""Opens the pickles of earlier releases, which name classes and methods as they were then."""
+"""For the pickles and plans of earlier releases, which name things as they were then."""
 
 import contextlib
 import io
@@ -40,6 +40,22 @@ _MOVED = {
 _RENAMED = {"RecallAgent": "InfostateAgent", "Witness": "SeatLog", "certainly": "one_hot"}
 #: Of an `Agent`, from the old name to the new one.
 RENAMED_METHODS = {f"{what}_chances": f"{what}_probs" for what in ("action", "step", "win")}
+#: Where release 0.3.0 had the baselines' networks. A clone still has those names.
+_NETWORKS = {
+    "elfer_env.baselines.cards:CompactGRU": "training.gru_self_play:GRU",
+    "elfer_env.baselines.cards:": "training.card_networks:",
+    "elfer_env.baselines.guesses:": "training.guess_networks:",
+}
+
+
+def with_networks_of(plan: str, settings: Any) -> Any:
+    """The settings with the networks' old names, where the text of the begun `plan` has those."""
+    if isinstance(settings, dict):
+        return {key: with_networks_of(plan, value) for key, value in settings.items()}
+    for new, old in _NETWORKS.items():
+        if isinstance(settings, str) and settings.startswith(new):
+            settings = then if (then := settings.replace(new, old)) in plan else settings
+    return settings
 
 
 def _with_new_methods(set_state: Callable[..., type]) -> Callable[..., type]:

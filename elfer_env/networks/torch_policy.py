@@ -11,7 +11,7 @@ import inspect
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -31,6 +31,7 @@ from elfer_env.options import Encoding
 _FEWEST_ROWS = 16
 #: After the names of what a module holds outside its `state_dict`.
 _TENSOR, _ARRAY = " (tensor)", " (array)"
+_MAX_ITEMS = 100
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -221,11 +222,27 @@ def _form(one: Tensor, two: Tensor) -> tuple[int, torch.Size]:
     raise ElferError(f"a memory needs a place for each game, and has the shape {list(one.shape)}")
 
 
+def _items(value: Any) -> dict[Any, Any]:
+    """Of a plain list, tuple or dict. A long one is a log."""
+    if type(value) not in (list, tuple, dict) or len(value) > _MAX_ITEMS:
+        return {}
+    return dict(value if isinstance(value, dict) else enumerate(value))
+
+
+def _held(module: nn.Module) -> Iterator[tuple[str, Any]]:
+    yield from module.named_buffers(recurse=False)
+    for own, value in vars(module).items():
+        yield own, value
+        for key, each in _items(value).items() if own != "_buffers" else ():
+            if not isinstance(each, nn.Parameter):
+                yield f"{own}[{key!r}]", each
+
+
 def unregistered(network: nn.Module) -> dict[str, Array]:
     """The tensors and arrays among its attributes and buffers that its `state_dict` leaves out."""
     found, registered = {}, network.state_dict().keys()
     for path, module in network.named_modules():
-        for own, value in (*vars(module).items(), *module.named_buffers(recurse=False)):
+        for own, value in _held(module):
             name = f"{path}.{own}".removeprefix(".")
             if name not in registered and isinstance(value, Tensor) and value.is_leaf:
                 if value.layout == torch.strided and not (value.is_meta or is_lazy(value)):
@@ -255,11 +272,19 @@ def set_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
 def set_unregistered(module: nn.Module, arrays: Mapping[str, Array]) -> None:
     owners, device = dict(module.named_modules()), next(module.parameters(), torch.zeros(())).device
     for name, array in arrays.items():
-        path, _, own = name.rpartition(" ")[0].rpartition(".")
+        attribute, _, index = name.rpartition(" ")[0].partition("[")
+        path, _, own = attribute.rpartition(".")
         if path not in owners:
             raise ElferError(f"the tensor {quoted(name)} does not belong to this network")
+        items = _items(holder := getattr(owners[path], own, None))
+        keys = [key for key in items if f"{key!r}]" == index]
+        if index and not keys:  # of a cache, which is filled again
+            continue
         value: Any = array.copy()
         if name.endswith(_TENSOR):
-            old, value = getattr(owners[path], own, None), torch.from_numpy(value)
+            old, value = items[keys[0]] if index else holder, torch.from_numpy(value)
             value = value.to(old) if isinstance(old, Tensor) else value.to(device)
+        if index:  # a new holder, since other networks may share the old
+            items[keys[0]], kind = value, cast("Any", type(holder))
+            value = items if kind is dict else kind(items.values())
         setattr(owners[path], own, value)

@@ -175,11 +175,14 @@ class Loader:
             GameArray(rule_sets, 1).check_for_choices()
         if config.eval_exact:
             check_size(rule_sets[0])
-        measure = config.eval_against or default_opponent(rule_sets[0])
+        usual, opponents = default_opponent(rule_sets[0]), config.opponent_names()
+        measure = config.eval_against or usual
+        if opponents == [usual]:  # as by default, so it means no folder of that name
+            opponents = [usual]
         self._check(measure, (rule_sets[0],), False)
-        for name in config.opponent_names():
+        for name in opponents:
             self._check(name, tuple(rule_sets), True)
-        agents = {name: self._factory(name) for name in (measure, *config.opponent_names())}
+        agents = {name: self._factory(name) for name in (measure, *opponents)}
         network = None if config.network in KINDS else imported(config.network)
         width = inspect.signature(network).parameters.get("width") if network else None
         if width and isinstance(width.default, int) and "width" not in config.model_fields_set:

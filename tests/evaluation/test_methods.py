@@ -107,3 +107,16 @@ def test_measuring_leaves_the_agents_generator_alone(tmp_path):
     with RunLog(tmp_path, "m", 0, games=4) as log:
         log.measure(agent, 1)
     assert agent.rng.random() == Agent(3).rng.random()
+
+
+def test_measuring_asks_only_a_copy(tmp_path):
+    class Counting(Agent):
+        calls = 0
+
+        def act(self, observation):
+            self.calls += 1
+            return int(observation["action_mask"].argmax())
+
+    with RunLog(tmp_path, "m", 0, games=2) as log:
+        log.measure(agent := Counting(), 1)
+    assert agent.calls == 0

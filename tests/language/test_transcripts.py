@@ -131,6 +131,29 @@ def nth(place, calls):
     return reply
 
 
+def with_a_request(place):
+    request = {"model": place, "calls": 0}
+
+    def reply(messages):
+        request["messages"] = messages
+        request["calls"] += 1
+        return nth(request["model"], [])(messages)
+
+    return TextAgent(reply)
+
+
+def test_a_model_is_known_by_the_part_of_its_request_that_stays(tmp_path):
+    model = with_a_request(0)
+    for _ in range(2):
+        with transcript(tmp_path / "log.jsonl", resume=True):
+            grade(model, 2)
+    with (
+        transcript(tmp_path / "log.jsonl", resume=True),
+        pytest.raises(ElferError, match="other"),
+    ):
+        grade(with_a_request(-1), 2)
+
+
 @pytest.mark.parametrize("name", [None, "mine"])
 def test_no_model_gets_the_replies_of_another(name, tmp_path):
     def losses(*places, **options):

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from elfer_env.agents.loading.code import imported
 from elfer_env.baselines import NETWORKS, RECIPES
 from elfer_env.networks.kinds import KINDS
 from elfer_env.networks.weights import Weights
-from elfer_env.training import train
+from elfer_env.training import sweep, train
 from elfer_env.training.sweeps import expand
 
 from helpers import ROOT, TINY, stop_at
@@ -102,3 +103,13 @@ def test_the_old_commands_and_names_find_the_same(monkeypatch):
     assert imported("training.card_networks:Attention") is imported(NETWORKS[1])
     assert imported("training.gru_self_play:GRU") is imported(NETWORKS[3])
     assert imported("training.guess_networks:Hindsight") is imported(NETWORKS[5])
+
+
+def test_work_that_was_begun_with_the_old_names_resumes(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT)
+    file, out, old = tmp_path / "recipe.toml", tmp_path / "out", "training.card_networks:GRU"
+    file.write_text(f"network = '{old}'\nseeds = [0, 1]")
+    shutil.rmtree(sweep(file, out, workers=1, **TINY)[1])
+    file.write_text("network = 'elfer_env.baselines.cards:GRU'\nseeds = [0, 1]")
+    runs = sweep(file, out, resume=True, workers=1, **TINY)
+    assert [Weights.load(run).about["network"] for run in runs] == [old, old]

@@ -35,6 +35,7 @@ def test_every_shipped_config_loads(path):
         CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "  \r\n").encode(),
         CLEAN.replace(" =", "\N{NO-BREAK SPACE}=").encode(),
+        CLEAN.encode() + b"\r\n\x1a",
         CLEAN.upper().encode(),
         CLEAN.replace("free_start", " Auslosen ").replace("1000000", "1e6").encode(),
         CLEAN.replace("1000000", '"1_000_000"').replace("false", "False").encode(),

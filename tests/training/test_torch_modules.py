@@ -32,8 +32,9 @@ SMALL |= {"eval_games": 2, "eval_points": 1, "encoding": "compact"}
 
 
 class Net(nn.Module):
-    def __init__(self, first=nn.Identity, skip=False, gain=1, stops=False):
+    def __init__(self, first=nn.Identity, skip=False, gain=1, stops=False, for_a_loss=0, seed=0):
         super().__init__()
+        self.for_a_loss, self.seed = for_a_loss, seed
         self.first, self.last, self.skip, self.stops = first(), nn.Linear(91, 10), skip, stops
         self.middle = nn.Linear(91, 91)
         self.middle.weight.data *= gain
@@ -167,6 +168,15 @@ def test_a_weights_file_has_all_of_it(first, tmp_path):
     assert torch.equal(load_weights(other, tmp_path / "w")(inputs)[0], outputs)
 
 
+@pytest.mark.parametrize("holder", [list, tuple, lambda each: {"a.b": each[0], 2: each[1]}])
+def test_a_weights_file_has_the_tensors_in_a_list_or_dict(holder, tmp_path):
+    network, other = Net(), Net()
+    network.held, other.held = (holder([torch.randn(1), torch.randn(1).numpy()]) for _ in range(2))
+    network.cache, other.cache = {7: torch.ones(1)}, {}
+    save_weights(network, tmp_path / "w")
+    assert load_weights(other, tmp_path / "w").held == network.held
+
+
 NET = """
     from torch import nn
 
@@ -230,6 +240,7 @@ ABLATIONS = {
     "skip": lambda: Net(skip=True),
     "gain": lambda: Net(gain=0.5),
     "stops": lambda: Net(stops=True),
+    "loss": lambda: Net(for_a_loss=0.1),
     "dropout": lambda: Net(partial(nn.Dropout, 0.1)),
     "more dropout": lambda: Net(partial(nn.Dropout, 0.2)),
 }
@@ -238,7 +249,7 @@ ABLATIONS = {
 def test_each_argument_of_a_network_makes_a_row_and_its_seeds_do_not(elfer):
     def seeded(seed):
         torch.manual_seed(seed)
-        return Net(HOLDERS["array"])
+        return Net(HOLDERS["array"], seed=seed)
 
     for seed in range(2):
         made = Net(LINEAR)

@@ -194,6 +194,23 @@ def test_overwrite_replaces_a_run(tmp_path):
     assert run_of(train(out=folder, overwrite=True, seed=1, **TINY))["seed"] == 1
 
 
+def test_a_callback_may_write_into_a_run_that_overwrites(tmp_path):
+    def note(run):
+        (tmp_path / "note.txt").touch()
+
+    assert run_of(train(out=tmp_path, overwrite=True, callbacks=[note], **TINY))["finished"]
+    assert (tmp_path / "note.txt").exists()
+
+
+def test_a_run_named_like_the_default_opponent_stands_in_for_it_nowhere(elfer):
+    train(out="blocker", overwrite=True, **TINY)
+    assert run_of(train(out="other", **TINY))["finished"]
+    elfer("report", "./blocker", "--games", 2, "--workers", 1, "--out", "a")
+    elfer("report", "./blocker", "--games", 2, "--workers", 1, "--out", "b", "--track", "learn")
+    with pytest.raises(ElferError, match="also of a folder here"):
+        train(out="third", **TINY | {"league": {"blocker": 0.5, "random": 0.5}})
+
+
 def test_a_run_that_was_stopped_at_once_resumes_as_asked_or_not_at_all(elfer):
     interrupted = mock.patch("elfer_env.training.launch.Network", side_effect=KeyboardInterrupt)
     with interrupted, pytest.raises(KeyboardInterrupt):

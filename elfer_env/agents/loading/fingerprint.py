@@ -31,6 +31,8 @@ _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "p
 _WRITING = {"append", "extend", "add", "update", "setdefault", "put", "write", "log", "add_scalar"}
 #: Attributes of an agent that say nothing of how it plays.
 _INCIDENTAL = {"name", "_has_warned", "_model"}
+#: A variable's name, and the key if the code spells one out, as in `request["messages"]`.
+_Target = tuple[str, Any]
 
 
 def _package(module: str | None) -> str:
@@ -67,12 +69,14 @@ class _Reader:
     def __init__(self, root: Any) -> None:
         # The agent's own package is read even if it was installed.
         self._home = _package(getattr(root, "__module__", None))
-        #: The names of what the code that was read so far writes to as it runs.
-        self._written: set[str] = set()
+        #: What the code that was read so far writes to as it runs.
+        self._written: set[_Target] = set()
 
     def _unless_written(self, name: str, value: Any) -> Any:
-        is_empty = isinstance(value, dict | list | set | deque) and not value
-        return None if is_empty or name in self._written else value
+        if keys := {key for written, key in self._written if written == name}:
+            is_known = isinstance(value, dict) and None not in keys
+            value = {k: v for k, v in value.items() if k not in keys} if is_known else None
+        return None if isinstance(value, dict | list | set | deque) and not value else value
 
     def _note_writes(self, kind: Any) -> None:
         for base in kind.__mro__ if isinstance(kind, type) else ():
@@ -170,12 +174,10 @@ class _Reader:
         tensors = [*value.parameters()] if hasattr(kind, "named_parameters") else []
         if self._reads(kind.__module__) or is_pythons or _package(kind.__module__) == "elfer_env":
             self._note_writes(kind)
-            ignored = {
-                "rng",
-                "_rng",
-                *self._written,
-                *(_INCIDENTAL if hasattr(kind, "act") else ()),
-            }
+            ignored = {"rng", "_rng", *(_INCIDENTAL if hasattr(kind, "act") else ())}
+            for name in held.keys() & dict(self._written):
+                held[name] = self._unless_written(name, held[name])
+                ignored |= {name} if held[name] is None else set()
             return [kind, *tensors, *((k, v) for k, v in held.items() if k not in ignored)]
         return [kind, *tensors, *((k, v) for k, v in held.items() if _is_setting(k, v))]
 
@@ -186,17 +188,19 @@ def _is_setting(name: str, value: Any) -> bool:
     return is_data and not re.search("^_|key|secret|token$", name)
 
 
-def _written_by(code: CodeType) -> Iterator[str]:
+def _written_by(code: CodeType) -> Iterator[_Target]:
     """The `x` of each `x += ...`, `x[...] = ...` and `x.append(...)`, unless it is a local."""
     latest: dict[Any, Any] = {}  # by the place in the source at which an expression begins
-    for step in _instructions(code):
+    steps = list(_instructions(code))
+    for step, key, after in zip(steps, steps[1:] + steps, steps[2:] + steps, strict=False):
         start = step.positions and (step.positions.lineno, step.positions.col_offset)
         is_named = step.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
         is_call = is_named and start in latest and step.argval in _WRITING
         if is_call or step.opname == "STORE_SUBSCR" or step.argrepr == "+=":
             yield from filter(None, [latest.get(start)])
         elif is_named or step.opname.startswith("LOAD_FAST"):
-            latest[start] = step.argval if is_named else None
+            has_key = key.opname == "LOAD_CONST" and after.opname.endswith(("SUBSCR", "COPY"))
+            latest[start] = is_named and (step.argval, key.argval if has_key else None)
 
 
 def _data_file(value: Any) -> bytes:

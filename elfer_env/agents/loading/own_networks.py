@@ -1,6 +1,8 @@
 """A user's torch network, known by its outputs in fixed positions."""
 
 import copy
+import hashlib
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from elfer_env.agents.errors import FAILURES, naming_failures_of
+from elfer_env.agents.loading.fingerprint import is_users
 from elfer_env.agents.loading.identity import OUTPUTS, code_identity, is_same
 from elfer_env.agents.probe import some_positions
 from elfer_env.core.arrays import Array
@@ -23,6 +26,8 @@ from elfer_env.options import Encoding
 _POSITIONS = 32
 #: The share of its usual size by which an output may differ, as it does after training on a GPU.
 _TOLERANCE = 0.02
+#: Attributes that may differ between the seeds of one method.
+_INCIDENTAL = re.compile("seed|device|name|^training$")
 
 
 def build_seed(seed: int) -> int:
@@ -107,9 +112,22 @@ def _joined(arrays: Mapping[str, Array]) -> Array:
     return np.concatenate([np.zeros(1), *(each.ravel() for each in arrays.values())])
 
 
+def _settings(network: nn.Module) -> Array:
+    """A digest of its plain attributes, which a loss may read, or which act only later on."""
+    values = [
+        repr(value)
+        for module in network.modules()
+        if is_users(type(module).__module__)
+        for name, value in vars(module).items()
+        if isinstance(value, int | float | str) and not _INCIDENTAL.search(name)
+    ]
+    return np.frombuffer(hashlib.sha256(repr(values).encode()).digest(), np.int8)
+
+
 def _described(network: nn.Module, rules: Rules, encoding: Encoding, keeps_weights: bool) -> str:
     """Its outputs in training, their gradients, and its outputs in play. This changes it."""
     arrays, learnt = arrays_of(network), dict(network.named_parameters())
+    settings = _settings(network)
     for place, (name, array) in enumerate(arrays.items()):
         if array.dtype.kind == "f" and array.size:  # so that no layer of zeros hides the others
             noise = _arbitrary(array.shape, 1 + place) / np.sqrt(np.prod(array.shape[1:]) + 3)
@@ -121,7 +139,8 @@ def _described(network: nn.Module, rules: Rules, encoding: Encoding, keeps_weigh
         outputs = torch.cat(_outputs(network, rules, encoding))
         (outputs * outputs.new_tensor(_arbitrary(tuple(outputs.shape)))).sum().backward()
     gradients = {name: as_array(p.grad) for name, p in learnt.items() if p.grad is not None}
-    return _summary(as_array(outputs), _joined(gradients), _played(network, rules, encoding))
+    played = _played(network, rules, encoding)
+    return _summary(as_array(outputs), _joined(gradients), played, settings)
 
 
 def network_identity(make: Callable[[], nn.Module], rules: Rules, encoding: Encoding) -> str:

@@ -1,5 +1,6 @@
 """What `trusted:PATH` loads: files that are pickles, or that name code to import."""
 
+import copy
 import io
 import os
 import pickle
@@ -75,7 +76,7 @@ def with_own_code(value: Any) -> bytes:
 def pack_agent(agent: Agent, rules: Rules) -> bytes:
     """With its moves in fixed positions, if they leave nothing to chance, for loading to check."""
     content: dict[str, Any] = {"agent": agent}
-    if (moves := steady_choices(agent, rules, other_seed=1)) is not None:
+    if (moves := steady_choices(copy.deepcopy(agent), rules, other_seed=1)) is not None:
         content |= {"rules": vars(rules), "moves": moves.tolist()}
     _check_moves(data := with_own_code(stamp("agent", AGENT_VERSION) | content), agent.name)
     return data

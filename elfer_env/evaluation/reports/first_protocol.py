@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.loading.registry import Factory, load_agent
+from elfer_env.agents.loading.registry import Factory, Shipped, load_agent
 from elfer_env.core.arrays import Array
 from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.rules import Rules, in_words, rules_from
@@ -81,7 +81,7 @@ class FirstProtocol(Track):
             Task(f"{rules}, {name}", rules, name)
             for rules in rule_sets
             for name in (*rules.family.baselines, NETWORK)
-            if rules.variant in load_agent(name).variants
+            if rules.variant in load_agent(Shipped(name)).variants
         ]
 
     def contender(self, entry: Entry) -> Contender:
@@ -90,7 +90,7 @@ class FirstProtocol(Track):
         return Contender(entry.name, dict.fromkeys(self.tasks, entry))
 
     def measure(self, maker: Factory, task: Task, games: int, illegal: Illegal) -> dict[str, Any]:
-        result = evaluate(maker, task.against, task.rules, games=games, seed=SEED, illegal=illegal)
+        result = evaluate(maker, task.opponent, task.rules, games=games, seed=SEED, illegal=illegal)
         scores = {
             "wins": result.wins.mean(axis=1).round(6).tolist(),
             "penalty": result.mean_penalty,

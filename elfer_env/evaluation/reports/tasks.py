@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from elfer_env.agents.loading.registry import Shipped
 from elfer_env.core.rules import Rules
 from elfer_env.evaluation.reports.entries import Entry
 
@@ -18,6 +19,10 @@ class Task(NamedTuple):
     name: str
     rules: Rules
     against: str = ""
+
+    @property
+    def opponent(self) -> Shipped:
+        return Shipped(self.against)
 
 
 @dataclass

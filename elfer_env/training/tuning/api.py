@@ -25,6 +25,7 @@ from elfer_env.files import (
 )
 from elfer_env.options import TrackName
 from elfer_env.settings import Stored, parse_count
+from elfer_env.stored import with_networks_of
 from elfer_env.training.config import SelfPlayConfig
 from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.recipe import Loader, joined_identities
@@ -197,6 +198,7 @@ def tune(
         Workers(workers, ray),
     )
     asked, loader, begun = read_settings(config), Loader(), read_plan(folder) if resume else {}
+    asked = with_networks_of(str(begun), asked)
     with about(config):
         plan = {"command": "tune", "track": chosen.name, "settings": _without_trials(asked)}
         if begun and "critic" not in begun:

@@ -75,7 +75,7 @@ class Track:
         players = task.rules.players
         deals = int(self.deals([task], games))
         options: dict[str, Any] = {"seed": SEED, "rounds": self.rounds, "illegal": illegal}
-        result = evaluate(maker, task.against, task.rules, games=deals * players, **options)
+        result = evaluate(maker, task.opponent, task.rules, games=deals * players, **options)
         blocks = result.wins.reshape(-1, BLOCKS, players).mean(axis=(0, 2))
         by_round = {"by_round": [*result.round_win_rates]} if self.rounds > 1 else {}
         return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate, **by_round}
