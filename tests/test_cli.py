@@ -152,6 +152,7 @@ def test_the_list_of_agents_has_one_line_about_each(elfer):
 
 
 def test_the_commands_rarer_outputs(elfer):
+    pytest.importorskip("torch")
     assert elfer("--version") == f"elfer-env {elfer_env.__version__}, env v0\n"
     assert "KEY=VALUE" in elfer.fails("train", "--set", "knob")
     trained = elfer.json("train", "--variant", "mini", "--steps", 64, "--eval-games", 2)

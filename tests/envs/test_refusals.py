@@ -9,7 +9,6 @@ from elfer_env import (
     ElferError,
     compact,
 )
-from elfer_env.solo.sb3 import ElferVecEnv
 
 from helpers import a_choice
 
@@ -31,8 +30,6 @@ REFUSALS = {
         elfer_env.parallel_env(players=2), {"player_0": 9, "player_1": 9}
     ),
     "only action left is None": lambda: finished(elfer_env.env(illegal="forfeit"), 0),
-    "does not render": lambda: ElferVecEnv(1, render_mode="ansi"),
-    "share their attributes": lambda: ElferVecEnv(2).set_attr("note", 1, [0]),
     "no reset options": lambda: gymnasium.make_vec("elfer/ElferRaus-v0").reset(options={"a": 1}),
     "seat must be": lambda: gymnasium.make("elfer/ElferRaus-v0").reset(options={"seat": 4}),
 }

@@ -160,3 +160,10 @@ def test_torchrl_rolls_both_gymnasium_envs_out(variant):
         steps = env.rollout(12, break_when_any_done=False)
         assert steps["next", "done"].any()
         assert (steps["next", "reward"] != 0).equal(steps["next", "done"])
+
+
+def test_the_sb3_env_refuses_what_it_cannot_do():
+    with pytest.raises(ElferError, match="does not render"):
+        ElferVecEnv(1, render_mode="ansi")
+    with pytest.raises(ElferError, match="share their attributes"):
+        ElferVecEnv(2).set_attr("note", 1, [0])
