@@ -3,8 +3,10 @@ from .agents import Mixture as Mixture
 from .agents import RecurrentAgent as RecurrentAgent
 from .agents import load_agent as load_agent
 from .agents.search.rollout import rollout as rollout
+from .core.cards import CALLS as CALLS
 from .core.cards import DRAW as DRAW
 from .core.cards import END_TURN as END_TURN
+from .core.cards import SILENT as SILENT
 from .core.cards import action_name as action_name
 from .core.cards import card_name as card_name
 from .core.cards import parse_card as parse_card

@@ -51,12 +51,14 @@ _REFERENCES = ("random", "pretrained-v1")
 Episode = dict[str, Any]
 
 
-def _lineup(agents: Sequence[Agent], seed: int, numbers: Ints, illegal: Illegal) -> Lineup:
+def _lineup(
+    rules: Rules, agents: Sequence[Agent], seed: int, numbers: Ints, illegal: Illegal
+) -> Lineup:
     """`agents` in the order of play, with the first at seat `number % players` of each game.
 
     The others are seeded anew for each game, as the env's are when an episode is replayed.
     """
-    seeds = {}
+    seeds, places = {}, (0, 2, 1) if rules.setup.partners else range(len(agents))  # partner last
     sitting, seated = [*agents], np.empty((len(numbers), len(agents)), np.int64)
     for row, number in enumerate(numbers.tolist()):
         seats = [0]
@@ -64,7 +66,9 @@ def _lineup(agents: Sequence[Agent], seed: int, numbers: Ints, illegal: Illegal)
             if isinstance(opponent, TextAgent):  # it takes no seed, and answers many games at once
                 seats.append(1 + index)
             else:
-                seeds[len(sitting)] = opponent_seed(derive(seed, "data", "game", number), index)
+                seeds[len(sitting)] = opponent_seed(
+                    derive(seed, "data", "game", number), places[index]
+                )
                 seats.append(len(sitting))
                 sitting.append(opponent)
         seated[row] = np.roll(seats, number)
@@ -183,6 +187,7 @@ def write_dataset(
     against: AgentLike | Sequence[AgentLike] | None = None,
     rules: Rules | None = None,
     *,
+    partner: AgentLike | None = None,
     episodes: int = 10_000,
     name: str | None = None,
     out: PathLike | None = None,
@@ -203,6 +208,7 @@ def write_dataset(
         agent: Anything that `load_agent` takes.
         against: One agent for all other seats, or a list with one for each; as in `evaluate`.
         rules: The game to play; by default `classic` with four players.
+        partner: In `partners`, who sits across from the agent; by default a second copy of it.
         episodes: Each is the agent's decisions in one round, or one forced step if it had none.
         name: Its id in Minari. By default it is made from the game, the agent and the encoding.
         out: The folder of data sets; by default Minari's own.
@@ -226,16 +232,21 @@ def write_dataset(
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_storage import MinariStorage
 
-    rules, others, order = opponents_at(against, rules, rule_fields, write_dataset)
+    rules, others, order = opponents_at(against, rules, rule_fields, write_dataset, partner)
     given = [agent, *others]
     wanted, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed)
     agents = [load_for(rules, each, derive(seed, "data", i)) for i, each in enumerate(given)]
     encoder, reward = Encoder(encoding, [rules]), choice("reward", reward, REWARDS)
     who = re.sub(r"\W+", "-", agents[0].name).strip("-")[-60:]
     name = name or f"elfer/{rules.variant}-{rules.players}/{who}-in-{encoder.name}-v0"
-    path, names = _place(name, out), [each.name for each in agents[1:]]
+    path, names = (
+        _place(name, out),
+        [each.name for each in agents[1 : len(given) - (partner is not None)]],
+    )
     options = {"encoding": encoder.name, "reward": reward, "skip_forced": True, **vars(rules)}
     options["opponents"] = [_stored_name(given[index], agents[index]) for index in order[1:]]
+    if rules.setup.partners:
+        options["partner"] = options["opponents"].pop(1)
     options |= {"illegal": illegal} if illegal_policy(illegal) == "substitute" else {}
     if reference_games is None:
         can_play = all(rules.variant in load_agent(each).variants for each in _REFERENCES)
@@ -254,7 +265,7 @@ def write_dataset(
         batch = _SLOW_BATCH if any(each.is_slow for each in agents) else _BATCH
         while count < wanted:
             numbers = np.arange(count, min(count + batch, wanted))
-            lineup = _lineup([agents[index] for index in order], seed, numbers, illegal)
+            lineup = _lineup(rules, [agents[index] for index in order], seed, numbers, illegal)
             try:
                 played = [*_episodes(lineup, rules, encoder, reward, seed, numbers, kinds)]
             except ServerError as error:

@@ -13,7 +13,9 @@ __all__ = [
     "VariantName",
 ]
 
-VariantName = Literal["classic", "number_change", "free_start", "junior", "mini", "ratefix"]
+VariantName = Literal[
+    "classic", "number_change", "free_start", "junior", "mini", "ratefix", "partners"
+]
 Reward = Literal["win", "points"]
 Encoding = Literal["v0", "compact", "compact-v0"]
 #: What becomes of an illegal action: in an evaluation, and in an env.

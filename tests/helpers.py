@@ -24,8 +24,9 @@ HOUSE_RULES = [
 ]
 ROW_RULES = ROW_SETUPS + HOUSE_RULES
 RATEFIX = [Rules(players, "ratefix") for players in range(2, 7)]
-SETUPS = ROW_SETUPS + RATEFIX
-ALL_RULES = ROW_RULES + RATEFIX
+PARTNERS = Rules(variant="partners")
+SETUPS = [*ROW_SETUPS, *RATEFIX, PARTNERS]
+ALL_RULES = [*ROW_RULES, *RATEFIX, PARTNERS, Rules(4, "partners", play_on_after_draw=True)]
 
 #: Settings under which a training run takes about a second.
 TINY = {

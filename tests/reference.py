@@ -1,6 +1,6 @@
 """A second opinion: the rules read slowly, with sets. It shares no code with the package."""
 
-END_TURN, DRAW = 80, 81
+END_TURN, DRAW, SILENT = 80, 81, 82
 
 
 def card(number):
@@ -158,6 +158,59 @@ class RowGame:
                 else:
                     tenths -= 5 * len(beyond)
         return tenths
+
+
+class PartnersGame(RowGame):
+    def __init__(self, variant, play_on, hands, pile, first, deck=None):
+        super().__init__("classic", play_on, hands, pile, first, deck)
+        self.calls, self.calling = [0] * 4, False
+
+    def legal(self):
+        return list(range(SILENT, SILENT + 9)) if self.calling else super().legal()
+
+    def end_turn(self):
+        seat = self.player
+        super().end_turn()
+        self.player, self.calling = seat, True
+
+    def apply(self, action):
+        seat = self.player
+        if not self.calling:
+            super().apply(action)
+            if self.hands[seat]:
+                return
+            self.calls[seat] = 0
+            if not self.hands[(seat + 2) % 4]:
+                return
+            self.winner = None
+            self.end_turn()
+        else:
+            self.calls[seat] = action - SILENT
+        self.calling = False
+        self.player = next(s % 4 for s in range(seat + 1, seat + 4) if self.hands[s % 4])
+
+    def penalties(self):
+        own = super().penalties()
+        return (own[0] + own[2], own[1] + own[3]) * 2
+
+    def observation(self, seat):
+        calls = self.calls[seat:] + self.calls[:seat]
+        return super().observation(seat) | {"calls": calls, "calling": int(self.calling)}
+
+    def blocker(self):
+        return SILENT if self.calling else super().blocker()
+
+    def need(self):
+        """The call of `caller`, from its description."""
+        hand, needs = self.hands[self.player], {SILENT: 0}
+        for colour in range(4):
+            for side, numbers in enumerate([range(11, 0, -1), range(11, 21)]):
+                unlaid = [(colour, n) for n in numbers if (colour, n) in self.deck - self.table]
+                held = [each in hand for each in unlaid]
+                if any(held) and not held[0]:
+                    farthest = max(place for place, own in enumerate(held) if own)
+                    needs[SILENT + 1 + 2 * colour + side] = held[:farthest].count(False)
+        return max(needs, key=needs.get)
 
 
 def ratefix_cards_won(stacks, lots, guesses):

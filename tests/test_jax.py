@@ -37,7 +37,7 @@ GAMES = [
     Rules(variant="mini"),
     Rules(3, "ratefix"),
 ]
-GAMES += [Rules(2, name) for name in VARIANTS if name not in {each.variant for each in GAMES}]
+GAMES += [Rules(variant=name) for name in VARIANTS if name not in {each.variant for each in GAMES}]
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,9 @@ def assert_same_bits(ours, theirs):
 def assert_plays_alike(rules, encoding, reward, seeds):
     """Random games. Every third ends with an illegal move."""
     env, encoder = make(rules, encoding=encoding, reward=reward), Encoder(encoding, [rules])
-    best = load_agent(name := rules.family.baselines[-1])
+    best = load_agent(
+        name := "caller" if rules.variant == "partners" else rules.family.baselines[-1]
+    )
 
     @jax.jit
     def step(state, action, seat):
@@ -98,6 +100,30 @@ def assert_plays_alike(rules, encoding, reward, seeds):
 @pytest.mark.parametrize("rules", GAMES, ids=str)
 def test_it_is_the_main_engine_bit_for_bit(rules, encoding):
     assert_plays_alike(rules, encoding, "win" if encoding == "v0" else "points", range(9))
+
+
+def test_so_it_is_in_partners_where_a_seat_goes_out_with_its_first_card():
+    rules = Rules(4, "partners", play_on_after_draw=True, colours=2, numbers=(8, 13), hand_size=1)
+    assert_plays_alike(rules, "v0", "win", range(30))
+
+
+def test_a_solo_env_has_the_partner_that_was_asked_for():
+    def mean_reward(partner):
+        env = SoloEnv(variant="partners", partner=partner, colours=2, hand_size=6)
+
+        def play(key):
+            def move(state):
+                own = jax.random.fold_in(key, state._step_count)
+                return env.step(state, env.act("caller", state, own), own)
+
+            return jax.lax.while_loop(lambda state: ~state.terminated, move, env.init(key)).rewards
+
+        return float(jax.jit(jax.vmap(play))(keys(600)).mean())
+
+    options = {"variant": "partners", "colours": 2, "hand_size": 6}
+    expected = 2 * evaluate("caller", partner="random", **options).win_rate - 1
+    assert mean_reward("random") == pytest.approx(expected, abs=0.12)
+    assert mean_reward(lambda observation, mask, key: -1) == -1  # its forfeit loses for the pair
 
 
 @settings(max_examples=6)

@@ -24,12 +24,12 @@ pytestmark = pytest.mark.parametrize("variant", VARIANTS)
 
 @pytest.mark.parametrize("encoding", ["v0", "compact"])
 def test_the_envs_play_it(variant, encoding):
-    options = {"players": 2, "variant": variant, "encoding": encoding}
+    options = {"variant": variant, "encoding": encoding}
     (env := elfer_env.env(**options)).reset(seed=0)
     for _ in env.agent_iter():
         seen, _, is_over, *_ = env.last()
         env.step(None if is_over else seen["action_mask"].argmax())
-    batch = BatchEnv(Rules(2, variant), 1, 0, encoding=encoding)
+    batch = BatchEnv(Rules(variant=variant), 1, 0, encoding=encoding)
     step = batch.reset()
     while not step.done[0]:
         step = batch.step(step.action_mask.argmax(axis=1))
@@ -41,7 +41,7 @@ def test_the_envs_play_it(variant, encoding):
 
 
 def test_a_language_model_is_told_its_rules(variant):
-    text, info = (env := TextEnv(players=2, variant=variant)).reset(seed=0)
+    text, info = (env := TextEnv(variant=variant)).reset(seed=0)
     assert (VARIANTS[variant].starts in text) == env.rules.is_row_game
     while info["legal_moves"]:
         *_, info = env.step(f"Move: {info['legal_moves'][0]}")
@@ -49,7 +49,7 @@ def test_a_language_model_is_told_its_rules(variant):
 
 
 def test_it_is_recorded_drawn_and_known_to_openspiel(variant):
-    game = played(Rules(2, VARIANTS[variant].title[1]))
+    game = played(Rules(variant=VARIANTS[variant].title[1]))
     assert Record.from_json(Record(game).to_json()).game.history == game.history
     assert variant in render(game)
     assert render(game, "rgb_array").ndim == 3
@@ -58,9 +58,11 @@ def test_it_is_recorded_drawn_and_known_to_openspiel(variant):
 
 
 def test_people_can_play_it(variant):
-    table = HumanMatch(Match(Rules(2, variant), 1, 0), [])
+    table = HumanMatch(Match(Rules(variant=variant), 1, 0), [])
     while not table.game.is_over:
         table.game.apply(table.hint()) if table.is_my_turn else table.play_opponent()
+    if variant == "partners":
+        return  # which the browser refuses
     client = TestClient(create_app(["random"]), base_url="http://localhost")
     offered = client.get("/api/options").json()["variants"][variant]
     assert all(len(offered[key]) == 2 and all(offered[key]) for key in ("title", "about"))
@@ -69,8 +71,13 @@ def test_people_can_play_it(variant):
 
 
 def test_it_is_trained_on_measured_and_written_as_data(variant, tmp_path):
-    run = train(**TINY | {"steps": 64}, variant=variant, out=tmp_path / "run")
-    assert evaluate(run, players=2, variant=variant, games=2).games == 2
+    run = train(
+        **TINY | {"steps": 64, "players": min(VARIANTS[variant].hand_sizes)},
+        variant=variant,
+        out=tmp_path / "run",
+    )
+    rules = Rules(min(VARIANTS[variant].hand_sizes), variant)
+    assert evaluate(run, rules=rules, games=4).games == 4
     assert {each["variant"] for each in report(run, tmp_path / "r", games=2)["cells"]} == {variant}
-    data = write_dataset(run, players=2, variant=variant, episodes=2, out=tmp_path)
+    data = write_dataset(run, rules=rules, episodes=2, out=tmp_path)
     assert minari.MinariDataset(f"{data['path']}/data").total_episodes == 2

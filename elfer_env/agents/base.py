@@ -14,6 +14,7 @@ from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.loading.identity import MOVES, code_identity
 from elfer_env.agents.probe import steady_choices
 from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.cards import SILENT, WITH_CALLS
 from elfer_env.core.common.families import family_of
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.layout import as_masks
@@ -45,7 +46,8 @@ class Agent:
 
     #: By default the name of the class.
     name = "agent"
-    #: The games that it can play.
+    #: The games that it can play. One that lists `classic` and not `partners` plays that too: it is
+    #: shown what it would see of `classic`, and stays silent.
     variants: tuple[str, ...] = tuple(VARIANTS)
     #: True for `clairvoyant` alone, which the arena hands the full state.
     sees_hidden_cards = False
@@ -154,7 +156,12 @@ class Agent:
 
     def check_rules(self, rules: Rules) -> None:
         """Raise an `ElferError` if the agent cannot play under `rules`."""
-        self._check_variant(rules.variant)
+        self._check_variant("classic" if rules.setup.partners and self._is_deaf else rules.variant)
+
+    @property
+    def _is_deaf(self) -> bool:
+        """Whether it knows nothing of calls, so that a lineup keeps them from it."""
+        return "classic" in self.variants and "partners" not in self.variants
 
     def _check_variant(self, variant: str) -> None:
         if variant not in self.variants:
@@ -294,6 +301,11 @@ def identity_of(agent: Agent, rule_sets: Sequence[Rules], rounds: int = 1) -> st
         if type(agent).identity is not Agent.identity:
             return str(type(agent).identity(agent))
         return agent._identity(rule_sets, rounds)
+
+
+def muted(masks: Bytes) -> Bytes:
+    """With silence as the only call."""
+    return masks * (np.arange(WITH_CALLS) <= SILENT) if masks.shape[1] == WITH_CALLS else masks
 
 
 def one_hot(actions: Ints, masks: Bytes) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from elfer_env.agents.base import Agent, RecurrentAgent, off_turn, one_hot
 from elfer_env.agents.scripted import expected_totals
 from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.cards import SILENT
 from elfer_env.core.encoding import compacted
 from elfer_env.core.ratefix.observation import GUESSES, PLAYERS
 from elfer_env.core.rows.compact import SLOT, SLOTS, WHOLE
@@ -23,7 +24,9 @@ def _bell(distances: Array, deviation: float) -> Array:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-class _Heuristic(Agent):
+class Heuristic(Agent):
+    """A rule in NumPy, which refuses to act off turn."""
+
     _is_all_content = False  # its `weights` may be set
 
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
@@ -33,7 +36,7 @@ class _Heuristic(Agent):
         return observations, masks
 
 
-class StallerAgent(_Heuristic):
+class StallerAgent(Heuristic):
     """Lays freely while there is a pile or the others have moves to spare, and then holds back.
 
     It scores each card, and ending the turn, by a weighted sum of the compact encoding's columns.
@@ -60,13 +63,14 @@ class StallerAgent(_Heuristic):
         for name in ("needed", "opens"):
             columns = whole[:, getattr(SLOT, name) : SLOTS * SLOT.size : SLOT.size]
             scores[:, 1:] += self.weights[name] * columns
-        return compact.plain(np.where(compact.masks(masks), scores, -np.inf).argmax(axis=1))
+        chosen = compact.plain(np.where(compact.masks(masks), scores, -np.inf).argmax(axis=1))
+        return np.where(masks[:, SILENT:].any(axis=1), SILENT, chosen)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         return one_hot(self.act_batch(observations, action_masks), action_masks)
 
 
-class SpreaderAgent(_Heuristic):
+class SpreaderAgent(Heuristic):
     """In ratefix, guesses evenly within a fixed share of the total's standard deviation."""
 
     name = "spreader"
@@ -86,7 +90,7 @@ class SpreaderAgent(_Heuristic):
         return np.asarray((sums > self.rng.random((len(sums), 1)) * sums[:, -1:]).argmax(axis=1))
 
 
-class ResponderAgent(_Heuristic, RecurrentAgent):
+class ResponderAgent(Heuristic, RecurrentAgent):
     """In ratefix, guesses the offset from the expected total that would have done best so far.
 
     That is called following the leader. It blurs the others' past guesses, and lets old ones fade.

@@ -16,9 +16,11 @@ from elfer_env.agents.errors import FAILURES, AgentError, IllegalMoveError, Serv
 from elfer_env.agents.generators import UNSEEDED, Generators
 from elfer_env.agents.scripted import BlockerAgent, play_blocker
 from elfer_env.core.arrays import Array, Bytes, Ints, Observation
+from elfer_env.core.cards import ACTIONS, SILENT, WITH_CALLS
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import as_action, as_actions, illegal_policy
+from elfer_env.core.partners.observation import without_calls
 from elfer_env.core.seat_log import SeatLog
 from elfer_env.errors import ElferError, IllegalActionError
 from elfer_env.options import Illegal
@@ -80,10 +82,10 @@ class Lineup:
         """A round is over, and its match goes on."""
         for seat, index in enumerate(self.seated[row].tolist()):
             if index != OPEN and _wants_moves(self.agents[index]):
-                self._seat_log(row, seat).watch(game)
+                self._seat_log(row, seat, game).watch(game)
             if index != OPEN and _resets(self.agents[index]):
                 self._memories[row].pop(seat, None)
-                self._seat_log(row, seat).tell(game)  # to nobody
+                self._seat_log(row, seat, game).tell(game)  # to nobody
 
     def end_rounds(self, games: GameArray, rows: Ints) -> None:
         """The same for many games."""
@@ -141,11 +143,15 @@ class Lineup:
     def probs(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Array | None:
         """[rows, action]: how it would choose in these rows, if it states that."""
         agent, (seen, masks) = self.agents[index], games.observe(rows, seats)
+        if _is_shielded(agent, masks):
+            return None
         if not isinstance(agent, RecurrentAgent):
             return stated_probs(agent, seen, masks)
         places = list(zip(rows.tolist(), seats.tolist(), strict=True))
         watching = places if agent.wants_moves else ()
-        moves = [self._seat_log(row, seat).untold(games.game(row)) for row, seat in watching]
+        moves = [
+            self._seat_log(r, seat, game := games.game(r)).untold(game) for r, seat in watching
+        ]
         memories = [self.memory(*place) for place in places]
         known = stated_step_probs(agent, seen, masks, memories, moves)
         return known and known[0]
@@ -180,7 +186,7 @@ class Lineup:
         agent, generators = self.agents[index], self._generators.get(index, UNSEEDED)
         seen = given_to(agent, game)
         try:
-            if isinstance(agent, RecurrentAgent):
+            if isinstance(agent, RecurrentAgent) or _is_shielded(agent, seen["action_mask"]):
                 batch = np.array([0]), np.array([seat]), *as_batch(seen)
                 action = int(self._ask(index, *batch, lambda _: game)[0])
             else:
@@ -215,12 +221,20 @@ class Lineup:
         game_at: Callable[[int], Game],
     ) -> Ints:
         agent, generators = self.agents[index], self._generators.get(index, UNSEEDED)
+        if _is_shielded(agent, masks):
+            actions = np.full(len(rows), SILENT)
+            if (own := masks[:, SILENT] == 0).any():
+                shown = without_calls(seen[own]), masks[own, :ACTIONS]
+                actions[own] = self._ask(index, rows[own], seats[own], *shown, game_at)
+            return actions
         if not isinstance(agent, RecurrentAgent):
             return as_actions(generators.lent(agent.act_batch, seen, masks), len(rows))
         places = list(zip(rows.tolist(), seats.tolist(), strict=True))
         memories, told = [self.memory(*place) for place in places], {}
         if agent.wants_moves:
-            told["moves"] = [self._seat_log(row, seat).tell(game_at(row)) for row, seat in places]
+            told["moves"] = [
+                self._seat_log(row, seat, game := game_at(row)).tell(game) for row, seat in places
+            ]
         actions, after = generators.lent(agent.step_batch, seen, masks, memories, **told)
         if len(after) != len(places):
             raise ElferError(f"expected {len(places)} memories, one a game, not {len(after)}")
@@ -237,10 +251,13 @@ class Lineup:
             self._memories[row][seat] = generators.lent(agent.initial_memory)
         return self._memories[row][seat]
 
-    def _seat_log(self, row: int, seat: int) -> SeatLog:
+    def _seat_log(self, row: int, seat: int, game: Game) -> SeatLog:
         if seat not in self._seat_logs[row]:
             agent = self.agents[self.seated.item(row, seat)]
-            self._seat_logs[row][seat] = SeatLog(seat, self.rounds, agent._sees_forced_moves)
+            is_deaf = bool(game.rules.setup.partners) and agent._is_deaf
+            self._seat_logs[row][seat] = SeatLog(
+                seat, self.rounds, agent._sees_forced_moves, is_deaf
+            )
         return self._seat_logs[row][seat]
 
     def _error(
@@ -255,6 +272,11 @@ class Lineup:
         where = (*where, f"move {len(game.actions) + 1}") if game else where
         message = f"{self.agents[index].name} ({', '.join(where)}) {what}"
         return kind(message, self.record(row, game) if game else None)
+
+
+def _is_shielded(agent: Agent, masks: Bytes) -> bool:
+    """Whether it is shown `partners` as `classic`, and is never asked to call."""
+    return masks.shape[-1] == WITH_CALLS and agent._is_deaf
 
 
 def _wants_moves(agent: Agent) -> bool:

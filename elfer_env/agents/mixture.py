@@ -81,6 +81,13 @@ class Mixture(RecurrentAgent):
     def check_rules(self, rules: Rules) -> None:
         for member in self.members:
             member.check_rules(rules)
+        if rules.setup.partners and self._is_deaf:
+            for talker in (each for each in self.members if "classic" not in each.variants):
+                raise ElferError(f"{talker.name} cannot be mixed with an agent that knows no calls")
+
+    @property
+    def _is_deaf(self) -> bool:
+        return any(each._is_deaf for each in self.members)
 
     def initial_memory(self) -> Any:
         """Draw a member. The memory is its index and its own memory."""

@@ -166,7 +166,7 @@ class StoredAgent(PolicyAgent):
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)
         weights = self.weights_for(rules)
-        if (shape := weights.architecture.rules).actions != rules.actions:
+        if not rules.is_row_game and (shape := weights.architecture.rules).actions != rules.actions:
             raise ElferError(
                 f"{self.name} plays ratefix for {shape.players} players, not {rules.players}"
             )

@@ -10,7 +10,9 @@ import numpy as np
 from elfer_env.agents.base import off_turn
 from elfer_env.agents.network import StoredAgent, sample
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
-from elfer_env.core.cards import ACTIONS
+from elfer_env.core.cards import ACTIONS, WITH_CALLS
+from elfer_env.core.common.families import family_of
+from elfer_env.core.partners.family import PARTNERS
 from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rows.observation import PLAYERS, VARIANT
 from elfer_env.core.rules import Rules
@@ -39,7 +41,7 @@ ABOUT = {
     "pretrained-easy": "A very short run, between greedy and blocker.",
 }
 NAMES = (*GENERATIONS, *(name for names in GENERATIONS.values() for name in names))
-_V0_GAMES = ("classic", "number_change", "free_start", "junior")
+_V0_GAMES = ("classic", "number_change", "free_start", "junior", "partners")
 
 
 def generations(agent: object) -> tuple[str, ...]:
@@ -73,7 +75,7 @@ class PretrainedAgent(StoredAgent):
     """A shipped network, which picks its weights by the game that the observation shows.
 
     In `ratefix` it needs no network. There it always samples, because a fixed guess can be
-    exploited.
+    exploited. In `partners` it plays as in `classic`, and stays silent.
 
     Args:
         name: Such as `pretrained` or `pretrained-v0`.
@@ -95,7 +97,8 @@ class PretrainedAgent(StoredAgent):
         self._check_variant(rules.variant)
         if not rules.is_row_game:
             raise ElferError(f"{self.name} plays {rules.variant} without a network")
-        return _weights(self._folder, rules.variant, rules.players)
+        variant = "classic" if rules.setup.partners else rules.variant
+        return _weights(self._folder, variant, rules.players)
 
     def check_rules(self, rules: Rules) -> None:
         if rules.is_row_game:
@@ -115,7 +118,8 @@ class PretrainedAgent(StoredAgent):
             name = ROW_GAMES[rule_bytes[1]] if rule_bytes[1] < len(ROW_GAMES) else "this variant"
             self._check_variant(name)
             return _weights(self._folder, name, rule_bytes[0]).forward(observations)
-        logits = np.empty((len(observations), ACTIONS), np.float32)
+        actions = WITH_CALLS if family_of(observations) is PARTNERS else ACTIONS
+        logits = np.empty((len(observations), actions), np.float32)
         values, codes = np.empty(len(observations), np.float32), np.frombuffer(rule_bytes, np.int16)
         for code in np.unique(codes):
             games = codes == code
@@ -130,7 +134,7 @@ class PretrainedAgent(StoredAgent):
         return super()._logits(observations, masks) if len(masks) else masks.astype(np.float32)
 
     def _pick(self, logits: Floats, masks: Bytes) -> Ints:
-        if masks.shape[1] == ACTIONS:
+        if masks.shape[1] in (ACTIONS, WITH_CALLS):
             return super()._pick(logits, masks)
         if not masks.any(axis=1).all():
             raise off_turn(self.name)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, CompiledAgent, all_on_turn, off_turn, one_hot
+from elfer_env.agents.base import Agent, CompiledAgent, all_on_turn, muted, off_turn, one_hot
 from elfer_env.core.arrays import Array, Bytes, Ints, State
-from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS
+from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS, SILENT
+from elfer_env.core.common import rounds
 from elfer_env.core.common.layout import as_masks
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.cardset import CardSet, has, is_empty, load, nth, pop, read_plane, size
@@ -21,17 +22,19 @@ from elfer_env.core.variants import VARIANTS
 
 @inlined
 def _other_action(mask: Bytes) -> int:
+    if len(mask) > SILENT and mask[SILENT]:
+        return SILENT
     return END_TURN if mask[END_TURN] else DRAW if mask[DRAW] else NO_ACTION
 
 
 @inlined
-def _any_guess(rng: Array, mask: Bytes) -> int:
+def _any_action(rng: Array, mask: Bytes) -> int:
     count, action = 0, NO_ACTION
-    for guess in range(len(mask)):
-        if mask[guess]:
+    for legal in range(len(mask)):
+        if mask[legal]:
             count += 1
             if below(rng, count) == 0:
-                action = guess
+                action = legal
     return action
 
 
@@ -39,7 +42,7 @@ def _any_guess(rng: Array, mask: Bytes) -> int:
 def _random(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
     for i in range(len(out)):
         if masks.shape[1] != ACTIONS:
-            out[i] = _any_guess(rng, masks[i])
+            out[i] = _any_action(rng, masks[i])
             continue
         cards, other = read_plane(masks[i], 0), _other_action(masks[i])
         pick = below(rng, size(cards) + (other != NO_ACTION))
@@ -108,6 +111,8 @@ def _blocker(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
 
 @jit
 def blocker_action(game: State) -> int:
+    if rounds.is_calling(game):
+        return SILENT
     hand, fits, table = load(game.hands[game.player]), load(game.fits), load(game.table)
     card = blocker_card(engine.playable(game), hand, fits, table, load(game.deck), game.has_laid)
     return engine.other_action(game) if card == NO_ACTION else card
@@ -119,12 +124,12 @@ def play_blocker(games: Array, rows: Ints, seated: Ints, unforced: Ints) -> None
     for row in rows:
         game = games[row]
         while not game.over and not (len(unforced) and game.player == unforced[row]):
-            action = engine.forced_action(game)
+            action = rounds.forced_action(game)
             if action == NO_ACTION:
                 if seated[row, game.player] < 0:
                     break
                 action = blocker_action(game)
-            engine.apply(game, action)
+            rounds.apply(game, action)
 
 
 def _evenly(chosen: Array) -> Array:
@@ -138,19 +143,19 @@ class _Scripted(CompiledAgent):
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, action_masks = self.checked(observations, action_masks)
         actions = np.empty(len(observations), np.int64)
-        self._choose(self._rng, observations, action_masks, actions)
+        self._choose(self._rng, observations, muted(action_masks), actions)
         return all_on_turn(self.name, actions)
 
 
 class RandomAgent(_Scripted):
-    """Uniform over the legal actions."""
+    """Uniform over the legal actions, but silent in partners."""
 
     name = "random"
     variants = tuple(VARIANTS)
     _choose = staticmethod(_random)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return _evenly(as_masks(action_masks) != 0)
+        return _evenly(muted(as_masks(action_masks)) != 0)
 
 
 class GreedyAgent(_Scripted):
@@ -160,7 +165,7 @@ class GreedyAgent(_Scripted):
     _choose = staticmethod(_greedy)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
-        chosen = as_masks(action_masks) != 0
+        chosen = muted(as_masks(action_masks)) != 0
         chosen[chosen[:, :CARDS].any(axis=1), CARDS:] = False
         return _evenly(chosen)
 

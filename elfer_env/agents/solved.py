@@ -11,8 +11,10 @@ from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.history import SeatHistory
 from elfer_env.core.ratefix.observation import PLAYERS
+from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.seen_rules import rules_of
 from elfer_env.core.rules import Rules
+from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError
 from elfer_env.solver.guesses import from_seat, trick_probs
 from elfer_env.solver.strategies import TOLERANCE, checked_tolerance, equilibrium_of
@@ -38,6 +40,7 @@ class EquilibriumAgent(TreeAgent):
     """Solves a small two-player deck with CFR+, and plays that strategy."""
 
     name = "equilibrium"
+    variants = variants_of(ROWS)
 
     def __init__(self, seed: int | None = None, tolerance: float = TOLERANCE) -> None:
         super().__init__(seed)

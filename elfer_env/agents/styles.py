@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elfer_env.agents.base import CompiledAgent, all_on_turn
+from elfer_env.agents.base import CompiledAgent, all_on_turn, muted
 from elfer_env.agents.network import sample
 from elfer_env.agents.scripted import card_score, expected_totals
 from elfer_env.core.arrays import Array, Bytes, Ints
@@ -121,7 +121,7 @@ class StyleAgent(CompiledAgent):
         observations, masks = self.checked(observations, action_masks)
         if isinstance(self.style, Guessing):
             return _guessing(self.style, observations, masks)
-        _laying(self.style, observations, masks, probs := np.zeros(masks.shape))
+        _laying(self.style, observations, muted(masks), probs := np.zeros(masks.shape))
         return probs
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:

@@ -109,6 +109,7 @@ def positions(
 def dataset(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
     against: flag.Against = None,
+    partner: flag.Partner = None,
     *,
     game: flag.Game,
     episodes: Annotated[int, flag.count("Each is one seat's round.")] = 10_000,
@@ -130,12 +131,13 @@ def dataset(
     from elfer_env.offline import write_dataset
 
     rules = game.rules(against)
-    player, others = chat.applied(agent, against or None)
+    player, others, mate = chat.applied(agent, against or None, partner)
     with working("playing") as update:
         written = write_dataset(
             player,
             others,
             rules,
+            partner=mate,
             episodes=episodes,
             name=name,
             out=out,

@@ -35,7 +35,10 @@ def _marked(name: str, peeking: Sequence[str]) -> str:
 def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
     first = results[0]
     name = _marked(first.agent, first.sees_hidden_cards)
-    title = f"{name}: {first.rules}; equal players would each win {even_share(first.rules):.1%}"
+    if first.partner:
+        name += f" with {_marked(first.partner, first.sees_hidden_cards)}"
+    equals = "pairs" if first.rules.setup.partners else "players"
+    title = f"{name}: {first.rules}; equal {equals} would each win {even_share(first.rules):.1%}"
     header = ["against", "games" if first.rounds == 1 else f"matches of {first.rounds}"]
     header += ["win rate", "95% interval", f"mean {first.rules.family.penalty}"]
     rows = [
@@ -69,6 +72,7 @@ def _warn_of_other_rules(agent: str, rules: Rules) -> None:
 def evaluate(
     agent: Annotated[str, typer.Argument(help=flag.AGENT_HELP)],
     against: flag.Against = None,
+    partner: flag.Partner = None,
     *,
     game: flag.Game,
     games: Annotated[int, flag.count("Rounded up to whole deals.")] = 10_000,
@@ -87,7 +91,7 @@ def evaluate(
 ) -> None:
     """Play an agent from every seat of each deal against its opponents."""
     rules = game.rules(against)
-    player, others = chat.applied(agent, against or None)
+    player, others, mate = chat.applied(agent, against or None, partner)
     compile_ahead([agent, *(against or ())])
     held = reserved(deals, "name a new file for the deals") if deals else contextlib.nullcontext()
     with held, log.kept(), working("playing") as update:
@@ -96,6 +100,7 @@ def evaluate(
                 player,
                 others,
                 rules,
+                partner=mate,
                 games=games,
                 seed=seed,
                 rounds=rounds,
@@ -121,6 +126,12 @@ def evaluate(
 @flag.with_groups
 def tournament(
     agents: Annotated[list[str], typer.Argument(help=flag.AGENT_HELP)],
+    against: Annotated[
+        str | None,
+        typer.Option(
+            help="In partners: the opponents of the cross-play matrix; by default blocker."
+        ),
+    ] = None,
     *,
     game: flag.Game,
     games: Annotated[int, flag.count("For each pairing, and for the mixed lineups.")] = 2000,
@@ -138,10 +149,12 @@ def tournament(
     rules = game.rules()
     folder = flag.output_folder(out, resume, "tournament")
     with working("playing") as update:
+        *players, others = chat.applied(*agents, against)
         results = evaluation.tournament(
-            chat.applied(*agents),
+            players,
             folder,
             rules,
+            against=others,
             games=games,
             seed=seed,
             illegal=illegal,
@@ -156,6 +169,8 @@ def tournament(
         return
     _show_tournament(results, rules)
     say(f"Every game is in {folder / 'games.csv'}, and these tables are in results.json beside it.")
+    if "as_partners" in results:
+        say(f"The heat map is {folder / 'cross-play.png'}.")
 
 
 def _percent(cell: Interval | None) -> str:
@@ -167,17 +182,25 @@ def _show_tournament(results: TournamentResult, rules: Rules) -> None:
     names = sorted(ratings, key=lambda name: -ratings[name]["mean"])
     peeking = results["sees_hidden_cards"]
     labels = {name: f"{place} {_marked(name, peeking)}" for place, name in enumerate(names, 1)}
-    show_table(
-        f"{rules}: win rate (%) of each row's agent, with the column's agent in every other seat",
-        ["agent", *map(str, range(1, len(names) + 1))],
-        [[labels[a], *(_percent(results["cross_play"][a].get(b)) for b in names)] for a in names],
-    )
+
+    def show_matrix(title: str, cells: dict[str, dict[str, Interval]]) -> None:
+        rows = [[labels[a], *(_percent(cells[a].get(b)) for b in names)] for a in names]
+        show_table(title, ["agent", *map(str, range(1, len(names) + 1))], rows)
+
+    who = "each row's agent, with the column's agent in every other seat"
+    if rules.setup.partners:
+        who = "a pair of each row's agent, against a pair of the column's"
+    show_matrix(f"{rules}: win rate (%) of {who}", results["cross_play"])
+    if "as_partners" in results:
+        who = f"each row's agent with the column's as its partner, against {results['against']}"
+        show_matrix(f"Cross-play: win rate (%) of {who}", results["as_partners"])
+    columns = 3 if results["mixed"] else 2
     show_table(
         "Ratings on the Elo scale, with 95% intervals",
-        ["agent", "rating", "win rate (%) in mixed lineups"],
+        ["agent", "rating", "win rate (%) in mixed lineups"][:columns],
         [
-            [labels[name], Estimate(**ratings[name]).shown(), _percent(results["mixed"].get(name))]
-            for name in names
+            [labels[n], Estimate(**ratings[n]).shown(), _percent(results["mixed"].get(n))][:columns]
+            for n in names
         ],
     )
     show_table(

@@ -54,6 +54,7 @@ Against = Annotated[
         help="One opponent for all seats, or one flag for each. By default blocker, or counter."
     ),
 ]
+Partner = Annotated[str | None, typer.Option(help="In partners: its partner; by default a copy.")]
 Seed = Annotated[int, count("Fixes the deals and the agents' random choices.")]
 Illegal = Annotated[Any, word("raise stops at an illegal move; substitute plays a legal one.")]
 Json = Annotated[bool, switch("--json", "Print the result as JSON, and nothing else.")]

@@ -54,6 +54,9 @@ def play(
             help="One opponent for all seats, or one flag for each. By default pretrained."
         ),
     ] = None,
+    partner: Annotated[
+        str | None, typer.Option(help="In partners: your partner; by default caller.")
+    ] = None,
     *,
     game: flag.Game,
     rounds: Annotated[int, flag.count("Rounds in the match.")] = 1,
@@ -77,8 +80,10 @@ def play(
     rules = game.rules(against if not web or len(against or ()) + 1 in seats else None)
     match = Match(rules, rounds, seed)
     if web:
-        if record or resume or adviser or seat:
-            raise ElferError("--record, --resume, --adviser and --seat are for the terminal")
+        if record or resume or adviser or seat or partner:
+            raise ElferError(
+                "--record, --resume, --adviser, --partner and --seat are for the terminal"
+            )
         _serve(against, host, port, browser, rules=rules, rounds=rounds, seed=seed)
         return
     flag.ignored("without --web", host=host != "127.0.0.1", port=port != 8011)
@@ -89,23 +94,23 @@ def play(
         if match.is_over:
             raise ElferError(f"{resume} is played to its end: see it with elfer replay")
         seat = saved.names.index(YOU) if seat is None and YOU in saved.names else seat
-        against = against or _opponents_of(saved, seat or 0)
+        others = [*saved.names[(seat or 0) + 1 :], *saved.names[: seat or 0]]
+        if match.rules.setup.partners and others:
+            noted = others.pop(1)
+            partner = partner or _built_in(noted, "partner", "--partner")
+        against = against or [_built_in(name, "opponent", "--against") for name in others]
     new_files = (Path("runs", f"game-{number}.json") for number in itertools.count(1))
     path = record or resume or next(path for path in new_files if not path.exists())
     advice = "go on with --resume, or name a new file"
     with reserved(path, None if resume and not record else advice) as file:
-        Terminal(HumanMatch(match, against or (), seat or 0, adviser), file).run()
+        Terminal(HumanMatch(match, against or (), seat or 0, adviser, partner), file).run()
 
 
-def _opponents_of(record: Record, seat: int) -> list[str]:
+def _built_in(name: str, role: str, option: str) -> str:
     """Only our own agents are taken from a record: it must not load a path or a module."""
-    names = [name.removesuffix(PEEKS) for name in (*record.names[seat + 1 :], *record.names[:seat])]
-    for name in names:
-        if not is_built_in(name):
-            raise ElferError(
-                f"the record names the opponent {quoted(name)}: choose one with --against"
-            )
-    return names
+    if not is_built_in(name := name.removesuffix(PEEKS)):
+        raise ElferError(f"the record names the {role} {quoted(name)}: choose one with {option}")
+    return name
 
 
 def replay(

@@ -11,7 +11,13 @@ CARDS = NUMBERS * len(COLOURS)
 END_TURN = 80
 DRAW = 81
 ACTIONS = 82
+#: `partners` adds these.
+SILENT = 82
+CALLS = range(83, 91)
+WITH_CALLS = CALLS.stop
 
+_ACTION_NAMES = {END_TURN: "END_TURN", DRAW: "DRAW", SILENT: "SILENT"}
+_ACTION_NAMES |= {call: f"CALL_{call - SILENT}" for call in CALLS}
 _GERMAN_COLOURS = {"rot": 0, "gelb": 1, "grün": 2, "gruen": 2, "grun": 2, "blau": 3}
 _COLOUR_WORDS = (
     {word: colour for colour, name in enumerate(COLOURS) for word in (name, name[0])}
@@ -51,9 +57,9 @@ def action_name(action: int) -> str:
     """Name an action of a row game.
 
     Returns:
-        A card's name, `END_TURN` or `DRAW`.
+        A card's name, `END_TURN`, `DRAW`, `SILENT`, or `CALL_1` to `CALL_8`.
     """
-    return {END_TURN: "END_TURN", DRAW: "DRAW"}.get(action) or card_name(action)
+    return _ACTION_NAMES.get(action) or card_name(action)
 
 
 def parse_card(card: int | str) -> int:

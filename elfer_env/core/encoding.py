@@ -13,7 +13,8 @@ from elfer_env.core.common.family import Family
 from elfer_env.core.common.state import BOUND, NO_MOVE
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.game_array import GameArray
-from elfer_env.core.rows.compact import SLOTS, look
+from elfer_env.core.partners import compact as partners
+from elfer_env.core.rows.compact import SLOTS
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, choice, whole_number
@@ -86,6 +87,8 @@ def compact_actions(rules: Rules) -> int:
     """Enough to reach every legal move: the variant's number, unless its deck offers more cards."""
     if not rules.is_row_game:
         return rules.family.most_compact_actions(rules.players)
+    if rules.setup.partners:
+        return partners.ACTIONS
     setup, (low, high) = rules.setup, rules.numbers
     hand = max(rules.hand_size, *setup.hand_sizes.values())
     starters = min(len(setup.starting_numbers) * setup.colours, hand)
@@ -157,7 +160,7 @@ class Encoder:
         observations = np.empty((len(rows), self.size), np.float32)
         masks = np.empty((len(rows), self.actions), np.int8)
         moves = np.empty((len(rows), self.actions), np.int16)
-        look(states, rows, seats, observations, masks, moves)
+        self._rules.family.compact.look(states, rows, seats, observations, masks, moves)
         return observations, masks, Compact(observations, moves)
 
     def shown(self, observations: Bytes, masks: Bytes) -> tuple[Array, Bytes, Compact | None]:

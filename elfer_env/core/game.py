@@ -273,14 +273,14 @@ class Game:
 
     @property
     def penalties(self) -> tuple[int, ...]:
-        """The sum of the numbers in each hand. In `ratefix`, the dealt cards not taken."""
+        """The sum of the numbers in each hand or pair. In `ratefix`, the dealt cards not taken."""
         out = np.zeros((1, self.rules.players), np.int64)
         kernels.penalties(self._state, _FIRST_ROW, out)
         return tuple(out[0].tolist())
 
     @property
     def winners(self) -> tuple[int, ...]:
-        """None before the end; several after a tie in `ratefix` or a forfeit."""
+        """None before the end; several in `partners`, after a tie in `ratefix`, or a forfeit."""
         return outcome.winners(self.rules, self.penalties) if self.is_over else ()
 
     @property

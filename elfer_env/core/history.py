@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from elfer_env.core.arrays import Observation
-from elfer_env.core.cards import CARDS, DRAW, card_name
+from elfer_env.core.cards import CARDS, DRAW, SILENT, card_name
 
 
 class Move(NamedTuple):
@@ -24,6 +24,8 @@ class Move(NamedTuple):
     def __str__(self) -> str:
         if self.action < CARDS:
             return f"lays {card_name(self.action)}"
+        if self.action >= SILENT:
+            return "stays silent" if self.action == SILENT else f"calls {self.action - SILENT}"
         if self.action != DRAW:
             return "ends the turn"
         count = len(self.kept) + (self.laid is not None)

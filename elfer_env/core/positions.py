@@ -154,7 +154,7 @@ def _check_count(count: int) -> None:
 
 def check_mix(rule_sets: Iterable[Rules]) -> None:
     if len({(each.family, each.actions) for each in rule_sets}) > 1:
-        raise ElferError("a batch can mix row games, but not ratefix with other rules")
+        raise ElferError("a batch can mix row games, but not ratefix or partners with other rules")
 
 
 def checked_positions(positions: object) -> Positions:

@@ -78,7 +78,7 @@ class Rules:
         most = max(VARIANTS[variant].hand_sizes)
         players = min(4, most) if players is None else players
         players = whole_number("players", players, 2, MAX_PLAYERS)
-        if players > most:
+        if players not in VARIANTS[variant].hand_sizes:
             raise ElferError(f"{variant} is for {most} players, not {players}")
         may_drop = VARIANTS[variant].may_drop_blue and players == 2
         drop_blue = may_drop if drop_blue is None else _flag("drop_blue", drop_blue)
@@ -106,7 +106,7 @@ class Rules:
 
     @property
     def family(self) -> "Family":
-        """The engine that plays it: that of the row games, or that of `ratefix`."""
+        """The engine that plays it: that of the row games, of `partners` or of `ratefix`."""
         return VARIANTS[self.variant].family
 
     @property
@@ -154,7 +154,7 @@ class Rules:
     @property
     def most_moves(self) -> int:
         """No round is longer: each card takes at most a draw, a move, an end and all passes."""
-        return len(self.deck) * (self.players + 3)
+        return len(self.deck) * (self.players + 3) * (2 if self.setup.partners else 1)  # the calls
 
     @property
     def deck(self) -> tuple[int, ...]:

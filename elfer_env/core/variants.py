@@ -1,4 +1,4 @@
-"""The games on the rule sheet, as data for the engines."""
+"""The games, as data for the engines."""
 
 import functools
 from collections.abc import Collection, Iterable, Mapping
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Variant:
-    """How one game on the rule sheet differs from the others."""
+    """How one game differs from the others."""
 
     #: In English and in German: what it is called, and how it differs, for a person.
     title: tuple[str, str]
@@ -48,10 +48,11 @@ class Variant:
     @functools.cached_property
     def family(self) -> "Family":
         """The engine that plays it. That is imported only now, so that rules need no Numba."""
+        from elfer_env.core.partners.family import PARTNERS
         from elfer_env.core.ratefix.family import RATEFIX
         from elfer_env.core.rows.family import ROWS
 
-        return ROWS if self.is_row_game else RATEFIX
+        return PARTNERS if self.partners else ROWS if self.is_row_game else RATEFIX
 
 
 #: The observation holds a variant's place among its family's, so new ones go at the end.
@@ -135,6 +136,21 @@ VARIANTS: dict[VariantName, Variant] = {
         hand_sizes={2: 20, 3: 13, 4: 10, 5: 8, 6: 7},
         may_drop_blue=False,
         draw_limit=0,
+    ),
+    "partners": Variant(
+        title=("Partners", "Partner"),
+        about=(
+            "As classic for four, in two pairs who sit across from each other. A pair wins when "
+            "both have gone out. After each turn you make one of eight calls or stay silent, and "
+            "everyone hears it.",
+            "Wie klassisch zu viert, in zwei Paaren, die sich gegenübersitzen. Ein Paar gewinnt, "
+            "wenn beide fertig sind. Nach jedem Zug machst du einen von acht Rufen oder "
+            "schweigst, und alle hören es.",
+        ),
+        hand_sizes={4: 15},
+        may_drop_blue=False,
+        eleven_opens=True,
+        partners=1,
     ),
 }
 

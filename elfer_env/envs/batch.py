@@ -19,7 +19,6 @@ from elfer_env.core.illegal import IllegalPolicy, as_actions
 from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.positions import Positions
 from elfer_env.core.rng import checked_seed, deal_key
-from elfer_env.core.rows.compact import look
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, Reward
@@ -275,6 +274,7 @@ class BatchEnv:
             )
         if is_direct:
             moves = np.empty(out.action_mask.shape, np.int16)
+            look = games.rules[0].family.compact.look
             shown: Any = out.player, out.observation, out.action_mask, moves
             self._compact = Compact(shown[1], moves)
         if matches:

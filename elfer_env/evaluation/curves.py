@@ -1,4 +1,4 @@
-"""Learning curves, drawn from the records of runs."""
+"""Learning curves, drawn from the records of runs, and heat maps."""
 
 import io
 import textwrap
@@ -52,6 +52,29 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def draw_heat_map(
+    axes: Any, rates: Array, scale: Sequence[float], rows: Sequence[str], columns: Sequence[str]
+) -> None:
+    """`scale` has the win rates that are shown as red, as white and as blue."""
+    shades = np.interp(rates, scale, [-1, 0, 1])
+    axes.imshow(shades, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+    for (y, x), rate in np.ndenumerate(rates):
+        ink = "white" if abs(shades[y, x]) > 0.55 else "black"
+        axes.text(x, y, f"{100 * rate:.1f}", ha="center", va="center", color=ink, size=9)
+    axes.set_xticks(range(len(columns)), map(literal, columns), rotation=30, ha="right")
+    axes.set_yticks(range(len(rows)), map(literal, rows))
+
+
+def plot_cross_play(cells: Mapping[str, Mapping[str, Any]], against: str) -> "Figure":
+    """Of pairs. White is an even half, and the deepest shade is at least 20 points from that."""
+    rates = np.array([[cell["mean"] for cell in row.values()] for row in cells.values()])
+    names, reach = [textwrap.fill(name, 30) for name in cells], max(abs(rates - 0.5).max(), 0.2)
+    figure = new_figure(3.6 + 0.6 * len(names), 2 + 0.45 * len(names))
+    draw_heat_map(figure.subplots(), rates, (0.5 - reach, 0.5, 0.5 + reach), names, names)
+    figure.suptitle(literal(textwrap.fill(f"win rate (%) as partners, against {against}", 50)))
+    return figure
+
+
 def _line(runs: Sequence[Mapping[str, Any]], key: str) -> tuple[Array, Array]:
     """Millions of decisions [point], and the runs' values [run, point] there."""
     curves = [np.array([(p["steps"], p[key]) for p in run["curve"]]).T for run in runs]
@@ -93,13 +116,16 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
             )
         lines += axes.plot(steps, 100 * rate, marker="o" * (len(steps) == 1))
         axes.fill_between(steps, 100 * low, 100 * high, alpha=0.2, linewidth=0)
-        titles |= {(Rules(**run["rules"]), run["eval_against"]) for run in runs}
+        titles |= {
+            (Rules(**run["rules"]), run["eval_against"], run.get("eval_partner")) for run in runs
+        }
     names = (f"{k} ({len(v)} seeds)" if len(v) > 1 else k for k, v in groups.items())
     # A legend wider than the figure would squeeze the axes to nothing.
     labels = [literal(textwrap.fill(name, 60)) for name in names]
     if len(titles) == 1:
-        rules, against = titles.pop()
-        axes.set_title(literal(textwrap.fill(f"{rules}, against {against}", 64)))
+        rules, against, partner = titles.pop()
+        title = f"{rules}, {f'with {partner} ' * bool(partner)}against {against}"
+        axes.set_title(literal(textwrap.fill(title, 64)))
         lines.append(
             axes.axhline(100 * even_share(rules), color="grey", linestyle="--", linewidth=1)
         )

@@ -19,7 +19,7 @@ from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import warn, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, of_the_first, rotations
-from elfer_env.evaluation.results import EvaluationResult, Tokens, tokens_in
+from elfer_env.evaluation.results import EvaluationResult, Tokens, WithPartner, tokens_in
 from elfer_env.evaluation.stats import Estimate, estimate
 from elfer_env.files import PathLike, Stamp, as_csv, stamp, write_atomically
 from elfer_env.options import Illegal, RuleFields
@@ -36,7 +36,7 @@ class Evaluation:
     """The result of `evaluate`. With `rounds` above 1, a game is a whole match."""
 
     agent: str
-    #: One name, or one for each other seat in the order of play, with commas between.
+    #: One name, or one for each opponent in the order of play, with commas between.
     against: str
     rules: Rules
     seed: int
@@ -56,6 +56,8 @@ class Evaluation:
     round_win_rates: tuple[float, ...] = ()
     #: Those of all language models in the games, the opponents included.
     tokens: Tokens = field(default_factory=lambda: tokens_in(Counter()), compare=False)
+    #: In `partners`, unless that was a copy of the agent. Wins and penalties are the pair's.
+    partner: str | None = None
 
     @property
     def games(self) -> int:
@@ -94,6 +96,7 @@ class Evaluation:
             **cast(Stamp, stamp("evaluation", EVALUATION_VERSION)),
             "agent": self.agent,
             "against": self.against,
+            **cast(WithPartner, {"partner": self.partner} if self.partner else {}),
             "sees_hidden_cards": list(self.sees_hidden_cards),
             **cast(RuleFields, vars(self.rules)),
             "seed": self.seed,
@@ -119,6 +122,7 @@ def evaluate(
     against: AgentLike | Sequence[AgentLike] | None = None,
     rules: Rules | None = None,
     *,
+    partner: AgentLike | None = None,
     games: int = 10_000,
     seed: int = 0,
     rounds: int = 1,
@@ -131,9 +135,11 @@ def evaluate(
 
     Args:
         agent: Anything that `load_agent` takes.
-        against: One agent for all other seats, or a list with one for each in the order of play. By
+        against: One agent for all opponents, or a list with one for each in the order of play. By
             default `blocker`, or `counter` in `ratefix`.
         rules: The game to play; by default `classic` with four players.
+        partner: In `partners`, who sits across from the agent; by default a second copy of it. The
+            result is the pair's.
         games: It is rounded up to a multiple of the players, since each deal is played from each
             seat.
         seed: Fixes the deals and the agents' random choices.
@@ -147,7 +153,7 @@ def evaluate(
     Raises:
         AgentError: If an agent raises an exception or plays an illegal move.
     """
-    rules, others, lineup = opponents_at(against, rules, rule_fields, evaluate)
+    rules, others, lineup = opponents_at(against, rules, rule_fields, evaluate, partner)
     seed, rounds = whole_number("seed", seed), whole_number("rounds", rounds, 1, MAX_ROUNDS)
     deals = -(-whole_number("games", games, 1, MAX_GAMES) // rules.players)
     arena = Arena(
@@ -159,6 +165,7 @@ def evaluate(
 
     def so_far() -> Evaluation:
         name, *names = (each.name for each in arena.agents)
+        mate = None if partner is None else names.pop()
         return Evaluation(
             name,
             ", ".join(names),
@@ -170,12 +177,13 @@ def evaluate(
             tuple(each.name for each in arena.agents if each.sees_hidden_cards),
             arena.illegal,
             arena.illegal_rate(slice(1)),
-            arena.illegal_rate(slice(1, None)),
+            arena.illegal_rate(slice(1, 1 + len(names))),
             (arena.usage(slice(1)) - own_before)["cut_off"],
             tuple(
                 float(won / sum(each.size for each in wins)) for won in arena.round_wins.values()
             ),
             tokens_in(arena.usage(slice(None)) - all_before),
+            mate,
         )
 
     with _recording(record) as recorder:

@@ -72,7 +72,12 @@ class _Versions(Stamp):
     package_version: str
 
 
-class _Match(_Versions, RuleFields, total=False):
+class WithPartner(TypedDict, total=False):
+    #: In `partners`, unless that was a copy of the agent.
+    partner: str
+
+
+class _Match(_Versions, RuleFields, WithPartner, total=False):
     agent: str
     sees_hidden_cards: list[str]
     seed: int
@@ -133,12 +138,15 @@ class TournamentResult(_Versions):
     seed: int
     illegal: NotRequired[Illegal]
     illegal_rate: dict[str, float]
-    #: `[one][other]`: the win rate of one agent with the other in every other seat.
+    #: `[one][other]`: the win rate of one agent with the other in every opponent's seat.
     cross_play: dict[str, dict[str, Interval]]
     #: Each agent's win rate in games of three or more different agents.
     mixed: dict[str, Interval]
     ratings: dict[str, Interval]
     differences: list[Difference]
+    #: In `partners`: `[one][other]` is their win rate as a pair, against a pair of `against`.
+    as_partners: NotRequired[dict[str, dict[str, Interval]]]
+    against: NotRequired[str]
 
 
 class Cell(TypedDict):

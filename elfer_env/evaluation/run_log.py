@@ -20,6 +20,7 @@ from elfer_env.agents.loading.registry import (
     load_agent,
 )
 from elfer_env.agents.loading.trusted import pack_agent
+from elfer_env.agents.seats import check_partner
 from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
@@ -57,9 +58,12 @@ class Curve:
         games: int,
         illegal: Illegal = "raise",
         exact: bool = False,
+        partner: Factory | None = None,
     ) -> None:
         if exact:
             check_size(rules)
+        check_partner(rules, partner)
+        self._partner, self._with = partner, {"eval_partner": partner(0).name} if partner else {}
         self.rules, self.against, self._exact = rules, against, exact
         self.points: list[dict[str, Any]] = []
         self._opponent, self._games, self._illegal = opponent, games, illegal
@@ -68,7 +72,7 @@ class Curve:
 
     def measure(self, agent: AgentLike, progress: Mapping[str, float]) -> dict[str, float]:
         """Add a point. Returns its scores as TensorBoard has them."""
-        options = {"games": self._games, "seed": self._seed}
+        options = {"games": self._games, "seed": self._seed, "partner": self._partner}
         result = evaluate(agent, self._opponent, self.rules, illegal=self._illegal, **options)  # type: ignore[arg-type]
         scores = {"win_rate": result.win_rate, "mean_penalty": result.mean_penalty}
         scores |= {"illegal_rate": result.illegal_rate} if self._illegal == "substitute" else {}
@@ -90,6 +94,7 @@ class Curve:
             | {name: metadata.version(name) for name in (*libraries, "numpy", "numba")},
             "rules": vars(self.rules),
             "eval_against": self.against,
+            **self._with,
             "eval_games": self._games,
             "curve": self.points,
         }
@@ -117,6 +122,7 @@ class RunLog:
         rules: The game that it trains on; by default `classic` with four players.
         settings: Whatever else describes the run, as TOML can hold it.
         against: The learning curve's opponent; by default `blocker`, or `counter` in `ratefix`.
+        partner: In `partners`, its partner on that curve; by default a copy of the agent.
         games: For each point of the curve.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.
@@ -136,6 +142,7 @@ class RunLog:
         *,
         settings: Mapping[str, Any] | None = None,
         against: AgentLike | None = None,
+        partner: AgentLike | None = None,
         games: int = 1000,
         illegal: Illegal = "raise",
         exact: bool = False,
@@ -154,6 +161,7 @@ class RunLog:
             whole_number("games", games, 1),
             illegal_policy(illegal),
             exact,
+            None if partner is None else agent_factory(partner),
         )
         self._summary: dict[str, Any] = {"algo": str(method), "method": str(method), "seed": seed}
         given = {

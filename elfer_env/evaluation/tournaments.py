@@ -10,15 +10,16 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from elfer_env.agents.loading.registry import AgentLike, Factory, agent_factory
+from elfer_env.agents.loading.registry import AgentLike, Factory, agent_factory, default_opponent
 from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.outcome import even_share, win_reward, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import ElferError, listed, whole_number
+from elfer_env.errors import ElferError, listed, require, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
+from elfer_env.evaluation.curves import plot_cross_play, save_for_papers
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.ratings import rate
@@ -87,6 +88,19 @@ def _pairings(agents: int, rules: Rules, deals: int, seed: int) -> dict[Any, _Pa
     return pairings
 
 
+def _partnerships(agents: int, rules: Rules, deals: int) -> dict[Any, _Pairing]:
+    """Each agent with each, against the agent whose number follows theirs."""
+    order = seat_order(rules, has_partner=True)
+    return {
+        (one, other): _Pairing(
+            f"{one}-with-{other}",
+            rules,
+            *rotations(np.take([one, agents, other], order), np.arange(deals)),
+        )
+        for one, other in itertools.combinations_with_replacement(range(agents), 2)
+    }
+
+
 def _play(
     rules: Rules,
     makers: dict[int, Factory],
@@ -107,6 +121,7 @@ def tournament(
     out: PathLike,
     rules: Rules | None = None,
     *,
+    against: AgentLike | None = None,
     games: int = 2000,
     seed: int = 0,
     illegal: Illegal = "raise",
@@ -119,10 +134,14 @@ def tournament(
 ) -> TournamentResult:
     """Play every agent against every other, and write `results.json` and `games.csv`.
 
+    In `partners` each agent plays as a pair with a copy of itself. For the cross-play matrix, each
+    is also the partner of each other. That is drawn as `cross-play.png`.
+
     Args:
         agents: From 2 to 64 of anything that `load_agent` takes.
         out: A new or empty folder.
         rules: The game to play; by default `classic` with four players.
+        against: In `partners`, the opposing pair of that matrix; by default `blocker`.
         games: For each pairing, and for the mixed lineups.
         seed: Fixes the deals and the agents' random choices.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
@@ -146,19 +165,29 @@ def tournament(
     agents = listed(agents)
     count = whole_number("the number of agents", len(agents), 2, MAX_AGENTS)
     games = whole_number("games", games, 1, MAX_TOTAL_GAMES // (count * count))
+    if rules.setup.partners:
+        require("matplotlib")
+        agents = [*agents, default_opponent(rules) if against is None else against]
+    elif against is not None:
+        raise ElferError(
+            f"against is for the pairs of the variant partners, not for {rules.variant}"
+        )
     agents = agents_as_begun(agents, out, resume)
     seed, makers = whole_number("seed", seed), [agent_factory(agent) for agent in agents]
     loaded = [make(seed=0) for make in makers]
-    names = [agent.name for agent in loaded]
+    everyone = [agent.name for agent in loaded]
+    names = everyone[:count]
     for agent in loaded:
         agent.check_rules(rules)
         if names.count(agent.name) > 1:
             raise ElferError(
                 f"{agent.name} is in the tournament twice. An object can be given another .name"
             )
-    pairings = _pairings(count, rules, -(-games // rules.players), seed)
+    pairings = _pairings(count, rules, deals := -(-games // rules.players), seed)
+    pairs = _partnerships(count, rules, deals) if rules.setup.partners else {}
+    played = [*pairings.values(), *pairs.values()]
     parts: dict[str, Part] = {}
-    for pairing in pairings.values():
+    for pairing in played:
         seated = {index: makers[index] for index in np.unique(pairing.lineups).tolist()}
         size = rules.players * deals_per_batch(rules, *(loaded[index] for index in seated))
         for start in range(0, len(pairing.deals), size):
@@ -181,7 +210,7 @@ def tournament(
         "seed": seed,
     }
     settings |= {"illegal": illegal} if illegal != "raise" else {}
-    plan = {"command": "tournament", "agents": names, **settings}
+    plan = {"command": "tournament", "agents": everyone, **settings}
     with gathered(
         out,
         plan,
@@ -192,9 +221,9 @@ def tournament(
         workers=pool,
         progress=progress,
     ) as (folder, done):
-        for pairing in pairings.values():
+        for pairing in played:
             pairing.penalties = np.concatenate([done[part]["penalties"] for part in pairing.parts])
-        decisions = np.zeros((count, 2), np.int64)
+        decisions = np.zeros((len(everyone), 2), np.int64)
         for agent, *counts in (
             row for part in done.values() for row in part.get("agent_asked_replaced", ())
         ):
@@ -206,10 +235,13 @@ def tournament(
             "agents": names,
             "sees_hidden_cards": [agent.name for agent in loaded if agent.sees_hidden_cards],
             **settings,
-            "illegal_rate": dict(zip(names, rates, strict=True)),
+            "illegal_rate": dict(zip(names, rates, strict=False)),
             **_summary(names, pairings, rules),
         }
-        _write_games(folder / "games.csv", names, list(pairings.values()))
+        if pairs:
+            results |= {"against": everyone[-1], "as_partners": (matrix := _matrix(names, pairs))}
+            save_for_papers(plot_cross_play(matrix, everyone[-1]), folder / "cross-play")
+        _write_games(folder / "games.csv", everyone, played)
         write_json(folder / "results.json", results)
     return cast(TournamentResult, results)
 
@@ -232,7 +264,7 @@ def payoff_matrix(results: TournamentResult | PathLike) -> Array:
 
     Returns:
         [agent, agent], in the order of `results["agents"]`: the mean `win` reward of the row's
-        agent, with the column's agent in every other seat. The diagonal is exactly 0.
+        agent, with the column's agent in every opponent's seat. The diagonal is exactly 0.
     """
     if isinstance(results, str | os.PathLike):
         found = read_stamped(Path(results, "results.json"), "tournament", TOURNAMENT_VERSION)
@@ -261,9 +293,10 @@ def _summary(names: list[str], pairings: dict[Any, _Pairing], rules: Rules) -> d
         / len(names)
         for one in everyone
     ]
+    sides = [side[0] for side in rules.sides]  # a pair counts as one player
     ratings = rate(
-        np.concatenate([pairing.lineups for pairing in all_pairings]),
-        np.concatenate([pairing.shares for pairing in all_pairings]),
+        np.concatenate([pairing.lineups[:, sides] for pairing in all_pairings]),
+        np.concatenate([pairing.shares[:, sides] for pairing in all_pairings]),
         np.concatenate([pairing.deals for pairing in all_pairings]),
     )
     mixed = {names[one]: pairings["mixed"].wins_of(one) for one in everyone if "mixed" in pairings}
@@ -288,6 +321,17 @@ def _summary(names: list[str], pairings: dict[Any, _Pairing], rules: Rules) -> d
             }
             for a, b in pairs
         ],
+    }
+
+
+def _matrix(names: list[str], pairs: dict[Any, _Pairing]) -> dict[str, dict[str, Any]]:
+    """Every deal is played from every seat, so the order in a pair makes no difference."""
+    return {
+        name: {
+            mate: estimate(pairs[min(one, other), max(one, other)].wins_of(one))._asdict()
+            for other, mate in enumerate(names)
+        }
+        for one, name in enumerate(names)
     }
 
 

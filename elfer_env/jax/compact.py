@@ -1,4 +1,4 @@
-"""The compact encoding, as `core/rows/compact.py` and `core/ratefix/compact.py` define it.
+"""The compact encoding, as each family's `compact.py` in `core/` defines it.
 
 Those round from float64, so a few columns here are computed in it too, to have the same bits.
 """
@@ -11,9 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from elfer_env.core.cards import CARDS, DRAW, END_TURN, MAX_PLAYERS, NUMBERS
+from elfer_env.core.cards import (
+    CALLS,
+    CARDS,
+    DRAW,
+    END_TURN,
+    MAX_PLAYERS,
+    NUMBERS,
+    SILENT,
+    WITH_CALLS,
+)
 from elfer_env.core.common.state import BOUND, NO_MOVE
 from elfer_env.core.encoding import compact_actions
+from elfer_env.core.partners import compact as partners
 from elfer_env.core.ratefix import compact as ratefix
 from elfer_env.core.rows.compact import SLOT, SLOTS, WHOLE
 from elfer_env.core.rules import Rules
@@ -30,16 +40,37 @@ def moves(rules: Rules, seen: Seen) -> Array:
     reach, own = half_rows(seen)
     needed = jnp.minimum(gaps(own).sum(axis=0), 9)
     rank = (seen["hand"] * jnp.int32(10) + needed) * NUMBERS + NUMBERS - reach.sum(axis=0)
-    # Among equals, the lowest card comes first.
-    ranks, cards = lax.top_k(jnp.float32(rank * seen["fits"]), compact_actions(rules) - 1)
     is_stuck = ~(seen["hand"] & seen["fits"]).any() & (seen["has_laid"] == 0)
     other = jnp.where(is_stuck & (seen["pile_size"] > 0), DRAW, END_TURN)
+    if rules.setup.partners:
+        fits = seen["fits"].reshape(-1, NUMBERS)
+        halves = jnp.stack([fits * (np.arange(NUMBERS) < 11), fits * (np.arange(NUMBERS) >= 11)], 1)
+        cards = (halves.argmax(axis=2) + NUMBERS * np.arange(len(fits))[:, None]).ravel()
+        slots = jnp.where(halves.any(axis=2).ravel(), cards, NO_MOVE)
+        return jnp.concatenate([other[None], slots, jnp.arange(SILENT, WITH_CALLS)])
+    # Among equals, the lowest card comes first.
+    ranks, cards = lax.top_k(jnp.float32(rank * seen["fits"]), compact_actions(rules) - 1)
     return jnp.append(other, jnp.where(ranks > 0, cards, NO_MOVE))
 
 
 def encode(rules: Rules, seen: Seen, slots: Array) -> Array:
     """`slots` are its `moves`."""
-    return _rows(seen, slots[1 : 1 + SLOTS]) if rules.is_row_game else _ratefix(rules, seen)
+    if not rules.is_row_game:
+        return _ratefix(rules, seen)
+    cards = slots[1 : 1 + SLOTS]
+    if not rules.setup.partners:
+        return _rows(seen, cards)
+    low = cards[::2].repeat(2)
+    is_eleven = (low >= 0) & (low % NUMBERS == 10)
+    sides = np.arange(2)[:, None] == np.arange(SLOTS) % 2
+    shared = _rows(seen, jnp.where(is_eleven, low, cards), sides, is_eleven)
+    calls = 2 * (seen["calls"][:, None] == 1 + np.arange(len(CALLS)))
+    own = {
+        "calls": calls,
+        "out": seen["hand_sizes"][1 : rules.players] == 0,
+        "calling": 2 * seen["calling"],
+    }
+    return jnp.concatenate([shared, *_in_order(partners.WHOLE, own)])
 
 
 def _in_order(layout: Any, columns: Mapping[str, Any]) -> list[Array]:
@@ -51,10 +82,11 @@ def _halved(count: Array) -> Array:
     return jnp.minimum(count, 2 * BOUND) / 2
 
 
-def _rows(seen: Seen, cards: Array) -> Array:
+def _rows(seen: Seen, cards: Array, sides: Any = True, starts_row: Any = False) -> Array:
+    """`sides` [down or up, slot] are the half-rows that count, if not all do."""
     exists, cards = cards >= 0, cards.clip(0, CARDS - 1)
     held = seen["hand"][cards].astype(jnp.int32) * exists
-    reach, own = (each[:, cards] * exists for each in half_rows(seen))  # [down or up, slot]
+    reach, own = (each[:, cards] * exists * sides for each in half_rows(seen))  # [down or up, slot]
     foreign = own ^ (1 << reach) - 1
     needed = (own != 0) * (1 - held + gaps(own))
     beyond_own = (reach > 0) * (1 - held + lax.population_count(foreign) - needed)
@@ -74,7 +106,7 @@ def _rows(seen: Seen, cards: Array) -> Array:
         "needed_of_most": of_most,
         "beyond_own": _halved(beyond_own.sum(axis=0)),
         "opens": ((reach > 0) & (spare == 0)).any(axis=0),
-        "starts_row": (reach > 0).all(axis=0),
+        "starts_row": (reach > 0).all(axis=0) | starts_row,
     }
     sizes, left = seen["hand_sizes"], left_over(seen)
     whole = {

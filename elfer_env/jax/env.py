@@ -1,4 +1,4 @@
-"""The env for all seats: Pgx's interface over the rules in `rows.py` and `ratefix.py`."""
+"""The env for all seats: Pgx's interface over the rules in `rows.py` and its like."""
 
 from collections.abc import Callable
 from typing import Any, Unpack
@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from elfer_env.agents.loading.registry import default_partner
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.deal import Deal
 from elfer_env.core.encoding import Encoder
@@ -16,7 +17,7 @@ from elfer_env.core.game import Game
 from elfer_env.core.ratefix.engine import LOTS
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, IllegalActionError, choice, quoted, whole_number
-from elfer_env.jax import compact, outcome, ratefix, rows
+from elfer_env.jax import compact, outcome, partners, ratefix, rows
 from elfer_env.jax.features import Seen
 from elfer_env.jax.scripted import SCRIPTED
 from elfer_env.jax.state import ENV_ID, State
@@ -84,7 +85,9 @@ class Env:
 
     @property
     def _engine(self) -> Any:
-        return rows if self.rules.is_row_game else ratefix
+        return (
+            partners if self.rules.setup.partners else rows if self.rules.is_row_game else ratefix
+        )
 
     def init(self, key: Array) -> State:
         """Deal a round from a random `key`."""
@@ -120,7 +123,8 @@ class Env:
         """Ask a scripted agent for its move. It reads only its seat's observation.
 
         Args:
-            agent: `random`, `greedy` or `blocker`; in `ratefix`, `random` or `counter`.
+            agent: `random`, `greedy` or `blocker`; in `ratefix`, `random` or `counter`. In
+                `partners` there is also `caller`.
             key: For its random choices.
 
         Returns:
@@ -134,7 +138,8 @@ class Env:
 
     def _scripted(self, name: str) -> Callable[[Any, Array], Array]:
         what = f"JAX agent for {self.rules.variant}"
-        choose = SCRIPTED[choice(what, name, self.rules.family.baselines)]
+        known = (*self.rules.family.baselines, *filter(None, [default_partner(self.rules)]))
+        choose = SCRIPTED[choice(what, name, known)]
         return lambda game, key: jnp.int32(
             choose(self._seen(game, game.player), self._engine.mask(self.rules, game), key)
         )

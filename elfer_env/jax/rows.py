@@ -9,7 +9,7 @@ from jax import Array
 from elfer_env.core.cards import CARDS, COLOURS, DRAW, MAX_PLAYERS, NUMBERS
 from elfer_env.core.common.state import NOBODY
 from elfer_env.core.rules import Rules
-from elfer_env.core.variants import ROW_GAMES
+from elfer_env.core.variants import variants_of
 from elfer_env.jax.cardset import (
     as_plane,
     constant,
@@ -128,7 +128,11 @@ def apply(rules: Rules, game: Game, action: Array) -> Game:
     game, drawn = _draw(rules, game, action == DRAW)
     game = _lay(rules, game, jnp.minimum(action, drawn))
     may_go_on = (action < CARDS) | (drawn < CARDS) & rules.play_on_after_draw
-    ends_turn = (was_empty | ~may_go_on) & ~is_over(rules, game)
+    return end_turn(rules, game, (was_empty | ~may_go_on) & game.hands[game.player].any())
+
+
+def end_turn(rules: Rules, game: Game, ends_turn: Array) -> Game:
+    """If it does not end, the player has just laid a card."""
     has_waited = as_plane(fitting(rules, game) * ends_turn) & (game.waiting < 127)
     return game._replace(
         player=(game.player + ends_turn) % rules.players,
@@ -170,6 +174,6 @@ def observe(rules: Rules, game: Game, seat: Array) -> dict[str, Array | int]:
         "turn": (game.player - seat) % rules.players,
         "has_laid": game.has_laid,
         "players": rules.players,
-        "variant": ROW_GAMES.index(rules.variant),
+        "variant": variants_of(rules.family).index(rules.variant),
         "play_on_after_draw": rules.play_on_after_draw,
     }

@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from elfer_env.core.cards import CARDS, END_TURN
+from elfer_env.agents.caller import caller_scores
+from elfer_env.core.cards import CARDS, END_TURN, SILENT
+from elfer_env.core.rules import Rules
+from elfer_env.jax import compact
 from elfer_env.jax.cardset import gaps
 from elfer_env.jax.features import Seen, expected_total, half_rows, left_over
 
 
 def random(seen: Seen, mask: Array, key: Array) -> Array:
+    mask = mask[: SILENT + 1] if "calls" in seen else mask
     return (mask.cumsum() > jax.random.randint(key, (), 0, mask.sum())).argmax()
 
 
@@ -28,10 +32,16 @@ def blocker(seen: Seen, mask: Array, key: Array) -> Array:
     return jnp.where(lays, card, END_TURN + mask[END_TURN:].argmax())
 
 
+def caller(seen: Seen, mask: Array, key: Array) -> Array:
+    moves = compact.moves(rules := Rules(variant="partners"), seen)
+    scores = caller_scores(jnp, compact.encode(rules, seen, moves)[None])[0]
+    return moves[jnp.where((moves >= 0) & mask[moves.clip(0)], scores, -jnp.inf).argmax()]
+
+
 def counter(seen: Seen, mask: Array, key: Array) -> Array:
     return expected_total(seen)
 
 
 SCRIPTED: dict[str, Callable[[Seen, Array, Array], Array]] = {
-    each.__name__: each for each in (random, greedy, blocker, counter)
+    each.__name__: each for each in (random, greedy, blocker, caller, counter)
 }

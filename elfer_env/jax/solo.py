@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from elfer_env.agents.loading.registry import default_partner
+from elfer_env.agents.seats import check_partner
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.rules import Rules
@@ -28,8 +30,9 @@ class SoloEnv(Env):
 
     Args:
         rules: The game to play; by default `classic` with four players.
-        opponents: For all other seats: the name of a scripted agent, by default `blocker` or
+        opponents: For all their seats: the name of a scripted agent, by default `blocker` or
             `counter`. Or a function from an observation, its mask and a key to a legal action.
+        partner: In `partners`, the same for the seat across the table; by default `caller`.
         encoding: `v0` or `compact`. An opponent's function gets the same.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
     """
@@ -39,14 +42,18 @@ class SoloEnv(Env):
         rules: Rules | None = None,
         *,
         opponents: str | Policy | None = None,
+        partner: str | Policy | None = None,
         encoding: Encoding = "v0",
         reward: Reward = "win",
         **rule_fields: Unpack[RuleFields],
     ) -> None:
         super().__init__(rules, encoding=encoding, reward=reward, **rule_fields)
         self.num_players, self._opponents = 1, opponents or self.rules.family.baselines[-1]
-        if not callable(self._opponents):
-            self._scripted(self._opponents)  # checks the name
+        check_partner(self.rules, partner)
+        self._partner = partner or default_partner(self.rules)
+        for each in (self._opponents, self._partner):
+            if each and not callable(each):
+                self._scripted(each)  # checks the name
 
     def init_from(self, deal: object) -> NoReturn:
         """Not for one seat, whose opponents would need a key. It raises, whatever the `deal`."""
@@ -56,16 +63,23 @@ class SoloEnv(Env):
         """What the learner sees in `state`. There is no other `player_id`."""
         return state.observation
 
-    def _their_move(self, game: Any, key: Array) -> Array:
-        if not callable(self._opponents):
-            return self._scripted(self._opponents)(game, key)
+    def _their_move(self, game: Any, seat: Array, key: Array) -> Array:
+        action = self._move_of(self._opponents, game, key)
+        if not self.rules.setup.partners:
+            return action
+        is_partner = (game.player - seat) % len(self.rules.sides) == 0
+        return jnp.where(is_partner, self._move_of(self._partner, game, key), action)
+
+    def _move_of(self, agent: Any, game: Any, key: Array) -> Array:
+        if not callable(agent):
+            return self._scripted(agent)(game, key)
         observation, mask, moves = self._shown(game, game.player)
-        action = jnp.int32(checked_action(self._opponents(observation, mask, key)))
+        action = jnp.int32(checked_action(agent(observation, mask, key)))
         is_known = (action >= 0) & (action < len(mask))
         return action if moves is None else jnp.where(is_known, moves[action], NO_ACTION)
 
     def _play_to(self, seat: Array, game: Any, waits: Array, key: Array) -> tuple[Any, Array]:
-        """Up to the seat's next choice. True if an opponent forfeited by an illegal move."""
+        """Up to the seat's next choice. True if another forfeited by an illegal move."""
 
         def goes_on(now: tuple[Any, Array, Array]) -> Any:
             game, has_forfeited, _ = now
@@ -76,7 +90,7 @@ class SoloEnv(Env):
             game, _, key = now
             mask, (key, own) = self._engine.mask(self.rules, game), jax.random.split(key)
             forced = jnp.int32(mask.argmax())
-            action = jnp.where(mask.sum() == 1, forced, self._their_move(game, own))
+            action = jnp.where(mask.sum() == 1, forced, self._their_move(game, seat, own))
             is_legal = (mask & (jnp.arange(len(mask)) == action)).any()
             after = self._engine.apply(self.rules, game, action)
             return where(is_legal, after, game), ~is_legal, key
@@ -85,20 +99,23 @@ class SoloEnv(Env):
         return game, has_forfeited
 
     def _deal(self, key: Array) -> Any:
-        """The game's `player` is the learner's seat, inverted if an opponent has forfeited."""
+        """Its `player` is the learner's seat. A forfeit adds the offender's, and inverts it."""
         _, *keys = jax.random.split(key, 4)
         seat = jax.random.randint(keys[0], (), 0, self.rules.players)
         game, has_forfeited = self._play_to(seat, super()._deal(keys[1]), jnp.bool(0), keys[2])
-        return game._replace(player=jnp.where(has_forfeited, ~seat, seat))
+        both = ~(game.player * self.rules.players + seat)
+        return game._replace(player=jnp.where(has_forfeited, both, seat))
 
     def _seated(self, game: Any) -> tuple[Any, Array]:
         """The game with the learner as its `player`, and whether it is decided."""
         is_decided = (game.player < 0) | self._engine.is_over(self.rules, game)
-        return game._replace(player=jnp.maximum(game.player, ~game.player)), is_decided
+        return game._replace(
+            player=jnp.maximum(game.player, ~game.player) % self.rules.players
+        ), is_decided
 
     def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
         after, (game, is_decided) = super()._play(state, action, key), self._seated(state._game)
-        offender = (game.player + 1) % self.rules.players  # any opponent's forfeit pays the same
+        offender = ~state._game.player // self.rules.players
         owed = self._rewards(game._replace(player=offender), state._game.player < 0)
         closed = game, owed[game.player, None], True, state._step_count + 1
         return tuple(where(is_decided & ~state.terminated, closed, after))

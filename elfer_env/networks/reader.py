@@ -18,7 +18,7 @@ from elfer_env.networks.half_rows import MOST_ROWS, POOL_SCALE, most_rows, unkno
 
 VARIANTS = half_rows.VARIANTS
 #: Those of `pretrained-v1`, which needs no network in `ratefix`.
-PRETRAINED_GAMES = (*VARIANTS, "ratefix")
+PRETRAINED_GAMES = (*VARIANTS, "ratefix", "partners")
 OUTPUTS: tuple[str, ...] = ("score", "end_and_value", "believe", "verdict")
 HAS_WRITTEN_FEATURES = True
 #: Beliefs cover this many cards of a half-row. Holder 0 is the pile, the rest are the other seats.

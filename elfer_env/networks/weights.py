@@ -11,7 +11,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.cards import CALLS
 from elfer_env.core.compiled.jit import jit
+from elfer_env.core.partners import observation as partners
 from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variants_of
@@ -28,7 +30,7 @@ from elfer_env.files import (
     write_atomically,
 )
 from elfer_env.networks import tensors
-from elfer_env.networks.base import Kind
+from elfer_env.networks.base import UNREACHABLE, Kind
 from elfer_env.networks.compiled import half_rows as half_rows_fused
 from elfer_env.networks.compiled import reader as reader_fused
 from elfer_env.networks.compiled.dense import Dense
@@ -47,8 +49,10 @@ Fused = half_rows_fused.Fused | reader_fused.Fused
 
 
 @functools.cache
-def _like(ratefix_players: int | None) -> Rules:
-    return Rules(ratefix_players, "ratefix") if ratefix_players else Rules()
+def _like(ratefix_players: int | None, calls: bool) -> Rules:
+    if ratefix_players:
+        return Rules(ratefix_players, "ratefix")
+    return Rules(variant="partners" if calls else "classic")
 
 
 class Architecture(Settings):
@@ -61,11 +65,13 @@ class Architecture(Settings):
     history: bool = True
     #: Set for `ratefix` alone, whose number of actions depends on it.
     ratefix_players: Count | None = Field(None, ge=2, le=6)
+    #: Whether it is for `partners`, whose calls it hears and makes. Other files leave this out.
+    calls: bool = False
 
     @property
     def rules(self) -> Rules:
         """Rules with this network's observation and actions."""
-        return _like(self.ratefix_players)
+        return _like(self.ratefix_players, self.calls)
 
     @property
     def kind(self) -> Kind:
@@ -74,7 +80,8 @@ class Architecture(Settings):
     @property
     def variants(self) -> tuple[str, ...]:
         """Those that it can play."""
-        return tuple(name for name in variants_of(self.rules.family) if name in self.kind.VARIANTS)
+        own = tuple(name for name in variants_of(self.rules.family) if name in self.kind.VARIANTS)
+        return own + ("partners",) * ("classic" in own)
 
     @property
     def has_written_features(self) -> bool:
@@ -102,7 +109,8 @@ class Weights:
     env_version: str = ENV_VERSION
 
     def to_bytes(self) -> bytes:
-        header = {"architecture": self.architecture.model_dump(), "about": self.about}
+        shape = self.architecture.model_dump(exclude=None if self.architecture.calls else {"calls"})
+        header = {"architecture": shape, "about": self.about}
         return tensors.pack("weights", WEIGHTS_VERSION, self.env_version, header, self.tensors)
 
     def save(self, path: PathLike) -> None:
@@ -131,6 +139,12 @@ class Weights:
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         """Unmasked logits [game, action] and values [game]."""
         shape = self.architecture
+        if observations.shape[1:] == (partners.OBSERVATION.size,) and not shape.calls:
+            # It plays as in classic, and stays silent. Its values say nothing of a pair.
+            logits, values = self.forward(partners.without_calls(observations))
+            calls = np.full((len(logits), 1 + len(CALLS)), UNREACHABLE, np.float32)
+            calls[:, 0] = 0
+            return np.hstack([logits, calls]), np.full_like(values, np.nan)
         if shape.network in _FUSED:
             return self.fused(OBSERVATION.checked(observations))
         seen = shape.rules.family.observation.checked(observations)

@@ -9,11 +9,10 @@ import numpy as np
 import pyspiel
 
 from elfer_env.core.arrays import Array
-from elfer_env.core.cards import ACTIONS, CARDS, MAX_PLAYERS, action_name, card_name
+from elfer_env.core.cards import CARDS, MAX_PLAYERS, action_name, card_name
 from elfer_env.core.game import Game
 from elfer_env.core.outcome import win_reward
 from elfer_env.core.rng import generator
-from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rows.redealing import redealt
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, whole_number
@@ -22,7 +21,6 @@ from elfer_env.openspiel.nodes import CHANCE, TERMINAL, Node, path_to, root
 
 NAME = "elfer_raus"
 
-_NOTHING = np.zeros(OBSERVATION.size, np.int8)
 #: By player and length, the last tensor that was asked for, and its list.
 _LISTED: dict[tuple[int, int], tuple[Array, list[float]]] = {}
 
@@ -62,7 +60,7 @@ class ElferGame(pyspiel.Game):  # type: ignore[misc]
         if not rules.family.in_turns:
             raise ElferError("OpenSpiel gets the row games only, not ratefix")
         info = pyspiel.GameInfo(
-            num_distinct_actions=ACTIONS,
+            num_distinct_actions=rules.actions,
             max_chance_outcomes=CARDS,
             num_players=rules.players,
             min_utility=win_reward(0, len(rules.sides)),
@@ -111,7 +109,9 @@ def _rules(given: dict[str, Any]) -> Rules:
 
 def _tensor(node: Node, player: int, is_infostate: bool) -> Array:
     if not is_infostate:
-        return node.game.observe(player)["observation"] if node.game else _NOTHING
+        if node.game:
+            return node.game.observe(player)["observation"]
+        return np.zeros(node.rules.family.observation.size, np.int8)
     if "tensors" not in node.known:
         node.known["tensors"] = views.infostate_tensors(node.rules, node.game)
     return node.known["tensors"][player]  # type: ignore[no-any-return]
@@ -133,7 +133,7 @@ def _listed(node: Node, player: int, is_infostate: bool) -> list[float]:
 
 def _string(node: Node, player: int, is_infostate: bool) -> str:
     if node.game and not is_infostate:
-        return views.observation_string(_tensor(node, player, is_infostate), player)
+        return views.observation_string(node.rules, _tensor(node, player, is_infostate), player)
     if player not in node.known:
         node.known[player] = views.infostate_string(node.game, player)
     return str(node.known[player])
@@ -223,9 +223,8 @@ class ElferState(pyspiel.State):  # type: ignore[misc]
 class _Observer:
     def __init__(self, rules: Rules, is_infostate: bool) -> None:
         self._is_infostate = is_infostate
-        shapes = (
-            views.infostate_shapes(rules) if is_infostate else {"observation": (OBSERVATION.size,)}
-        )
+        plain = {"observation": (rules.family.observation.size,)}
+        shapes = views.infostate_shapes(rules) if is_infostate else plain
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
         self.tensor = np.zeros(ends[-1], np.float32)
         parts = zip(shapes.items(), np.split(self.tensor, ends[:-1]), strict=True)

@@ -6,14 +6,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats
-from elfer_env.core.cards import CARDS, card_name
+from elfer_env.core.cards import CALLS, CARDS, SILENT, card_name
+from elfer_env.core.common import rounds
 from elfer_env.core.common.layout import columns
 from elfer_env.core.common.state import NOBODY, card_at, seat_after
 from elfer_env.core.compiled.cardset import has, load, size
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.game import Game
-from elfer_env.core.rows import engine
-from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules
 
 _PLANES = ("hand", "table", "fits", "laid_at", "drawn_at")
@@ -24,20 +23,39 @@ _PLANE = columns(**dict.fromkeys(_PLANES, 1))
 def infostate_shapes(rules: Rules) -> dict[str, tuple[int, ...]]:
     """The parts of the information state tensor, in order. A plane has the deck's cards only."""
     cards, players = len(rules.deck), rules.players
+    calls = {
+        "last_calls": (players, len(CALLS)),
+        "calling": (1,),
+        "calls": (rules.most_moves // 2,),
+    }
     return {
         **dict.fromkeys(_PLANES, (cards,)),
         "laid_by": (players, cards),
         "lacks": (players - 1, cards),
         **dict.fromkeys(("seat", "starter", "turn", "hand_sizes"), (players,)),
         **dict.fromkeys(("pile_size", "has_laid", "moves"), (1,)),
+        **(calls if rules.setup.partners else {}),
     }
 
 
 @functools.cache
 def _sizes(rules: Rules) -> tuple[int, Array]:
-    return sum(int(np.prod(each)) for each in infostate_shapes(rules).values()), np.array(
-        rules.deck
-    )
+    """How many values there are before those of any calls, and the deck."""
+    shapes = infostate_shapes(rules)
+    length = sum(int(np.prod(shapes[name])) for name in shapes if "call" not in name)
+    return length, np.array(rules.deck)
+
+
+def _calls(rules: Rules, game: Game | None) -> Floats:
+    """[player, size]. The last part has every call so far, in order, with silence as 1/9."""
+    seats, past = range(rules.players), np.zeros(rules.most_moves // 2)
+    made = [action - SILENT + 1 for action in (game.actions if game else ()) if action >= SILENT]
+    past[: len(made)] = np.divide(made, 1 + len(CALLS))
+    layout = rules.family.observation
+    seen = [game.observe(s)["observation"] if game else 0 * layout.high for s in seats]
+    parts = layout.split(np.array(seen))
+    last = np.equal.outer(parts["calls"], np.subtract(CALLS, SILENT)).reshape(len(seats), -1)
+    return np.column_stack([last, parts["calling"], [past] * len(seats)]).astype(np.float32)
 
 
 def infostate_tensors(rules: Rules, game: Game | None) -> Floats:
@@ -53,7 +71,7 @@ def infostate_tensors(rules: Rules, game: Game | None) -> Floats:
         _recall(
             rules.family.states(game._start), actions, deck, np.zeros((3, CARDS), np.int16), out
         )
-    return out
+    return np.hstack([out, _calls(rules, game)]) if rules.setup.partners else out
 
 
 @jit
@@ -62,7 +80,7 @@ def _recall(games: Array, actions: Array, deck: Array, times: Array, out: Floats
     starter, cards, dealt = game.player + 0, len(deck), game.players * game.hand_size
     for move, action in enumerate(actions):
         mover, top = game.player, game.shuffled_size - game.pile_size
-        engine.apply(game, action + 0)
+        rounds.apply(game, action + 0)
         if action < CARDS:
             laid_at[action] = move + 1
         for place in range(top, game.shuffled_size - game.pile_size):
@@ -108,9 +126,9 @@ def infostate_string(game: Game | None, player: int) -> str:
     return "; ".join([start, *(f"{move.player} {move}" for move in seen.moves)])
 
 
-def observation_string(observation: Bytes, player: int) -> str:
+def observation_string(rules: Rules, observation: Bytes, player: int) -> str:
     """All of the observation that can change, with the seats under their own numbers."""
-    seen = OBSERVATION.split(observation)
+    seen = rules.family.observation.split(observation)
     players = int(seen["players"])
 
     def waited(plane: Array) -> str:
@@ -124,7 +142,8 @@ def observation_string(observation: Bytes, player: int) -> str:
     mover, has_laid = (player + seen["turn"]) % players, bool(seen["has_laid"])
     lines = [
         f"player {player} holds {_names(np.flatnonzero(seen['hand']))}",
-        f"to move: player {mover}{', who has laid' * has_laid}",
+        f"to move: player {mover}{', who has laid' * has_laid}"
+        + ", who calls" * int(seen.get("calling", 0)),
         f"fits: {waited(seen['fits'])}; pile: {seen['pile_size']}",
     ]
     if (laid_out := (seen["table"] > 0) & (seen["laid_by"] == 0)).any():
@@ -135,5 +154,6 @@ def observation_string(observation: Bytes, player: int) -> str:
             f"player {seat} has {seen['hand_sizes'][steps]}; "
             f"laid {waited(seen['laid_by'] == steps + 1)}; "
             f"lacks {_names(np.flatnonzero(seen['lacks'][steps]))}"
+            + (f"; called {seen['calls'][steps]}" if "calls" in seen else "")
         )
     return "\n".join(lines)

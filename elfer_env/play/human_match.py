@@ -8,7 +8,12 @@ from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent
 from elfer_env.agents.errors import AgentError
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
-from elfer_env.agents.loading.registry import AgentLike, default_opponent, load_agent
+from elfer_env.agents.loading.registry import (
+    AgentLike,
+    default_opponent,
+    default_partner,
+    load_agent,
+)
 from elfer_env.agents.seats import opponents_at
 from elfer_env.core.game import Game
 from elfer_env.core.match import Match
@@ -69,7 +74,7 @@ class Adviser(SeatedAgent):
 
 
 class HumanMatch:
-    """The person has `seat`. `opponents` is one agent for all other seats, or one for each."""
+    """The person has `seat`. `opponents` is one agent for all their seats, or one for each."""
 
     def __init__(
         self,
@@ -77,13 +82,15 @@ class HumanMatch:
         opponents: Sequence[AgentLike],
         seat: int = 0,
         adviser: AgentLike | None = None,
+        partner: AgentLike | None = None,
     ) -> None:
         rules = match.rules
         self.match, self.seat = match, whole_number("seat", seat, 0, rules.players - 1)
         is_known = rules.variant in load_agent(DEFAULT_AGENT).variants
         usual = DEFAULT_AGENT if is_known else default_opponent(rules)
-        _, named, order = opponents_at([*opponents] or [usual], rules, {}, HumanMatch)
-        given = [adviser, *named]
+        partner = partner or default_partner(rules)
+        _, named, order = opponents_at([*opponents] or [usual], rules, {}, HumanMatch, partner)
+        given = [adviser or default_partner(rules), *named]
         pairs = (((seat + steps) % rules.players, given[who]) for steps, who in enumerate(order))
         agents = {
             at: load_agent(agent or usual, derive(match.seed, "seat", at)) for at, agent in pairs

@@ -7,8 +7,9 @@ from pathlib import Path
 from rich.table import Table as Grid
 from rich.text import Text
 
-from elfer_env.core.cards import END_TURN, split_names
+from elfer_env.core.cards import END_TURN, SILENT, split_names
 from elfer_env.core.history import Guess
+from elfer_env.core.partners.family import PARTNERS
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rows.family import ROWS
 from elfer_env.errors import ElferError, plain_name
@@ -22,7 +23,12 @@ _HELP = {
     "turn or draws. Also: hint, help, quit. A + marks the cards that fit.",
     RATEFIX: "Guess the total of the cards in the middle. Also: hint, help, quit.",
 }
-_SHORT = {"END_TURN": "end", "DRAW": "draw"}
+_HELP[PARTNERS] = _HELP[ROWS] + (
+    "\nYou win together with the other seat of your pair. After each turn, type a call from 1 to "
+    '8, or Enter alone for silence. To the agent caller they mean "I need this half-row": 1 red '
+    "low, 2 red high, 3 and 4 yellow, 5 and 6 green, 7 and 8 blue."
+)
+_SHORT = {"END_TURN": "end", "DRAW": "draw", "SILENT": "silent"}
 
 
 def _ask(prompt: str) -> str:
@@ -85,16 +91,19 @@ class Terminal:
         for index in range(self._told, shown):
             move = moves[index]
             has_laid = index > 0 and moves[index - 1].player == move.player
-            if isinstance(move, Guess) or move.action != END_TURN:
+            if isinstance(move, Guess) or move.action not in (END_TURN, SILENT):
                 self.out.print(view.told(move))
-            elif not has_laid:
+            elif move.action == END_TURN and not has_laid:
                 self.out.print(f"{view.names[move.player]}: passes")
         self._told = shown
 
     def _take_moves(self) -> bool:
         legal = [*map(self._name, self.human.game.legal_actions())]
         choices = f"{legal[0]} to {legal[-1]}" if legal[0].isdecimal() else " ".join(legal)
-        while not _is_quit(line := _ask(f"your move ({choices})> ")):
+        is_calling = legal[0] == "silent"
+        question = "your call (1 to 8, or silent)> " if is_calling else f"your move ({choices})> "
+        while not _is_quit(line := _ask(question)):
+            line = f"call {line}" if is_calling and line.strip().isdecimal() else line
             names = split_names(line) or [name for name in legal if name in _SHORT.values()]
             try:
                 if plain_name(line) in ("hint", "h", "tipp"):
@@ -111,7 +120,7 @@ class Terminal:
 
     def _name(self, action: int) -> str:
         name = self.family.action_name(action)
-        return _SHORT.get(name, name)
+        return _SHORT.get(name, name.replace("CALL_", "call "))
 
     def _show_score_sheet(self, view: View) -> None:
         match = self.human.match

@@ -22,6 +22,7 @@ from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, whole_number
 from elfer_env.evaluation.grading.values import MAX_WORLDS, WORLDS
 from elfer_env.files import MAX_TEXT_BYTES
+from elfer_env.play.frames import check_shown
 from elfer_env.play.guard import Guard
 from elfer_env.play.matches import MatchRoutes
 from elfer_env.play.replays import Replays
@@ -49,6 +50,7 @@ def _options(offer: Offer) -> dict[str, Any]:
             "agents": [key for key, agent in agents.items() if name in agent.variants],
         }
         for name, variant in VARIANTS.items()
+        if not variant.partners
     }
     peeking = [name for name, agent in agents.items() if agent.sees_hidden_cards]
     return {"variants": variants, "sees_hidden_cards": peeking, "most_bytes": MAX_TEXT_BYTES}
@@ -85,6 +87,7 @@ def create_app(
         record_name: The name that the viewer shows for the record.
         worlds: As in `review`, for the viewer's reviews.
     """
+    check_shown(record.game.rules if record else rules or Rules())
     worlds, offer = whole_number("worlds", worlds, 1, MAX_WORLDS), Offer([*named, *agents])
     matches, replays = MatchRoutes(offer, seed, max_tables), Replays(offer, record, worlds)
     options = _options(offer) | {

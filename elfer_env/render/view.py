@@ -34,11 +34,14 @@ class View:
     #: Both are empty until the round is over and the scores are called out.
     winners: tuple[int, ...]
     penalties: tuple[int, ...]
+    #: `partners`: each seat's last call or 0, and whether the seat whose turn it is must call.
+    calls: tuple[int, ...] = ()
+    calling: bool = False
 
     @property
     def status(self) -> str:
         if not self.winners:
-            return f"to move: {self.names[self.turn]}"
+            return f"to {'call' if self.calling else 'move'}: {self.names[self.turn]}"
         return f"won by {' and '.join(self.names[seat] for seat in self.winners)}"
 
     @property
@@ -49,9 +52,11 @@ class View:
         """What stands beside a seat's name."""
         if self.won:
             return f"{self.won[seat]} won"
+        pair, count = f"pair {'AB'[seat % 2]}, " * bool(self.calls), self.hand_sizes[seat]
         if self.penalties:
-            return f"penalty {self.penalties[seat]}"
-        return f"{self.hand_sizes[seat]} card{'s' * (self.hand_sizes[seat] != 1)}"
+            return f"{pair}penalty {self.penalties[seat]}"
+        call = f", call {self.calls[seat]}" if self.calls and self.calls[seat] else ""
+        return pair + (f"{count} card{'s' * (count != 1)}{call}" if count else "out")
 
     def told(self, move: Move | Guess) -> str:
         text = f"{self.names[move.player]}: {move}"
@@ -110,4 +115,6 @@ def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> V
         won=tuple(map(int, public.get("won", ())))[: rules.players],
         winners=game.winners,
         penalties=game.penalties if game.is_over else (),
+        calls=tuple(map(int, public.get("calls", ()))),
+        calling=bool(public.get("calling", False)),
     )

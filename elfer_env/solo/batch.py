@@ -28,6 +28,7 @@ class SoloOptions(RuleFields, total=False):
     rules: Rules | None
     opponents: Opponents
     opponent_pool: Sequence[AgentLike] | None
+    partner: AgentLike | None
     seat: int | None
     reward: Reward
     illegal: IllegalInEnv
@@ -70,6 +71,7 @@ class SoloBatch:
         *,
         opponents: Opponents = None,
         opponent_pool: Sequence[AgentLike] | None = None,
+        partner: AgentLike | None = None,
         seat: int | None = None,
         reward: Reward = "win",
         illegal: IllegalInEnv = "forfeit",
@@ -101,6 +103,7 @@ class SoloBatch:
             reveal_opponents,
             same_opponent,
             match.rounds,
+            partner,
         )
         keeps_history = self._seating.lineup.keeps_history or self._seating.shows_moves
         self._games = GameArray([self.rules], num_envs, keeps_history)

@@ -31,6 +31,8 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         opponents: Anything that `load_agent` takes, or a list with one for each other seat, in the
             order of play after the learner. By default `blocker`, or `counter` in `ratefix`.
         opponent_pool: A list from which each other seat is drawn, for each episode.
+        partner: In `partners`, who sits across the table; by default `caller`. For a pool,
+            give a `Mixture`.
         seat: The learner's; by default it is drawn for each episode.
         reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
             penalty over 100.
@@ -61,6 +63,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         *,
         opponents: Opponents = None,
         opponent_pool: Sequence[AgentLike] | None = None,
+        partner: AgentLike | None = None,
         seat: int | None = None,
         reward: Reward = "win",
         illegal: IllegalInEnv = "forfeit",
@@ -91,6 +94,7 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
             reveal_opponents,
             same_opponent,
             match.rounds,
+            partner,
         )
         self.observation_space = match.observation_space(session.encoder.observation_space())
         self.action_space = action_space(rules, session.encoder, match, skip_forced)

@@ -9,9 +9,15 @@ import numpy as np
 from elfer_env.agents.base import Agent
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
-from elfer_env.agents.loading.registry import AgentLike, default_opponent, is_named, load_for
+from elfer_env.agents.loading.registry import (
+    AgentLike,
+    default_opponent,
+    default_partner,
+    is_named,
+    load_for,
+)
 from elfer_env.agents.mixture import Mixture
-from elfer_env.agents.seats import seat_order
+from elfer_env.agents.seats import check_partner, seat_order
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.game import Game
@@ -71,7 +77,9 @@ class Seating:
         reveal_opponents: bool = False,
         same_opponent: bool = False,
         rounds: int = 1,
+        partner: AgentLike | None = None,
     ) -> None:
+        check_partner(rules, partner)
         if same_opponent and pool is None:
             raise ElferError("same_opponent is for an opponent_pool")
         self._is_alike = bool(same_opponent)
@@ -86,13 +94,15 @@ class Seating:
             named = [opponents or default_opponent(rules)] if self._is_pool else opponents
             if not self._is_pool and len(named) != others:
                 raise ElferError(
-                    f"a list of opponents needs one for each of the {others} other seats, not "
+                    f"a list of opponents needs one for each of the {others} opposing seats, not "
                     f"{len(named)}; to draw from a list, pass it as opponent_pool"
                 )
         elif opponents is not None:
             raise ElferError("give either opponents or opponent_pool, not both")
         elif not isinstance(named := pool, list | tuple) or not pool:
             raise ElferError("opponent_pool must be a list of at least one agent")
+        if rules.setup.partners:  # it is the last in the lineup
+            named = [*named, default_partner(rules) if partner is None else partner]
         agents, seated = (
             [load_for(rules, each, None) for each in named],
             np.full((games, rules.players), OPEN),
@@ -121,8 +131,9 @@ class Seating:
         """As a data set does, whose opponents have a generator for each seat."""
         if not self._has_pool and self._is_pool and (others := int(self._order.max())) > 1:
             old = self.lineup
-            self.lineup = Lineup([*old.agents] * others, old.seated, self._illegal, old.rounds)
-            self._is_pool, self._are_ours = False, [False] * others
+            agents = [old.agents[0]] * others + [*old.agents[1:]]
+            self.lineup = Lineup(agents, old.seated, self._illegal, old.rounds)
+            self._is_pool, self._are_ours = False, [False] * len(agents)
         self.seed_opponents(seed)
 
     def draw_members(self, rows: Ints) -> None:
@@ -136,7 +147,7 @@ class Seating:
         """Seat everyone anew in these rows, for the games with these numbers."""
         seat, lineup = self._seat if seat is None else seat, self.lineup
         draws = self._is_pool * (1 if self._is_alike else self._rules.players)
-        how = -1 if seat is None else seat, len(lineup.agents), draws
+        how = -1 if seat is None else seat, len(self._opposing), draws
         lineup.seated[rows] = OPEN
         _draw_seats(
             np.empty(1, np.uint64),
@@ -148,6 +159,9 @@ class Seating:
             self.seats,
             lineup.seated,
         )
+        if self._rules.setup.partners:
+            across = (self.seats[rows] + self._rules.sides[0][1]) % self._rules.players
+            lineup.seated[rows, across] = len(self._opposing)
         self.lineup.forget(rows)
         for row in rows.tolist() if self.shows_moves else ():
             self._seat_logs[row] = SeatLog(int(self.seats[row]), lineup.rounds)
@@ -156,8 +170,12 @@ class Seating:
             warn("an opponent's illegal move was substituted. This is logged only once.")
 
     @property
+    def _opposing(self) -> Sequence[Agent]:
+        return self.lineup.agents[:-1] if self._rules.setup.partners else self.lineup.agents
+
+    @property
     def opponent_names(self) -> list[str]:
-        return [each.name for agent in self.lineup.agents for each in _members(agent)]
+        return [each.name for agent in self._opposing for each in _members(agent)]
 
     def watch(self, rows: Ints, game_at: Callable[[int], Game]) -> None:
         """Show the learner the rounds that have just ended in these rows."""

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+from elfer_env.core.cards import SILENT
 from elfer_env.errors import whole_number
-from elfer_env.text.parser import named_move
+from elfer_env.text.parser import Kind, named_move
 from elfer_env.text.prompts import PROMPT_VERSION, looked_at, prompt, question
 
 RETRIES = 2
@@ -50,8 +51,9 @@ def parse_reply(reply: str, observation: Mapping[str, Any]) -> int | None:
     Returns:
         The action, legal or not, or None if the reply names none.
     """
-    family = looked_at(observation)[0]
-    name = None if isinstance(reply, CutOff) else named_move(reply, not family.in_turns)
+    family, _, legal = looked_at(observation)
+    kind: Kind = "guess" if not family.in_turns else "call" if SILENT in legal else "move"
+    name = None if isinstance(reply, CutOff) else named_move(reply, kind)
     return None if name is None else family.parse_action(name)
 
 

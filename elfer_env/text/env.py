@@ -15,7 +15,7 @@ from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, whole_number
 from elfer_env.evaluation.grading.moves import grade_move
-from elfer_env.evaluation.grading.values import MAX_WORLDS, WORLDS, values_of
+from elfer_env.evaluation.grading.values import MAX_WORLDS, WORLDS, check_gradable, values_of
 from elfer_env.options import IllegalInEnv, Reward, RuleFields
 from elfer_env.solo.gym_env import ElferGymEnv
 from elfer_env.solo.seating import Opponents
@@ -60,6 +60,7 @@ class TextEnv(gymnasium.Env[str, str]):
         opponents: Anything that `load_agent` takes, or a list with one for each other seat. By
             default `blocker`, or `counter` in `ratefix`.
         opponent_pool: A list from which each other seat is drawn, for each episode.
+        partner: In `partners`, who sits across the table; by default `caller`.
         seat: The model's; by default it is drawn for each episode.
         reward: `win` pays +1 to the winner, and the others share -1. `points` pays minus the
             penalty over 100.
@@ -80,6 +81,7 @@ class TextEnv(gymnasium.Env[str, str]):
         *,
         opponents: Opponents = None,
         opponent_pool: Sequence[AgentLike] | None = None,
+        partner: AgentLike | None = None,
         seat: int | None = None,
         reward: Reward = "win",
         rounds: int = 1,
@@ -95,6 +97,7 @@ class TextEnv(gymnasium.Env[str, str]):
             self.rules,
             opponents=opponents,
             opponent_pool=opponent_pool,
+            partner=partner,
             seat=seat,
             reward=reward,
             rounds=rounds,
@@ -105,6 +108,8 @@ class TextEnv(gymnasium.Env[str, str]):
         self._env._session.illegal._warned = True  # its advice is about masks
         self._retries = whole_number("retries", retries, 0, 100)
         self._prompt_version = checked_version(prompt_version)
+        if graded:
+            check_gradable(self.rules.family)
         self._worlds = whole_number("worlds", worlds, 1, MAX_WORLDS) if graded else 0
         self.observation_space, self.action_space = (
             _Text(MAX_REPLY, min_length=0, charset=string.printable) for _ in "oa"

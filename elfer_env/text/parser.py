@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from elfer_env.core.cards import COLOURS, NUMBERS
 from elfer_env.errors import ElferError, quoted
 
 #: Each is a text, or messages of which the last counts.
 Completions: TypeAlias = Sequence[str | Sequence[Mapping[str, Any]]]
+#: What was asked for.
+Kind: TypeAlias = Literal["move", "guess", "call"]
 
 #: An answer stands at the end, so only this many characters are read.
 MAX_REPLY = 20_000
@@ -24,6 +26,9 @@ _MOVE = re.compile(
 )
 # Not a part of a sum or of a decimal, and not a seat's number.
 _GUESS = re.compile(r"(?<![\w.-])(?<!\d,)(?<!player )\d{1,4}(?:\.0+)?(?![.,]?\d|\w| ?[*×x+/] ?\d)")
+_CALL = re.compile(
+    r"\bcall[ _-]?([1-8])\b|^\W*([1-8])(?=\W*$)|\b(?:(?:stay|remain) )?silen(?:t|ce)\b"
+)
 _MARKUP = re.compile(
     r"\\(?:text\w*|math\w+) ?\{|[`$\"“”]|(?<!\d )\*|\*(?! \d)|\\(?=_)|(?<!\w)_+|(?<=[^\W_])_+(?!\w)"
 )
@@ -66,45 +71,47 @@ _DOUBT = re.compile(
 )
 
 
-def _named(text: str, is_guess: bool) -> Iterator[tuple[str, re.Match[str]]]:
-    for match in (_GUESS if is_guess else _MOVE).finditer(text):
-        if is_guess:
+def _named(text: str, kind: Kind) -> Iterator[tuple[str, re.Match[str]]]:
+    for match in {"move": _MOVE, "guess": _GUESS, "call": _CALL}[kind].finditer(text):
+        if kind == "guess":
             yield str(int(float(match[0]))), match
+        elif kind == "call":
+            yield f"CALL_{match[1] or match[2]}" if match.lastindex else "SILENT", match
         elif match["end"] or match["draw"]:
             yield "END_TURN" if match["end"] else "DRAW", match
         elif 1 <= (number := int(match["number"] or match["before"])) <= NUMBERS:
             yield f"{(match['colour'] or match['after'])[0].upper()}{number}", match
 
 
-def _leading(text: str, is_guess: bool, alone: bool = False) -> str | None:
+def _leading(text: str, kind: Kind, alone: bool = False) -> str | None:
     """The move that `text` begins with; if `alone`, only when no word follows."""
-    name, match = next(_named(text, is_guess), (None, None))
+    name, match = next(_named(text, kind), (None, None))
     around = match and text[: match.start()] + text[match.end() :] * alone
     return None if around is None or re.search(r"\w", around) else name
 
 
-def _only(text: str, is_guess: bool) -> str | None:
-    names = {name for name, _ in _named(text, is_guess)}
+def _only(text: str, kind: Kind) -> str | None:
+    names = {name for name, _ in _named(text, kind)}
     return names.pop() if len(names) == 1 and not _DOUBT.search(text) else None
 
 
-def _answers(said: str, is_guess: bool) -> Iterator[str | None]:
+def _answers(said: str, kind: Kind) -> Iterator[str | None]:
     """What each way of answering gives, the surest first, and of each the latest."""
     for label in (each for kind in _LABELS for each in reversed([*kind.finditer(said)])):
         line, _, below = said[label.end() : label.end() + _NEAR].partition("\n")
-        yield _leading(line, is_guess) or _only(line, is_guess)
-        yield None if line.strip() else _leading(below.strip().partition("\n")[0], is_guess, True)
-    yield from (_only("".join(frame), is_guess) for frame in reversed(_FRAMED.findall(said)))
+        yield _leading(line, kind) or _only(line, kind)
+        yield None if line.strip() else _leading(below.strip().partition("\n")[0], kind, True)
+    yield from (_only("".join(frame), kind) for frame in reversed(_FRAMED.findall(said)))
     sentences = re.findall(r"[^\n.!?]+\??", re.sub(r"(?<=\d)\.(?=\d)", ",", said))
     for sentence in reversed(sentences):
         for words in reversed([*_CHOOSING.finditer(sentence[-_NEAR:])]):
             if not (sentence.endswith("?") or _DOUBT.search(words.string[: words.start()])):
-                yield _leading(words.string[words.end() :], is_guess)
-    yield from (_leading(line, is_guess, alone=True) for line in reversed(said.splitlines()))
-    yield _only(" ".join(each for each in sentences if any(_named(each, is_guess))), is_guess)
+                yield _leading(words.string[words.end() :], kind)
+    yield from (_leading(line, kind, alone=True) for line in reversed(said.splitlines()))
+    yield _only(" ".join(each for each in sentences if any(_named(each, kind))), kind)
 
 
-def named_move(reply: str, is_guess: bool = False) -> str | None:
+def named_move(reply: str, kind: Kind = "move") -> str | None:
     """The name of the move, legal or not, or None if the reply settles on none."""
     if not isinstance(reply, str):
         raise ElferError(f"a reply must be text, not {quoted(reply)}")
@@ -112,7 +119,7 @@ def named_move(reply: str, is_guess: bool = False) -> str | None:
     said = _BEGINS.split(_ENDS.split(reply)[-1])[0][-MAX_REPLY:]
     said = unicodedata.normalize("NFKC", said).lower().replace("\u2019", "'")
     said = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", _SPECIAL_TOKEN.sub(" ", said)))
-    return next(filter(None, _answers(said, is_guess)), None)
+    return next(filter(None, _answers(said, kind)), None)
 
 
 def named_moves(completions: Completions, *columns: Sized) -> list[str | None]:

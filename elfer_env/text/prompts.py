@@ -11,11 +11,21 @@ from typing import Any
 import numpy as np
 
 from elfer_env.core.arrays import Bytes
-from elfer_env.core.cards import CARDS, COLOURS, NUMBERS, card_name, colour_of, number_of
+from elfer_env.core.cards import (
+    CARDS,
+    COLOURS,
+    NUMBERS,
+    SILENT,
+    action_name,
+    card_name,
+    colour_of,
+    number_of,
+)
 from elfer_env.core.common.families import family_of
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.layout import as_masks
 from elfer_env.core.history import Guess, Move, Moves, RoundEnd
+from elfer_env.core.partners.family import PARTNERS
 from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.seen_rules import rules_of
 from elfer_env.core.rules import Rules
@@ -44,15 +54,26 @@ def _row_rules(rules: Rules, prize: str) -> str:
     draws = "takes one card" if limit == 1 else f"takes up to {limit} cards, until one fits"
     after = "you may lay more" if rules.play_on_after_draw else "your turn ends"
     opening = " The round's first card ends that turn." * (not rules.setup.laid_out_numbers)
+    aim, calls = f"Whoever first has no cards left wins{prize}.", ""
+    if rules.setup.partners:
+        aim = (
+            "Players 1 and 3 are partners, against players 2 and 4. Nobody sees another's hand. "
+            "Whoever has no cards left is out, and the first pair of which both are out "
+            f"wins{prize}."
+        )
+        calls = (
+            "\nAfter each turn, a player who still has cards makes one call, which everyone hears: "
+            "SILENT, or CALL_1 to CALL_8. The rules give the calls no meaning."
+        )
     return (
         f"You play the card game Elfer raus! The cards are {rules.numbers[0]} to "
-        f"{rules.numbers[1]} in {colours}. Whoever first has no cards left wins{prize}.\n"
+        f"{rules.numbers[1]} in {colours}. {aim}\n"
         f"Cards are laid in a row for each colour. {rules.setup.starts} Any other card fits "
         f"only next to a card of its colour that is one higher or lower.{opening}\n"
         "If a card of yours fits, you must lay one. You may then lay more, one move at a time, or "
         "hold them back with END_TURN to block the others.\n"
         f"If none fits, you DRAW, which {draws}. A drawn card that fits is laid, and {after}. With "
-        "an empty pile you pass."
+        f"an empty pile you pass.{calls}"
     )
 
 
@@ -73,13 +94,21 @@ def _row_view(seen: Mapping[str, Any], rules: Rules) -> Iterator[str]:
     unseen = sorted({*rules.deck} - {*table, *hand})
     for seat in range(1, rules.players):
         text = f"Player {seat + 1} holds {seen['hand_sizes'][seat]}"
-        if seen["hand_sizes"][seat] == len(unseen):
+        if rules.setup.partners and not seen["hand_sizes"][seat]:
+            text = f"Player {seat + 1} is out"
+        elif seen["hand_sizes"][seat] == len(unseen):
             text += f", which can only be {_names(unseen)}"
         elif lacks := [card for card in unseen if seen["lacks"][seat, card]]:
             text += f", and is known not to hold {_names(lacks)}"
         yield f"{text}."
     if seen["has_laid"]:
         yield "You have laid a card in this turn."
+    if rules.setup.partners:
+        calls = (
+            f"player {n} {action_name(SILENT + int(c))}" for n, c in enumerate(seen["calls"], 1)
+        )
+        yield f"Last calls: {', '.join(calls)}."
+        yield from ["Your turn is over, and you are to call."] * int(seen["calling"])
 
 
 def _guess_rules(players: int, prize: str) -> str:
@@ -121,11 +150,11 @@ def _past(moves: Sequence[Move | Guess | RoundEnd], players: int) -> Iterator[st
 
 def _match(moves: Moves, family: Family, players: int) -> list[str]:
     totals = np.roll(np.sum([(0,) * players, *moves.score_sheet], axis=0), -moves.seat)
-    penalty = (
-        "the sum of the numbers left in their hand"
-        if family is ROWS
-        else "the number of cards that the others took"
-    )
+    penalties: dict[Family, str] = {
+        ROWS: "the sum of the numbers left in their hand",
+        PARTNERS: "the sum of the numbers left in both hands of their pair",
+    }
+    penalty = penalties.get(family, "the number of cards that the others took")
     return [
         f"This is round {min(len(moves.score_sheet) + 1, moves.rounds)} of a match of "
         f"{moves.rounds} rounds. When a round ends, each player's penalty is {penalty}. Your aim "
@@ -180,7 +209,7 @@ def prompt(observation: Mapping[str, Any], version: int = PROMPT_VERSION) -> Mes
     moves = observation.get("moves", ())
     tells_match = checked_version(version) > 1 and getattr(moves, "rounds", 1) > 1
     prize = " the round" * tells_match
-    if family is ROWS:
+    if family.in_turns:
         in_force = rules_of(checked)
         rules, view = _row_rules(in_force, prize), _row_view(seen, in_force)
     else:

@@ -10,6 +10,8 @@ import tomli_w
 from pydantic import BeforeValidator, Field, model_validator
 
 from elfer_env.agents.loading.code import CODE
+from elfer_env.agents.loading.registry import default_partner
+from elfer_env.agents.seats import check_partner
 from elfer_env.baselines import NETWORKS
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.encoding import encoding_name
@@ -73,7 +75,11 @@ def _default_network(given: Mapping[str, Any]) -> str:
     variants = {*given.get("variant", ())}
     if given.get("encoding") == "compact":
         return "mlp"
-    if "ratefix" in variants and not given.get("encoding") and given.get("algo") != "sb3":
+    if (
+        variants & {"ratefix", "partners"}
+        and not given.get("encoding")
+        and given.get("algo") != "sb3"
+    ):
         return "compact_mlp"
     return next(name for name, kind in KINDS.items() if variants <= {*kind.VARIANTS})
 
@@ -81,6 +87,11 @@ def _default_network(given: Mapping[str, Any]) -> str:
 def _default_league(given: Mapping[str, Any]) -> dict[str, float]:
     family = VARIANTS[given.get("variant", ["classic"])[0]].family
     return {family.baselines[-1]: 0.5, SNAPSHOTS: 0.1}
+
+
+def _default_partners(given: Mapping[str, Any]) -> dict[str, float] | None:
+    partner = default_partner(Rules(variant=given.get("variant", ["classic"])[0]))
+    return {str(partner): 1.0} if partner else None
 
 
 if TYPE_CHECKING:  # which cannot derive from a class that a function makes
@@ -149,6 +160,8 @@ class TrainConfig(_RuleFields):
     """Weight of the value loss."""
     max_grad_norm: Number = Field(0.5, gt=0)
     """Gradients are scaled down to this norm."""
+    partners: League | None = None
+    """In partners: the share of games with each agent, or snapshots, as the learner's partner."""
     eval_against: str | None = None
     """The learning curve's opponent; by default blocker, or counter in ratefix."""
     eval_games: Count = Field(1000, ge=1, le=1_000_000)
@@ -183,7 +196,12 @@ class TrainConfig(_RuleFields):
             if self.network in KINDS and rules.variant not in KINDS[self.network].VARIANTS:
                 raise ElferError(f"a {self.network} network cannot play {rules.variant}: use mlp")
         if len({(rules.family, rules.actions) for rules in self.rule_sets()}) > 1:
-            raise ElferError("a run can mix row games, but not ratefix with other rules")
+            raise ElferError(
+                "a run can mix row games, but not ratefix or partners with other rules"
+            )
+        check_partner(self.rule_sets()[0], self.partners)
+        if sum((self.partners or {}).values()) > 1 + 1e-9:
+            raise ElferError("the partners' shares add up to more than 1")
         self.architecture()
         if not (self.out or "").isprintable():
             raise ElferError(f"out is {quoted(self.out)}: write a path in TOML with / or in '...'")
@@ -209,23 +227,40 @@ class TrainConfig(_RuleFields):
     def architecture(self) -> Architecture:
         """The network that the settings ask for."""
         rules = self.rule_sets()[0]
-        players = None if rules.actions == Rules().actions else rules.players
+        players = None if rules.is_row_game else rules.players
         network = self.network if self.network in KINDS else CUSTOM
         if self.encoding == "compact" and network != CUSTOM:
             if not network.endswith("mlp"):
                 raise ElferError(f"a {network} network reads v0: leave encoding out, or use mlp")
             network = "compact_mlp"
         return Architecture(
-            network=network, width=self.width, history=self.history, ratefix_players=players
+            network=network,
+            width=self.width,
+            history=self.history,
+            ratefix_players=players,
+            calls=bool(rules.setup.partners),
         )
 
     def opponent_names(self) -> list[str]:
         """The agents that the learner trains against."""
         return []
 
+    def partner_names(self) -> list[str]:
+        """The agents that the learner trains with."""
+        return [name for name in self.partners or () if name.lower() != SNAPSHOTS]
+
+    def curve_partner(self) -> str | None:
+        """The first partner if the learner never plays with itself. None stands for a copy."""
+        shares = [(self.partners or {})[name] for name in self.partner_names()]
+        return self.partner_names()[0] if sum(shares) > 1 - 1e-9 else None
+
     def agent_names(self) -> list[str]:
         """Every agent that the run loads."""
-        return [*filter(None, (self.eval_against, self.init)), *self.opponent_names()]
+        return [
+            *filter(None, (self.eval_against, self.init)),
+            *self.opponent_names(),
+            *self.partner_names(),
+        ]
 
     def _code_names(self) -> list[str]:
         """Every name that might import code."""
@@ -302,6 +337,7 @@ class SB3Config(TrainConfig):
     algo: str = "sb3"
     opponents: Annotated[list[str], OneOrMore] = []
     """SB3: the agent to train against, or a pool; by default blocker, or counter in ratefix."""
+    partners: League | None = Field(default_factory=_default_partners)
     num_envs: Count = Field(256, ge=1, le=100_000)
     batch_size: Count = Field(16_384, ge=2, le=4_000_000)
     minibatch_size: Count = Field(1024, ge=2)
@@ -313,6 +349,10 @@ class SB3Config(TrainConfig):
     def _check_one_game(self) -> Self:
         if len(self.rule_sets()) > 1:
             raise ElferError("sb3 trains on one set of rules; lists are for self-play")
+        if self.partners is not None and not self.curve_partner():
+            raise ElferError(
+                "sb3 learns one seat, so the shares of named partners must add up to 1"
+            )
         return self
 
     def opponent_names(self) -> list[str]:

@@ -42,6 +42,7 @@ class _Settings(TypedDict, total=False):
     final_entropy: float
     value_weight: float
     max_grad_norm: float
+    partners: Mapping[str, float] | str
     eval_against: str
     eval_games: int
     eval_points: int

@@ -88,7 +88,7 @@ class Recipe:
     """A config with the agents and weights that it names, so that it can travel to a worker."""
 
     config: TrainConfig
-    #: The opponents, in training and on the curve.
+    #: The opponents and partners, in training and on the curve.
     agents: dict[str, Factory]
     start: Weights | None
     trainer: Any
@@ -180,9 +180,9 @@ class Loader:
         if opponents == [usual]:  # as by default, so it means no folder of that name
             opponents = [usual]
         self._check(measure, (rule_sets[0],), False)
-        for name in opponents:
+        for name in (others := [*opponents, *config.partner_names()]):
             self._check(name, tuple(rule_sets), True)
-        agents = {name: self._factory(name) for name in (measure, *opponents)}
+        agents = {name: self._factory(name) for name in (measure, *others)}
         network = None if config.network in KINDS else imported(config.network)
         width = inspect.signature(network).parameters.get("width") if network else None
         if width and isinstance(width.default, int) and "width" not in config.model_fields_set:

@@ -78,6 +78,7 @@ class Run:
             config.seed,
             config.eval_games,
             exact=bool(config.eval_exact),
+            partner=self.agents.get(config.curve_partner() or ""),
         )
         if not folder.has(folder.CONFIG):  # at once, so that a resume knows what was asked
             self._save_config()
@@ -96,6 +97,8 @@ class Run:
         """The network as it is now, ready for `evaluate`."""
         agent = TorchAgent(self.network, encoding=self.encoding)
         agent.gives_q_values = self._gives_q_values
+        if self._rules.setup.partners:
+            agent.variants = (self._rules.variant,)
         if isinstance(agent, RecurrentAgent):
             agent.resets_each_round = self._rounds == 1
         return agent

@@ -1,7 +1,5 @@
 """Who won, and what that is worth, for seats alone and for sides."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,9 +8,8 @@ from hypothesis import strategies as st
 import elfer_env
 from elfer_env import Match, Rules, evaluate
 from elfer_env.core.outcome import even_share, win_reward, win_share, win_shares
-from elfer_env.core.variants import VARIANTS
 
-from helpers import ALL_RULES, played, playing
+from helpers import ALL_RULES, PARTNERS, played, playing
 
 
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=6))
@@ -24,35 +21,28 @@ def test_the_lowest_penalties_share_the_win_and_the_rewards_add_up_to_zero(penal
     assert win_share(win_reward(shares, rules.players), rules.players) == pytest.approx(shares)
 
 
-def test_every_game_has_one_seat_to_a_side():
-    for rules in ALL_RULES:
+def test_every_other_game_has_one_seat_to_a_side():
+    for rules in (each for each in ALL_RULES if each.variant != "partners"):
         assert rules.sides == tuple((seat,) for seat in range(rules.players))
         assert win_reward(even_share(rules), len(rules.sides)) == pytest.approx(0)
 
 
-@pytest.fixture
-def pairs(monkeypatch):
-    """A deck that no other test has, since the package remembers what it made of rules."""
-    monkeypatch.setitem(VARIANTS, "junior", dataclasses.replace(VARIANTS["junior"], partners=1))
-    return Rules(4, "junior", colours=3, numbers=(1, 13), hand_size=7)
-
-
-def test_a_side_wins_and_loses_together(pairs):
-    assert (pairs.sides, even_share(pairs)) == (((0, 2), (1, 3)), 0.5)
+def test_a_side_wins_and_loses_together():
+    assert (PARTNERS.sides, even_share(PARTNERS)) == (((0, 2), (1, 3)), 0.5)
     for seed in range(20):
-        game = played(pairs, seed)
+        game = played(PARTNERS, seed)
         own = [sum(card % 20 + 1 for card in hand) for hand in game.hands]
         first, second = own[0] + own[2], own[1] + own[3]
         assert game.penalties == (first, second) * 2
         assert game.rewards() == (np.sign(second - first), np.sign(first - second)) * 2
-    (game := played(pairs, moves=3)).forfeit()
-    assert game.winners == pairs.sides[1 - game.forfeited % 2]
+    (game := played(PARTNERS, moves=3)).forfeit()
+    assert game.winners == PARTNERS.sides[1 - game.forfeited % 2]
 
 
-def test_an_evaluation_gives_an_agent_its_whole_side(pairs):
-    assert evaluate("blocker", "blocker", pairs, games=200).win_rate == 0.5
+def test_an_evaluation_gives_an_agent_its_whole_side():
+    assert evaluate("blocker", "blocker", PARTNERS, games=200).win_rate == 0.5
     names = "blocker", "staller"
-    one, other = (evaluate(*each, pairs, games=400) for each in (names, names[::-1]))
+    one, other = (evaluate(*each, PARTNERS, games=400) for each in (names, names[::-1]))
     assert one.win_rate == pytest.approx(1 - other.win_rate)
 
 

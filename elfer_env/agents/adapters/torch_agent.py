@@ -1,5 +1,6 @@
 """Any torch module as an agent."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Mapping, Sequence
@@ -11,10 +12,11 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from elfer_env.agents.base import RecurrentAgent, as_batch, one_hot
-from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.errors import FAILURES, naming_failures_of
 from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.network import PolicyAgent, checked_logits
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.cards import ACTIONS
 from elfer_env.core.common.families import FAMILIES
 from elfer_env.core.common.layout import as_masks
 from elfer_env.core.game import Game
@@ -107,13 +109,25 @@ class TorchAgent(PolicyAgent):
         """Try the network out under `rules`. Raises an `ElferError` if its sizes do not fit."""
         super().check_rules(rules)
         if type(self).forward is TorchAgent.forward:
-            seen, mask = as_batch(Game(rules, 0).observe(0))
+            shown = Rules() if rules.setup.partners and self._is_deaf else rules
+            seen, mask = as_batch(Game(shown, 0).observe(0))
             self._policy.network = self.network
             with (
                 naming_failures_of(f"{self.name}, tried out on {rules},"),
                 evaluating(self.network),
             ):
                 checked_logits(self.name, _floats(self._policy(seen).logits), 0 * mask)
+
+    @functools.cached_property
+    def _is_deaf(self) -> bool:
+        """Unless its games were stated: whether a copy of the network can play `classic`."""
+        if self.variants != TorchAgent.variants or any(map(is_lazy, self.network.parameters())):
+            return super()._is_deaf
+        with contextlib.suppress(*FAILURES):
+            policy, (seen, _) = copy.deepcopy(self._policy), as_batch(Game(Rules(), 0).observe(0))
+            with evaluating(policy.network):
+                return policy(seen).logits.shape[1] == ACTIONS
+        return False
 
     def _content(self) -> Any:
         return self.temperature, self._policy.is_compact, self._masked, self.network

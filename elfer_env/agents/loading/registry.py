@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
 from elfer_env.agents.base import Agent
+from elfer_env.agents.caller import CallerAgent
 from elfer_env.agents.errors import FAILURES
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.heuristics import ResponderAgent, SpreaderAgent, StallerAgent
 from elfer_env.agents.loading.code import CODE, imported, is_defined
+from elfer_env.agents.muted import muted_agent
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search.expert import ExpertAgent
 from elfer_env.agents.search.ismcts import ISMCTSAgent
@@ -27,7 +29,9 @@ from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
 from elfer_env.files import expanded
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
-HEURISTICS = {each.name: each for each in (StallerAgent, SpreaderAgent, ResponderAgent)}
+HEURISTICS = {
+    each.name: each for each in (StallerAgent, SpreaderAgent, ResponderAgent, CallerAgent)
+}
 SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, ClairvoyantAgent, ExpertAgent)}
 #: Begins what is stored in place of a name, for an agent that was given as an object.
 UNNAMED = "the object "
@@ -90,10 +94,20 @@ def default_opponent(rules: Rules) -> str:
     return Shipped(rules.family.baselines[-1])
 
 
+def default_partner(rules: Rules) -> str | None:
+    """For a seat that a learner or a person plays, if the game has partners."""
+    return Shipped(CallerAgent.name) if rules.setup.partners else None
+
+
+def _unmuted(name: str) -> str:
+    return re.sub(r"(?i)^(\s*muted\s*:)+", "", name)
+
+
 def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
     from elfer_env.agents import populations, pretrained
 
+    name = _unmuted(name)
     others = map(
         plain_name, (*SCRIPTED, *HEURISTICS, *SOLVED, *pretrained.NAMES, *populations.STYLES)
     )
@@ -102,7 +116,7 @@ def is_built_in(name: str) -> bool:
 
 def names_code(name: str) -> bool:
     """Whether this name would import a user's module, unpickle a file or call a server."""
-    head, colon, _ = name.partition(":")
+    head, colon, _ = (name := _unmuted(name)).partition(":")
     if plain_name(head) == "trusted" or (colon and plain_name(head) == "chat"):
         return True
     return bool(CODE.fullmatch(name.strip())) and plain_name(head) not in SEARCH
@@ -122,7 +136,7 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Unpack[Agen
             weights file, `module:Class` or `chat:MODEL`. A file that can run code needs the prefix
             `trusted:`; that is an SB3 zip, or a run with a network or agent of your own. An object
             with `act` or `act_batch` is taken as it is, and so is an OpenSpiel policy. An SB3 model
-            is copied.
+            is copied. The prefix `muted:` replaces any agent's calls in `partners` by silence.
         seed: For the agent's own random generator. An object keeps its own if none is given.
         **options: For its constructor, such as `temperature=1` for a network.
 
@@ -160,6 +174,9 @@ def agent_factory(agent: AgentLike) -> Factory:
     text = agent.strip()
     if not isinstance(agent, Shipped) and _is_run(text) and (is_built_in(text) or names_code(text)):
         raise named_like_a_run(text)
+    if _unmuted(text) != text:
+        inner = agent_factory(_unmuted(text))
+        return Factory(partial(muted_agent, inner.make), inner.is_code)
     make = _from_name(text)
     return Factory(
         make, getattr(getattr(make, "func", None), "__name__", "") in ("_instance", "_from_pickle")

@@ -4,8 +4,9 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from elfer_env.agents.base import CompiledAgent, off_turn
+from elfer_env.agents.base import CompiledAgent, muted, off_turn
 from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.cards import SILENT
 from elfer_env.core.rows.resampling import Position
 from elfer_env.errors import ElferError, whole_number
 
@@ -43,6 +44,10 @@ class SearchAgent(CompiledAgent):
     def _content(self) -> int:
         return self.budget
 
+    def checked(self, observations: Bytes, action_masks: Bytes) -> tuple[Bytes, Bytes]:
+        observations, masks = super().checked(observations, action_masks)
+        return observations, muted(masks)
+
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         actions: Ints = masks.argmax(axis=1)
@@ -62,6 +67,6 @@ class SearchAgent(CompiledAgent):
         if len(actions) == 0:
             raise off_turn(self.name)
         position = Position(seen)
-        if actions.tolist() != position.legal_actions():
+        if actions.tolist() != [each for each in position.legal_actions() if each <= SILENT]:
             raise ElferError(f"{self.name} was given a mask that does not fit the observation")
         return position

@@ -2,6 +2,7 @@
 
 from elfer_env.agents.scripted import blocker_action
 from elfer_env.core.arrays import Bytes, Floats, State
+from elfer_env.core.common import rounds
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.cardset import is_empty, pop
 from elfer_env.core.compiled.jit import inlined, jit
@@ -55,5 +56,5 @@ def win_prob(buffers: InferenceBuffers, game: State, seat: int, style: int) -> f
 def blocker_rollout(game: State) -> None:
     """Play to the end with `blocker` in every seat."""
     while not game.over:
-        action = engine.forced_action(game)
-        engine.apply(game, blocker_action(game) if action == NO_ACTION else action)
+        action = rounds.forced_action(game)
+        rounds.apply(game, blocker_action(game) if action == NO_ACTION else action)

@@ -14,9 +14,11 @@ from elfer_env.agents.search.base import KNOWN, TRIAL, WORLD, SearchAgent, Verdi
 from elfer_env.agents.search.compiled import finish_turn, win_prob
 from elfer_env.agents.search.worlds import Chain, next_world, start_chain
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
+from elfer_env.core.common.families import family_of
 from elfer_env.core.compiled.jit import inlined, jit, jit_allocating
 from elfer_env.core.rng import generator
 from elfer_env.core.rows import engine
+from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.observation import PILE_SIZE
 from elfer_env.core.rows.resampling import Plan, Position, draw_world, resample
 from elfer_env.core.rules import Rules
@@ -25,7 +27,6 @@ from elfer_env.networks.compiled.reader import Fused, InferenceBuffers, believe
 from elfer_env.networks.judge_features import STYLE
 from elfer_env.networks.reader import PRETRAINED_GAMES
 from elfer_env.solver.endgame import solve_within
-from elfer_env.solver.guess_equilibrium import is_ratefix
 
 #: The logits that a whole win is worth. The network's own scale is 500.
 _TRUST = 1000.0
@@ -106,6 +107,11 @@ def _search(
     return moves[best], (firsts + gains[best]) / worlds
 
 
+def _is_for_the_network(observations: Bytes) -> bool:
+    """The judge rates no guess, and no pair's chances, so there the network plays alone."""
+    return family_of(np.asarray(observations)) not in (ROWS, None)
+
+
 class ExpertAgent(SearchAgent):
     """Search on top of pretrained-v1, over the worlds that the others' moves make likely."""
 
@@ -142,16 +148,16 @@ class ExpertAgent(SearchAgent):
         self._network.check_rules(rules)
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        if is_ratefix(observations):
+        if _is_for_the_network(observations):
             return self._network.act_batch(observations, action_masks)
         return super().act_batch(observations, action_masks)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        is_known = is_ratefix(observations)
+        is_known = _is_for_the_network(observations)
         return self._network.action_probs(observations, action_masks) if is_known else None
 
     def win_probs(self, observations: Bytes, action_masks: Bytes) -> Any:
-        if is_ratefix(observations):
+        if _is_for_the_network(observations):
             return None
         return super().win_probs(observations, action_masks)
 

@@ -9,7 +9,8 @@ from elfer_env.agents.search.base import KNOWN, WORLD, Verdict
 from elfer_env.agents.search.compiled import blocker_rollout
 from elfer_env.agents.search.monte_carlo import MonteCarloAgent
 from elfer_env.core.arrays import Array, Bytes, Ints, State
-from elfer_env.core.cards import ACTIONS
+from elfer_env.core.cards import ACTIONS, SILENT
+from elfer_env.core.common import rounds
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.jit import jit, jit_allocating
 from elfer_env.core.outcome import has_won
@@ -51,7 +52,7 @@ def _ismcts(games: Array, plan: Plan, rng: Array, actions: Ints, iterations: int
         game, node = games[WORLD], 0
         draw_world(game, plan, rng)
         while not game.over and node != fresh:
-            action = engine.forced_action(game)
+            action = SILENT if rounds.is_calling(game) else engine.forced_action(game)
             if action == NO_ACTION:
                 engine.write_mask(game, untried)
                 child, action = _select(tree, node, game, untried), blocker_action(game)
@@ -62,7 +63,7 @@ def _ismcts(games: Array, plan: Plan, rng: Array, actions: Ints, iterations: int
                     new.action, new.player, new.parent, new.offered = action, game.player, node, 1
                     new.sibling, tree[node].child = tree[node].child, fresh
                 node, action = child, tree[child].action + 0
-            engine.apply(game, action)
+            rounds.apply(game, action)
         blocker_rollout(game)
         while node:
             tree[node].visits += 1

@@ -8,12 +8,12 @@ from elfer_env.agents.scripted import blocker_action
 from elfer_env.agents.search.base import KNOWN, TRIAL, WORLD, SearchAgent, Verdict
 from elfer_env.agents.search.compiled import blocker_rollout
 from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.common import rounds
 from elfer_env.core.common.layout import as_bytes
 from elfer_env.core.compiled.jit import jit_allocating
 from elfer_env.core.outcome import has_won
-from elfer_env.core.rows import engine
-from elfer_env.core.rows.observation import OBSERVATION, STATE
 from elfer_env.core.rows.resampling import Plan, draw_world
+from elfer_env.core.rows.seen_rules import family_in
 from elfer_env.errors import ElferError
 
 
@@ -25,7 +25,7 @@ def monte_carlo(games: Array, plan: Plan, rng: Array, actions: Ints, worlds: int
         draw_world(games[WORLD], plan, rng)
         for index, action in enumerate(actions):
             games[TRIAL] = games[WORLD]
-            engine.apply(games[TRIAL], action)
+            rounds.apply(games[TRIAL], action)
             blocker_rollout(games[TRIAL])
             wins[index] += has_won(games[TRIAL], plan.seat)
     favourite, best = blocker_action(games[KNOWN]), 0
@@ -59,6 +59,7 @@ class ClairvoyantAgent(MonteCarloAgent):
 
     def checked(self, observations: Bytes, action_masks: Bytes) -> tuple[Bytes, Bytes]:
         states = as_bytes("a state", observations)
-        if states.shape[1:] != (STATE.size,):
+        family = family_in(np.empty(states.shape[1:], np.int8))
+        if family is None or states.shape[1] != family.state.size:
             raise ElferError(f"{self.name} needs game.state() in place of the observation")
-        return states, super().checked(states[:, : OBSERVATION.size], action_masks)[1]
+        return states, super().checked(states[:, : family.observation.size], action_masks)[1]

@@ -1,4 +1,4 @@
-"""The two families of games, and from rules or observations to the right one."""
+"""The families of games, and from rules or observations to the right one."""
 
 import functools
 
@@ -8,6 +8,7 @@ from elfer_env.core.arrays import Array, State
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.state import NO_MOVE
 from elfer_env.core.compiled.cardset import to_slot
+from elfer_env.core.partners.family import PARTNERS
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rows import refusals
 from elfer_env.core.rows.family import ROWS
@@ -15,7 +16,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS, variants_of
 from elfer_env.errors import quoted
 
-FAMILIES = (ROWS, RATEFIX)
+FAMILIES = (ROWS, RATEFIX, PARTNERS)
 _BY_SHAPE: dict[tuple[int, ...], Family] = {(each.observation.size,): each for each in FAMILIES}
 
 
@@ -32,12 +33,11 @@ def undealt(rules: Rules) -> bytes:
     }
     if rules.is_row_game:
         values |= {
-            "variant": variants_of(ROWS).index(rules.variant),
+            "variant": variants_of(rules.family).index(rules.variant),
             "eleven_opens": setup.eleven_opens,
             "first_card_sets_number": setup.first_card_sets_number,
             "play_on_after_draw": rules.play_on_after_draw,
             "draw_limit": setup.draw_limit,
-            "partners": len(rules.sides[0]) - 1,
             "starting_cards": to_slot(rules.cards_numbered(setup.starting_numbers)),
         }
     for name, value in values.items():
@@ -63,6 +63,5 @@ def family_of(observations: Array) -> Family | None:
 
 def sides_in(family: Family, observations: Array) -> Array:
     """[game]: how many sides play."""
-    seen = family.observation.split(observations)
-    partners = [VARIANTS[name].partners for name in variants_of(family)]
-    return np.asarray(seen["players"] // (1 + np.array(partners, np.int8)[seen.get("variant", 0)]))
+    players = family.observation.split(observations)["players"]
+    return players // (1 + VARIANTS[variants_of(family)[0]].partners)

@@ -1,4 +1,4 @@
-"""A family of games: all in which the row games and `ratefix` differ, for the code above them."""
+"""A family of games: all in which the three engines differ, for the code above them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class Family(ABC):
     #: Rises when deals, observations, rewards or baselines change; never for speed.
     env_version = "v0"
     dtype: np.dtype[Any]
-    #: The modules with the compiled functions that `rounds` names.
+    #: The modules with the compiled functions that `rounds` names. The first that has one counts.
     compiled: tuple[ModuleType, ...]
     observation: Layout
     state: Layout

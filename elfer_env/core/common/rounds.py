@@ -24,7 +24,7 @@ def _of_its_family(name: str) -> Any:
 
     def choose(game: Any, *args: Any) -> Any:
         (family,) = (each for each in FAMILIES if set(each.dtype.names or ()) == set(game.fields))
-        (chosen,) = (vars(module)[name] for module in family.compiled if name in vars(module))
+        chosen = next(vars(module)[name] for module in family.compiled if name in vars(module))
         call = lambda game, *args: chosen(game, *args)  # noqa: E731
         call.__qualname__ = f"either.{name}"  # cached code is linked by name
         return call
@@ -39,6 +39,7 @@ forced_action = _of_its_family("forced_action")
 substitute = _of_its_family("substitute")
 apply = _of_its_family("apply")
 partners = _of_its_family("partners")
+is_calling = _of_its_family("is_calling")
 penalty = _of_its_family("penalty")
 worst_penalty = _of_its_family("worst_penalty")
 points = _of_its_family("points")

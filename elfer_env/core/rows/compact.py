@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.cards import CARDS, DRAW, END_TURN, MAX_PLAYERS, NUMBERS
 from elfer_env.core.common.layout import columns
 from elfer_env.core.common.state import BOUND, HOT_BYTES, NO_MOVE, seat_after
@@ -43,6 +43,8 @@ from elfer_env.core.rows.observation import (
 #: More cards than this fit only while a colour can be started with several.
 SLOTS = 8
 _HALF = np.float32(0.5)
+#: What holding its card adds to the rank of a slot.
+_HELD = 10 * NUMBERS
 
 # "Needed" are the foreign cards before the observer's farthest, "wanted" the other way round.
 # A "spare" move opens nothing to the other side: whoever runs out of them must give way.
@@ -58,7 +60,7 @@ WHOLE = columns(
 )  # fmt: skip
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     """All that the encoding reads, except for the hand sizes."""
 
     hand: CardSet
@@ -77,22 +79,26 @@ def _gaps(bits: int) -> int:
 
 
 @inlined
-def _sort_slots(view: _View, order: Ints) -> None:
-    """Fill `order` with the first slots, and then zeros.
+def slot_of(view: View, card: int, goes_down: bool, goes_up: bool) -> int:
+    """Below its rank, it carries its half-rows: their lengths, and as bits the cards held."""
+    unlaid = view.deck - view.table
+    down, up = goes_down * run_from(unlaid, card, False), goes_up * run_from(unlaid, card, True)
+    below, above = following(view.hand, card, False, down), following(view.hand, card, True, up)
+    needed = min(_gaps(below) + _gaps(above), 9)
+    rank = has(view.hand, card) * _HELD + needed * NUMBERS + NUMBERS - 1 - down - up
+    # Among equals, the lowest card comes first.
+    return rank << 48 | CARDS - card << 40 | down << 32 | up << 24 | above << down | below
 
-    Below its rank, each carries its half-rows: their lengths, and as bits the cards that are held.
-    """
-    cards, unlaid = view.fits, view.deck - view.table
+
+@inlined
+def _sort_slots(view: View, order: Ints) -> None:
+    """Fill `order` with the first slots, and then zeros."""
+    cards = view.fits
     for place in range(len(order)):
         order[place] = 0
     while not is_empty(cards):
         card, cards = pop(cards)
-        down, up = run_from(unlaid, card, False), run_from(unlaid, card, True)
-        below, above = following(view.hand, card, False, down), following(view.hand, card, True, up)
-        needed = min(_gaps(below) + _gaps(above), 9)
-        rank = (has(view.hand, card) * 10 + needed) * NUMBERS + NUMBERS - 1 - down - up
-        # Among equals, the lowest card comes first.
-        entry = rank << 48 | CARDS - card << 40 | down << 32 | up << 24 | above << down | below
+        entry = slot_of(view, card, True, True)
         for place in range(SLOTS):  # apart, since a loop of a known length is far faster
             order[place], entry = max(order[place], entry), min(order[place], entry)
         for place in range(SLOTS, len(order)):
@@ -129,11 +135,11 @@ def _halved(count: int) -> np.float32:
 
 
 @inlined
-def _describe_slots(order: Ints, choices: int, whole: Floats) -> None:
+def _describe_slots(order: Ints, whole: Floats) -> None:
     """A card that starts a row has two half-rows, which are added up."""
     all_needed, wanted, own_spare, foreign_spare, most = 0, 0, 0, np.float32(0), 1
     for place in range(SLOTS):
-        entry, is_held, at = order[place], (place < choices) + 0, place * SLOT.size
+        entry, is_held, at = order[place], (order[place] >> 48 >= _HELD) + 0, place * SLOT.size
         down, up, own = entry >> 32 & 255, entry >> 24 & 255, entry & (1 << 24) - 1
         starts_row, other = min(down, up) > 0, _HalfRow(0, 0, 0, 0, 0, 0, 0)
         if starts_row:
@@ -165,14 +171,11 @@ def _describe_slots(order: Ints, choices: int, whole: Floats) -> None:
 
 
 @inlined
-def _encode(view: _View, order: Ints, whole: Floats, moves: Array) -> None:
-    """Fill all but the hand sizes, which are in `whole` already."""
-    _sort_slots(view, order)
+def describe(view: View, order: Ints, whole: Floats, moves: Array) -> None:
+    """Fill the first move, and all columns but the hand sizes, which are in `whole` already."""
     choices = size(view.hand & view.fits)
     moves[0] = DRAW if choices == 0 and view.pile_size > 0 and not view.has_laid else END_TURN
-    for place in range(len(order)):
-        moves[1 + place] = CARDS - (order[place] >> 40 & 255) if order[place] else NO_MOVE
-    _describe_slots(order, choices, whole)
+    _describe_slots(order, whole)
     left_over = size(view.hand) - size(in_one_turn(view.hand, view.fits, view.table))
     lead = (whole[WHOLE.hand_sizes + 1] - whole[WHOLE.hand_sizes]) * 4
     whole[WHOLE.pile] = view.pile_size / 16
@@ -185,16 +188,49 @@ def _encode(view: _View, order: Ints, whole: Floats, moves: Array) -> None:
     whole[WHOLE.choices] = min(choices / 4, BOUND)
 
 
+@inlined
+def _encode(view: View, order: Ints, whole: Floats, moves: Array) -> None:
+    _sort_slots(view, order)
+    for place in range(len(order)):
+        moves[1 + place] = CARDS - (order[place] >> 40 & 255) if order[place] else NO_MOVE
+    describe(view, order, whole, moves)
+
+
+@inlined
+def view_in(seen: Bytes, whole: Floats) -> View:
+    """Of an observation. It writes the hand sizes."""
+    for seat in range(MAX_PLAYERS):
+        whole[WHOLE.hand_sizes + seat] = seen[HAND_SIZES + seat] / 16
+    hand, table = read_plane(seen, HAND), read_plane(seen, TABLE)
+    fits, deck = read_plane(seen, FITS), read_plane(seen, DECK)
+    return View(
+        hand, table, fits, deck, seen[PILE_SIZE] + 0, seen[HAS_LAID] != 0, seen[PLAY_ON] != 0
+    )
+
+
+@inlined
+def view_of(game: State, seat: int, whole: Floats) -> View:
+    """The same, straight from a game."""
+    for steps in range(MAX_PLAYERS):
+        is_taken = steps < game.players
+        held = size(load(game.hands[seat_after(game, seat, steps)])) if is_taken else 0
+        whole[WHOLE.hand_sizes + steps] = held / 16
+    cards = load(game.hands[seat]), load(game.table), load(game.fits), load(game.deck)
+    return View(*cards, game.pile_size + 0, game.has_laid, game.play_on_after_draw)
+
+
+@inlined
+def write_mask(game: State, is_on_turn: bool, moves: Array, mask: Bytes) -> None:
+    mask[0] = is_on_turn and moves[0] == engine.other_action(game)
+    playable = engine.playable(game) if is_on_turn else nothing()
+    for action in range(1, len(mask)):
+        mask[action] = (moves[action] >= 0) & has(playable, moves[action] & 127)
+
+
 @jit
 def _from_observations(observations: Bytes, order: Ints, out: Floats, moves: Array) -> None:
     for game in range(len(observations)):
-        seen = observations[game]
-        for seat in range(MAX_PLAYERS):
-            out[game, WHOLE.hand_sizes + seat] = seen[HAND_SIZES + seat] / 16
-        hand, table = read_plane(seen, HAND), read_plane(seen, TABLE)
-        fits, deck = read_plane(seen, FITS), read_plane(seen, DECK)
-        turn = seen[PILE_SIZE] + 0, seen[HAS_LAID] != 0, seen[PLAY_ON] != 0
-        _encode(_View(hand, table, fits, deck, *turn), order, out[game], moves[game])
+        _encode(view_in(observations[game], out[game]), order, out[game], moves[game])
 
 
 def encode(observations: Bytes, out: Floats, moves: Array) -> None:
@@ -211,18 +247,8 @@ def _from_games(
         seat = seats[i] if seats[i] >= 0 else game.player + 0
         prefetch(games, row + 2, HOT_BYTES)
         prefetch(out, i + 2, WHOLE.size * out.itemsize)
-        for steps in range(MAX_PLAYERS):
-            is_taken = steps < game.players
-            held = size(load(game.hands[seat_after(game, seat, steps)])) if is_taken else 0
-            whole[WHOLE.hand_sizes + steps] = held / 16
-        cards = load(game.hands[seat]), load(game.table), load(game.fits), load(game.deck)
-        view = _View(*cards, game.pile_size + 0, game.has_laid, game.play_on_after_draw)
-        _encode(view, order, whole, moves[i])
-        is_on_turn = seat == game.player and not game.over
-        masks[i, 0] = is_on_turn and moves[i, 0] == engine.other_action(game)
-        playable = engine.playable(game) if is_on_turn else nothing()
-        for action in range(1, masks.shape[1]):
-            masks[i, action] = (moves[i, action] >= 0) & has(playable, moves[i, action] & 127)
+        _encode(view_of(game, seat, whole), order, whole, moves[i])
+        write_mask(game, seat == game.player and not game.over, moves[i], masks[i])
 
 
 def look(games: Array, rows: Ints, seats: Ints, out: Floats, masks: Bytes, moves: Array) -> None:
@@ -236,4 +262,4 @@ def look(games: Array, rows: Ints, seats: Ints, out: Floats, masks: Bytes, moves
 def is_as_encoded(observations: Array) -> bool:
     """False for a batch that has been scaled or normalised since."""
     cards = observations[:, WHOLE.hand_sizes : WHOLE.pile] * 16
-    return bool((cards % 1 == 0).all() and cards[:, :2].any(axis=1).all())
+    return bool((cards % 1 == 0).all() and cards.any(axis=1).all())

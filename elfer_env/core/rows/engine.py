@@ -191,7 +191,12 @@ def sum_of_numbers(cards: CardSet) -> int:
 
 @inlined
 def partners(game: State) -> int:
-    return int(game.partners)
+    return 0
+
+
+@inlined
+def is_calling(game: State) -> bool:
+    return False
 
 
 @inlined

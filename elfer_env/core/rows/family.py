@@ -1,6 +1,7 @@
 """The row games as a family."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from elfer_env.core.rows import compact, engine, observation
 _SET_PER_SEAT = (np.int64, (MAX_PLAYERS, 2))
 
 # What every step reads comes first, to share cache lines.
-_FIELDS: list[Any] = [
+FIELDS: list[Any] = [
     *TURN_FIELDS,
     ("has_laid", np.bool_),  # in this turn
     ("pile_size", np.int8),
@@ -26,7 +27,6 @@ _FIELDS: list[Any] = [
     ("first_card_sets_number", np.bool_),
     ("play_on_after_draw", np.bool_),
     ("draw_limit", np.int8),
-    ("partners", np.int8),  # that each seat has
     ("table", *SET),
     ("fits", *SET),
     ("hands", *_SET_PER_SEAT),
@@ -40,18 +40,20 @@ _FIELDS: list[Any] = [
 ]
 
 
-class _Rows(Family):
+class Rows(Family):
     name = "the row games"
-    dtype = np.dtype(_FIELDS, align=True)
-    compiled = (engine, observation)
-    compact = compact
+    dtype = np.dtype(FIELDS, align=True)
+    compiled: tuple[ModuleType, ...] = (engine, observation)
+    compact: ModuleType = compact
     state, observation = observation.STATE, observation.OBSERVATION
     baselines = ("random", "greedy", "blocker")
     penalty = "penalty"
     in_turns = sees_own_hand = True
 
     action_name = staticmethod(cards.action_name)
-    parse_action = staticmethod(cards.parse_action)
+
+    def parse_action(self, text: str) -> int:
+        return cards.parse_action(text)
 
     def actions(self, players: int) -> range:
         return range(ACTIONS)
@@ -85,4 +87,4 @@ class _Rows(Family):
         return [move.seen_by(seat) if move.kept else move for move in moves]
 
 
-ROWS = _Rows()
+ROWS = Rows()

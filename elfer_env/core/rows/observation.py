@@ -14,7 +14,7 @@ from elfer_env.core.compiled.intrinsics import copy_plane
 from elfer_env.core.compiled.jit import jit
 from elfer_env.options import VariantName
 
-_VARIANTS = [name for name in get_args(VariantName) if name != "ratefix"]
+_VARIANTS = [name for name in get_args(VariantName) if name not in ("ratefix", "partners")]
 OBSERVATION = Layout(
     Field("hand", (CARDS,), 1, "The observer's cards."),
     Field("table", (CARDS,), 1, "The cards in the rows."),

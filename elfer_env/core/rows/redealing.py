@@ -13,14 +13,13 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import CARDS, DRAW
-from elfer_env.core.common import kernels
+from elfer_env.core.common import kernels, rounds
 from elfer_env.core.common.state import NOBODY
 from elfer_env.core.compiled.cardset import is_empty, load, pop
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.game import Game
 from elfer_env.core.history import Move, SeatHistory
 from elfer_env.core.rng import below
-from elfer_env.core.rows import engine
 from elfer_env.core.rows.resampling import Plan, Position, draw_world
 from elfer_env.errors import ElferError
 
@@ -71,12 +70,12 @@ def _shuffle(games: Array, plan: Plan, past: _Past, rng: Array) -> None:
 def _goes_as_seen(games: Array, past: _Past) -> bool:
     game = games[_ROUND]
     game.first_player, game.over = past.first_player, False
-    if not (engine.start(game) and game.player == past.first_player):
+    if not (rounds.start(game) and game.player == past.first_player):
         return False
     for move in past.moves:
-        if not engine.is_legal(game, move[1]):
+        if not rounds.is_legal(game, move[1]):
             return False
-        engine.apply(game, move[1])
+        rounds.apply(game, move[1])
         if game.shuffled_size - game.pile_size != move[2]:
             return False
     return load(game.drawn) == load(games[_KNOWN].drawn)

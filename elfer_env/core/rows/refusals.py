@@ -1,15 +1,17 @@
 """Words for why the engine refused an action."""
 
 from elfer_env.core.arrays import State
-from elfer_env.core.cards import ACTIONS, DRAW, END_TURN, action_name, card_name, colour_of
+from elfer_env.core.cards import DRAW, END_TURN, SILENT, action_name, card_name, colour_of
 from elfer_env.core.compiled.cardset import from_slot
 from elfer_env.core.rules import Rules
 from elfer_env.errors import quoted
 
 
 def why_illegal(rules: Rules, game: State, action: int) -> str:
-    if not 0 <= action < ACTIONS:
-        return f"{quoted(action)} is no action: 0 to 79 lay a card, 80 is END_TURN and 81 is DRAW"
+    if not 0 <= action < rules.actions:
+        known = "0 to 79 lay a card, 80 is END_TURN and 81 is DRAW"
+        calls = "; 82 is SILENT and 83 to 90 are the calls" * rules.setup.partners
+        return f"{quoted(action)} is no action: {known}{calls}"
     return f"{action_name(action)} is illegal: {_reason(rules, game, action)}"
 
 
@@ -17,6 +19,10 @@ def _reason(rules: Rules, game: State, action: int) -> str:
     player = f"player {game['player']}"
     hand, fits = from_slot(game["hands"][game["player"]]), from_slot(game["fits"])
     table, held = from_slot(game["table"]), [card_name(card) for card in hand if card in fits]
+    if rules.setup.partners and game["calling"]:
+        return f"the turn is over, and {player} must call or stay SILENT"
+    if action >= SILENT:
+        return f"{player} calls only when the turn is over"
     if rules.setup.eleven_opens and not table:
         return f"{player} must open with {held[0]}"
     if action == DRAW and game["has_laid"]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Ints, State
 from elfer_env.core.cards import CARDS
-from elfer_env.core.common.families import undealt
+from elfer_env.core.common.families import FAMILIES, undealt
 from elfer_env.core.common.layout import as_bytes
 from elfer_env.core.common.state import NOBODY, seat_after
 from elfer_env.core.compiled.cardset import add, is_empty, load, read_plane, same_colours, store
@@ -20,28 +20,26 @@ from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.game import Game
 from elfer_env.core.positions import Positions
 from elfer_env.core.rng import fraction, generator, shuffle
-from elfer_env.core.rows import compact, engine
-from elfer_env.core.rows.family import ROWS
+from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import (
     DRAWN,
     FITS,
     HAS_LAID,
     LACKS,
     LAID_BY,
-    OBSERVATION,
     PILE_SIZE,
-    STATE,
     TABLE,
     TURN,
     WAITING,
 )
-from elfer_env.core.rows.seen_rules import rules_of
+from elfer_env.core.rows.seen_rules import family_in, rules_of
 from elfer_env.errors import ElferError, whole_number
 
 MAX_WORLDS = 1_000_000
 
 #: Holders are the seats counted from the observer. Its own hand is known, so 0 is the pile.
 _PILE = 0
+_COMPACT_SHAPES = [(family.compact.WHOLE.size,) for family in FAMILIES]
 _NOT_V0 = "this is not an observation of a row game in the encoding v0, without observe_score"
 
 
@@ -176,9 +174,9 @@ class Position:
     """
 
     def __init__(self, seen: Bytes, seat: int = 0, hand_size: int | None = None) -> None:
-        layout = STATE if seen.shape == (STATE.size,) else OBSERVATION
-        if seen.shape != (layout.size,):
+        if (family := family_in(seen)) is None:
             raise ElferError(_NOT_V0)
+        layout = family.state if len(seen) == family.state.size else family.observation
         self.rules = rules = rules_of(layout.checked(seen[None])[0], hand_size)
         seat = whole_number("seat", seat, 0, rules.players - 1)
         parts = layout.split(seen)
@@ -187,14 +185,23 @@ class Position:
         room = sizes - np.bincount(holders, minlength=rules.players + 1)[1 : rules.players + 1]
         is_sound = room[0] == 0 and room.min() >= 0 and parts["turn"] < rules.players
         room[_PILE] = parts["pile_size"]
-        self.games = ROWS.states(undealt(rules))
+        self.games = family.states(undealt(rules))
         is_sound &= room.sum() == len(unseen) <= self.games["shuffled_size"][0]
         is_sound &= tuple(np.flatnonzero(parts["deck"])) == rules.deck
         is_sound &= max(holders.max(), parts["laid_by"].max()) <= rules.players
         is_sound &= not (holders[parts["deck"] <= parts["table"]]).any()
         is_sound &= (parts["table"] <= parts["deck"]).all()
+        is_over = not sizes[np.array(rules.sides)].any(axis=1).all()
+        is_sound = is_sound and (is_over or sizes[parts["turn"]] > 0)
+        if "calls" in parts:
+            self.games["calls"], self.games["calling"] = (
+                np.roll(parts["calls"], seat),
+                parts["calling"],
+            )
+            is_sound &= not parts["calls"][sizes == 0].any()
+            is_sound &= not (parts["calling"] and (parts["has_laid"] or not parts["table"].any()))
         self.plans: list[Plan] = []
-        if is_sound and _set_up(self.games, seen, seat, holders, bool(sizes.min() == 0)):
+        if is_sound and _set_up(self.games, seen, seat, holders, is_over):
             allowed = np.ascontiguousarray(parts["lacks"][: rules.players].T == 0)
             allowed[:, _PILE] = True
             is_opening = rules.setup.eleven_opens and not parts["table"].any()
@@ -215,7 +222,7 @@ class Position:
 
     def worlds(self, count: int, rng: Array) -> Positions:
         chooser, weights = np.random.default_rng(rng), np.array([p.totals[-1] for p in self.plans])
-        games = ROWS.states(self.games.tobytes() * count)
+        games = self.rules.family.states(self.games.tobytes() * count)
         games["number"] = -1  # no seed deals them
         edges = np.cumsum(chooser.multinomial(count, weights / weights.sum()))[:-1]
         for plan, part in zip(self.plans, np.split(games, edges), strict=True):
@@ -253,7 +260,7 @@ def resample(
     """Draw whole games that agree with one seat's observation of a row game.
 
     Every arrangement of the unseen cards that agrees with it is equally likely. Nothing is read
-    into which cards the others chose to lay.
+    into which cards the others chose to lay, or into their calls.
 
     Args:
         observation: The array, or the dict that holds it.
@@ -294,7 +301,7 @@ def resample_batch(
     """
     given: Any = _array_in(observations)
     given = [*map(_array_in, given)] if isinstance(given, list | tuple) else given
-    if np.iterable(given) and np.shape(next(iter(given), 0)) == (compact.WHOLE.size,):
+    if np.iterable(given) and np.shape(next(iter(given), 0)) in _COMPACT_SHAPES:
         raise ElferError(_NOT_V0)
     batch = as_bytes("an observation", given)
     if batch.ndim != 2 or not len(batch):

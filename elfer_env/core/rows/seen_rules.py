@@ -6,12 +6,21 @@ import numpy as np
 
 from elfer_env.core.arrays import Bytes
 from elfer_env.core.cards import colour_of, number_of
+from elfer_env.core.common.family import Family
+from elfer_env.core.partners.family import PARTNERS
+from elfer_env.core.rows.family import ROWS
 from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules
-from elfer_env.core.variants import ROW_GAMES, VARIANTS
+from elfer_env.core.variants import VARIANTS, variants_of
 from elfer_env.errors import ElferError, whole_number
 
 _rules = functools.lru_cache(256)(Rules)
+
+
+def family_in(seen: Bytes) -> Family | None:
+    """Of one observation or full state, if it is of a row game."""
+    shapes = {(of.size,): f for f in (ROWS, PARTNERS) for of in (f.observation, f.state)}
+    return shapes.get(seen.shape)
 
 
 def rules_of(observation: Bytes, hand_size: int | None = None) -> Rules:
@@ -20,8 +29,8 @@ def rules_of(observation: Bytes, hand_size: int | None = None) -> Rules:
     Nothing in play depends on that number. Unless it is given, it is the usual one if that is
     possible, and else the highest that is.
     """
-    seen = OBSERVATION.split(observation)
-    variant = ROW_GAMES[whole_number("the variant", seen["variant"], 0, len(ROW_GAMES) - 1)]
+    seen, names = OBSERVATION.split(observation), variants_of(family_in(observation) or ROWS)
+    variant = names[whole_number("the variant", seen["variant"], 0, len(names) - 1)]
     players, deck = int(seen["players"]), np.flatnonzero(seen["deck"]).tolist()
     if not deck:
         raise ElferError("no game agrees with this observation")

@@ -10,7 +10,7 @@ import numpy as np
 from elfer_env.agents.base import Agent
 from elfer_env.agents.loading.registry import AgentLike, load_agent
 from elfer_env.core.arrays import Array
-from elfer_env.errors import whole_number
+from elfer_env.errors import ElferError, whole_number
 from elfer_env.evaluation.grading.moves import HELD, LAID, WRONG_ROW, kind_of
 from elfer_env.evaluation.grading.positions import (
     HELD_OUT,
@@ -61,6 +61,10 @@ def grade(
         positions = [each for each in positions if each.game.rules.players == players]
     count = whole_number("count", len(positions) if count is None else count, 1, len(positions))
     loaded = load_agent(agent, whole_number("seed", seed))
+    if loaded.variants == ("partners",):
+        raise ElferError(
+            f"{loaded.name} plays partners, and the graded positions are all of classic"
+        )
     games = [each.game for each in positions[:count]]
     return scored_answers(loaded, games, partial(_grade, loaded, positions), progress)
 

@@ -12,9 +12,11 @@ from elfer_env.agents.search.rollout import rollout
 from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.common.families import family_of
+from elfer_env.core.common.family import Family
 from elfer_env.core.common.layout import as_bytes, as_masks
 from elfer_env.core.game import Game
 from elfer_env.core.outcome import win_shares
+from elfer_env.core.partners.family import PARTNERS
 from elfer_env.core.ratefix.family import RATEFIX
 from elfer_env.core.rng import checked_seed
 from elfer_env.core.rows.resampling import resample_batch
@@ -105,6 +107,14 @@ def _guess_values(seen: Bytes) -> ActionValues:
     return _values(actions, wins[:, None], len(mask), exact=True)
 
 
+def check_gradable(family: Family) -> None:
+    if family is PARTNERS:
+        raise ElferError(
+            "moves in partners cannot be graded: their worth depends on what a pair means by its "
+            "calls, which the judge does not know"
+        )
+
+
 def _no_move() -> ElferError:
     return ElferError("this seat has no move: it is off turn, or the round is over")
 
@@ -150,6 +160,7 @@ def values_of(
         if judge != JUDGE:
             raise ElferError(f"in ratefix the judge is always {JUDGE}")
         return _guess_values(family.observation.checked(seen[None])[0])
+    check_gradable(family)
     drawn = resample_batch(seen[None], worlds, seed=seed)
     (game,) = drawn[0].to_games()
     if game.is_over or game.current_player:

@@ -11,9 +11,8 @@ import numpy as np
 
 from elfer_env.agents.loading.registry import Factory, Shipped, load_agent
 from elfer_env.core.arrays import Array
-from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.rules import Rules, in_words, rules_from
-from elfer_env.core.variants import variant_name
+from elfer_env.core.variants import VARIANTS, variant_name
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.curves import plot_curves, save_for_papers
 from elfer_env.evaluation.head_to_head import evaluate
@@ -64,9 +63,10 @@ def rule_sets_for(
     name = variant_name(variant or "classic")
     if players:
         return [Rules(count, name, **deck) for count in sorted(set(players))]
-    rule_sets = [Rules(2, name, **deck)]
+    fewest, *more = VARIANTS[name].hand_sizes
+    rule_sets = [Rules(fewest, name, **deck)]
     with contextlib.suppress(ElferError):  # up to as many as the game and its deck can seat
-        for count in range(3, MAX_PLAYERS + 1):
+        for count in more:
             rule_sets.append(Rules(count, name, **deck))
     return rule_sets
 

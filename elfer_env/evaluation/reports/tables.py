@@ -11,7 +11,7 @@ import numpy as np
 from elfer_env.agents.base import PEEKS
 from elfer_env.core.outcome import even_share
 from elfer_env.core.rules import Rules
-from elfer_env.evaluation.curves import literal, new_figure
+from elfer_env.evaluation.curves import draw_heat_map, new_figure
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import write_atomically, write_json
 from elfer_env.render.view import printable
@@ -174,13 +174,7 @@ def plot_heat_map(report: Mapping[str, Any]) -> "Figure":
         first = rows[labels[0]]
         rates = np.array([[cell["mean"]["mean"] for cell in rows[label]] for label in labels])
         even = even_share(Rules(first[0]["players"], first[0]["variant"]))
-        shades = np.interp(rates, [0, even, 1], [-1, 0, 1])
-        axes.imshow(shades, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
-        for (y, x), rate in np.ndenumerate(rates):
-            ink = "white" if abs(shades[y, x]) > 0.55 else "black"
-            axes.text(x, y, f"{100 * rate:.1f}", ha="center", va="center", color=ink, size=9)
-        axes.set_xticks(range(len(first)), [c["against"] for c in first], rotation=30, ha="right")
-        axes.set_yticks(range(len(labels)), map(literal, labels))
+        draw_heat_map(axes, rates, (0, even, 1), labels, [cell["against"] for cell in first])
         axes.set_title(textwrap.fill(title, 26), size=10)
     figure.supxlabel("win rate (%) with the opponent in every other seat", size=10)
     return figure

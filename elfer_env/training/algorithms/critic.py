@@ -11,6 +11,7 @@ from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.common.layout import columns
 from elfer_env.core.compiled.cardset import is_empty, pop, read_plane
 from elfer_env.core.compiled.jit import jit
+from elfer_env.core.partners.observation import without_calls
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, length
 from elfer_env.core.rows.observation import (
     DECK,
@@ -78,7 +79,7 @@ def _describe_half_row(state: Bytes, card: int, direction: int, count: int, out:
 def critic_features(states: Bytes, opponents: Ints) -> Floats:
     """[game, WHOLE.size] from full states and the league member that each game is against."""
     features = np.zeros((len(states), WHOLE.size), np.float32)
-    _describe_each(states, opponents, features)
+    _describe_each(without_calls(states), opponents, features)
     return features
 
 

@@ -1,4 +1,4 @@
-"""Who the learner plays against: itself, its past, and fixed agents."""
+"""Who the learner plays against and with: itself, its past, and fixed agents."""
 
 from collections.abc import Mapping
 
@@ -10,15 +10,21 @@ from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.loading.registry import Factory
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.agents.seats import seat_order
-from elfer_env.core.arrays import Array
+from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.rng import derive
 from elfer_env.networks.torch_policy import arrays_of, set_arrays
 from elfer_env.training.config import SNAPSHOTS, SelfPlayConfig
 
 
+def _by_shares(shares: Mapping[str, float], games: int) -> Ints:
+    """[game]: which of them has it, from 1, or 0 for the rest."""
+    edges = np.round(np.cumsum([*shares.values()]) * games)
+    return (np.searchsorted(edges, np.arange(games), "right") + 1) % (len(shares) + 1)
+
+
 class League:
-    """Gives each game slot one opponent, which has every seat but the learner's.
+    """Gives each game slot one opponent, which has every seat of the other sides, and any partner.
 
     No seat has an edge: the cards or the lot pick the starter, and guesses are sealed.
     """
@@ -35,18 +41,19 @@ class League:
             self._past
             if name.lower() == SNAPSHOTS
             else agents[name](derive(seed, "member", number))
-            for number, name in enumerate(config.league, 1)
+            for number, name in enumerate([*config.league, *(config.partners or ())], 1)
         ]
-        edges = np.round(np.cumsum([*config.league.values()]) * config.num_envs)
         #: [game]: a member's number, from 1, or 0 for pure self-play.
-        self.opponents = (np.searchsorted(edges, np.arange(config.num_envs), "right") + 1) % (
-            len(members) + 1
-        )
+        self.opponents = _by_shares(config.league, config.num_envs)
         orders = [np.resize(seat_order(rules), MAX_PLAYERS) for rules in config.rule_sets()]
         seats = max(rules.players for rules in config.rule_sets())
         #: [game, seat]: 0 where the learner sits whoever the opponent is.
         self.order = np.resize(orders, (config.num_envs, MAX_PLAYERS))[:, :seats]
         seated = np.where(self.order * self.opponents[:, None], self.opponents[:, None] - 1, OPEN)
+        if config.partners:  # shuffled, so that each partner meets each opponent
+            partners = self._rng.permutation(_by_shares(config.partners, config.num_envs))
+            across = config.rule_sets()[0].sides[0][1]
+            seated[:, across] = np.where(partners, len(config.league) + partners - 1, OPEN)
         self.lineup = Lineup(members, seated, rounds=config.rounds or 1)
 
     def before_update(self, network: nn.Module, update: int) -> None:

@@ -12,6 +12,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 from torch import Tensor, nn
 
+from elfer_env.agents.mixture import Mixture
 from elfer_env.core.rng import derive
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import ranks
@@ -34,11 +35,14 @@ class MaskedPPO:
     def __init__(self, config: SB3Config, run: Run, make_network: Callable[[], nn.Module]) -> None:
         if ranks.count() > 1:
             raise ElferError("torchrun is for algo selfplay")
-        self.config, self.run = config, run
+        self.config, self.run, pool = config, run, config.partners
         env = ElferVecEnv(
             config.num_envs,
             rules=config.rule_sets()[0],
             opponent_pool=[run.agents[name] for name in config.opponents] or None,
+            partner=Mixture([run.agents[name] for name in pool], [*pool.values()])
+            if pool
+            else None,
             reward=config.reward,
             skip_forced=True,
         )

@@ -93,11 +93,11 @@ class PolicySpaceResponseOracles(SelfPlay):
         return min(int(self._population.size) - self._phase, 1)
 
     def _solve(self) -> None:
-        size, players = int(self._population.size), self.config.rule_sets()[0].players
-        if players == 2:
+        size, sides = int(self._population.size), len(self.config.rule_sets()[0].sides)
+        if sides == 2:
             weights = maximin(as_array(self._population.payoffs[:size, :size]))
         else:
-            weights = symmetric_equilibrium(self._payoff, size, players)
+            weights = symmetric_equilibrium(self._payoff, size, sides)
         self._edges = weights.cumsum()[:-1]
 
     def _payoff(self, member: int, others: tuple[int, ...]) -> float:
@@ -141,7 +141,7 @@ class PolicySpaceResponseOracles(SelfPlay):
 
         for old in range(new):
             population.payoffs[new, old] = gain = payoff(new, old)
-            population.payoffs[old, new] = -gain if rules.players == 2 else payoff(old, new)
+            population.payoffs[old, new] = -gain if len(rules.sides) == 2 else payoff(old, new)
         self._solve()
         if not self.config.warm_start:
             self.network.load_state_dict(population.members[0].state_dict())
@@ -153,6 +153,8 @@ class PolicySpaceResponseOracles(SelfPlay):
 
     def _deal(self, rows: Ints) -> None:
         self._lots[rows] = self.rng.random((len(rows), MAX_PLAYERS))
+        for side in self.games.rules[0].sides:  # a pair is two copies of one member
+            self._lots[rows[:, None], side] = self._lots[rows, side[0], None]
         super()._deal(rows)
 
     def _equilibrium_logits(self, rows: Ints, seats: Ints, observation: Bytes) -> Array:
