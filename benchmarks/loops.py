@@ -14,7 +14,7 @@ import rlcard
 import elfer_env
 from elfer_env import OBSERVATION, BatchEnv, Game, Rules, load_agent
 
-RULES = Rules(players=4)
+RULES, PARTNERS = Rules(players=4), Rules(variant="partners")
 
 
 def _aec(env):
@@ -88,8 +88,8 @@ def compact_batch(games=4096):
     return play
 
 
-def batch(games=4096, threads=1, reuse=True):
-    env, agent = BatchEnv(RULES, games, seed=0, threads=threads), load_agent("random", 0)
+def batch(games=4096, threads=1, reuse=True, rules=RULES):
+    env, agent = BatchEnv(rules, games, seed=0, threads=threads), load_agent("random", 0)
     step = env.reset()
 
     def play():
@@ -101,9 +101,9 @@ def batch(games=4096, threads=1, reuse=True):
     return play
 
 
-def stepping(games=4096, threads=1, encoding="v0"):
+def stepping(games=4096, threads=1, encoding="v0", rules=RULES):
     """`batch` without the choosing, which is not the env's work: it replays a game's actions."""
-    env = BatchEnv(RULES, games, seed=0, threads=threads, encoding=encoding)
+    env = BatchEnv(rules, games, seed=0, threads=threads, encoding=encoding)
     step, script, rng = env.reset(), [], np.random.default_rng(0)
     for _ in range(150):
         script.append(_any_legal(rng, step.action_mask))

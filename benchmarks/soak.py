@@ -15,7 +15,8 @@ import typer
 
 from elfer_env import BatchEnv, Rules, load_agent
 from elfer_env.core import ratefix
-from elfer_env.core.cards import CARDS, DRAW, END_TURN
+from elfer_env.core.cards import CARDS, DRAW, END_TURN, SILENT
+from elfer_env.core.partners.observation import without_calls
 from elfer_env.core.rows.observation import (
     DECK,
     FITS,
@@ -48,7 +49,7 @@ def every_rules():
 
 
 @numba.njit
-def check_row_games(states, masks):
+def check_row_games(states, masks, in_pairs):
     for game in range(len(states)):
         state, mask = states[game], masks[game]
         held = piled = playable = 0
@@ -61,7 +62,7 @@ def check_row_games(states, masks):
             assert holder == 0 or not state[LACKS + (holder - 1) * CARDS + card], "false knowledge"
             assert mask[card] <= state[HAND + card] & state[FITS + card], "wrong mask"
         for seat in range(state[PLAYERS]):
-            assert state[HAND_SIZES + seat] > 0, "an empty hand plays on"
+            assert state[HAND_SIZES + seat] > 0 or (in_pairs and seat > 0), "an empty hand plays on"
             held -= state[HAND_SIZES + seat]
         assert held == 0 and piled == state[PILE_SIZE], "wrong sizes"
         is_stuck = playable == 0 and not state[HAS_LAID]
@@ -87,7 +88,9 @@ def soak(rules, games, seed):
             assert (states.view(np.uint8).max(axis=0) <= high).all(), "outside its space"
             assert ages.max() < LONGEST_GAME, "no end"
             if rules.is_row_game:
-                check_row_games(states, step.action_mask)
+                lays = ~step.action_mask[:, SILENT:].any(axis=1)
+                in_pairs = len(rules.sides) < rules.players
+                check_row_games(without_calls(states[lays]), step.action_mask[lays], in_pairs)
             else:
                 check_ratefix(states, rules)
         # Both of these raise: the agent for an empty mask, the env for an illegal action.

@@ -1,5 +1,6 @@
 """Our speed beside the peers', in one run: python benchmarks/speed.py [--write]"""
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ from pages import ROOT, machine, publish, table
 BATCH, SPIEL, LEDUC = "`BatchEnv`", "OpenSpiel `crazy_eights`", "PettingZoo `leduc_holdem`"
 FRESH, AEC = "`BatchEnv`, new arrays each step", "AEC env"
 COMPACT, COMPACT_AEC = "`BatchEnv`, compact encoding", "AEC env, compact encoding"
+ENCODINGS = ("v0", "compact")
 FIRST_STEP = """
 import elfer_env
 env = elfer_env.env()
@@ -74,6 +76,9 @@ def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
     players |= {COMPACT: loops.compact_batch(), AEC: loops.aec(), COMPACT_AEC: loops.aec("compact")}
     players |= {SPIEL: loops.crazy_eights(), "RLCard UNO": loops.uno(), LEDUC: loops.leduc_holdem()}
     others = {"writing": loops.only_writing(), "clone": loops.clone()}
+    others["partners"] = loops.batch(rules=loops.PARTNERS)
+    for encoding, rules in itertools.product(ENCODINGS, (loops.RULES, loops.PARTNERS)):
+        others[encoding, rules] = loops.stepping(encoding=encoding, rules=rules)
     speed = rates(players | others | {n: loops.batch(n) for n in (1000, 100_000)}, seconds)
     rows = [
         (name, f"{round(speed[name], -2):,.0f}", *(f"{speed[name] / speed[p]:,.2f}" for p in peers))
@@ -91,6 +96,17 @@ def main(seconds: float = 3.0, start_up: bool = True, write: bool = False):
         (
             "`BatchEnv` step over just writing its output arrays",
             f"{speed['writing'] / speed[BATCH]:.1f} × the time",
+        ),
+        (
+            "`BatchEnv` in `partners` over `classic`",
+            f"{speed['partners'] / speed[BATCH]:.2f} × the speed",
+        ),
+        *(
+            (
+                f"The same for `step` alone, in `{each}`",
+                f"{speed[each, loops.PARTNERS] / speed[each, loops.RULES]:.2f} × the speed",
+            )
+            for each in ENCODINGS
         ),
         *(
             (f"Two threads over one, {n:,} games, {k}", f"{wall[k, n, 2] / wall[k, n, 1]:.2f} ×")

@@ -10,7 +10,7 @@ from elfer_env import OBSERVATION, STATE, Record
 from elfer_env.core import ratefix
 from elfer_env.training.sweeps import expand
 
-from helpers import ROOT
+from helpers import PARTNERS, ROOT
 
 PAGES = [
     *sorted(ROOT.glob("*.md")),
@@ -85,6 +85,12 @@ def test_the_layout_tables_are_those_of_the_code(table):
     assert table in TEXTS["docs/environments.md"], f"paste this into the page:\n{table}"
 
 
+def test_so_is_that_of_partners():
+    assert (
+        PARTNERS.family.observation.markdown(len(OBSERVATION.fields)) in TEXTS["docs/partners.md"]
+    )
+
+
 def test_links_lead_somewhere():
     for page, text in zip(PAGES, TEXTS.values(), strict=True):
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
@@ -102,12 +108,13 @@ def test_links_lead_somewhere():
     ("command", "expected"),
     [
         ("speed.py --seconds 0.05 --no-start-up", "crazy_eights"),
-        ("soak.py --games 1 --passes 1 --bounds-checked 0", "games under 53 rules"),
+        ("soak.py --games 1 --passes 1 --bounds-checked 0", "games under 55 rules"),
         ("facts.py --games 24", "opener wins"),
         ("stock.py floors --games 6", "counter"),
         ("exact.py guesses --games 2", "gain, in tricks"),
         ("bridge.py speed --seconds 0.05", "information states"),
         ("strength.py variants --games 12", "free_start"),
+        ("strength.py partners --games 4", "muted:caller"),
         ("strength.py rollouts --games 4 --worlds 2 --decisions 4", "ratio"),
         ("strength.py all-seeing --games 4", "4 players"),
         ("strength.py expert --games 4", "without beliefs"),

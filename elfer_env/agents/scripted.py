@@ -6,7 +6,7 @@ import numpy as np
 
 from elfer_env.agents.base import Agent, CompiledAgent, all_on_turn, muted, off_turn, one_hot
 from elfer_env.core.arrays import Array, Bytes, Ints, State
-from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS, SILENT
+from elfer_env.core.cards import ACTIONS, CARDS, DRAW, END_TURN, NUMBERS, SILENT, WITH_CALLS
 from elfer_env.core.common import rounds
 from elfer_env.core.common.layout import as_masks
 from elfer_env.core.common.state import NO_ACTION
@@ -28,21 +28,21 @@ def _other_action(mask: Bytes) -> int:
 
 
 @inlined
-def _any_action(rng: Array, mask: Bytes) -> int:
+def _any_guess(rng: Array, mask: Bytes) -> int:
     count, action = 0, NO_ACTION
-    for legal in range(len(mask)):
-        if mask[legal]:
+    for guess in range(len(mask)):
+        if mask[guess]:
             count += 1
             if below(rng, count) == 0:
-                action = legal
+                action = guess
     return action
 
 
 @jit
 def _random(rng: Array, observations: Bytes, masks: Bytes, out: Ints) -> None:
     for i in range(len(out)):
-        if masks.shape[1] != ACTIONS:
-            out[i] = _any_action(rng, masks[i])
+        if masks.shape[1] not in (ACTIONS, WITH_CALLS):
+            out[i] = _any_guess(rng, masks[i])
             continue
         cards, other = read_plane(masks[i], 0), _other_action(masks[i])
         pick = below(rng, size(cards) + (other != NO_ACTION))
@@ -143,7 +143,7 @@ class _Scripted(CompiledAgent):
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, action_masks = self.checked(observations, action_masks)
         actions = np.empty(len(observations), np.int64)
-        self._choose(self._rng, observations, muted(action_masks), actions)
+        self._choose(self._rng, observations, action_masks, actions)
         return all_on_turn(self.name, actions)
 
 

@@ -68,6 +68,11 @@ class Architecture(Settings):
     #: Whether it is for `partners`, whose calls it hears and makes. Other files leave this out.
     calls: bool = False
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles and SB3 zips of release 0.3.0 have no `calls`."""
+        super().__setstate__(state)
+        vars(self).setdefault("calls", False)
+
     @property
     def rules(self) -> Rules:
         """Rules with this network's observation and actions."""
