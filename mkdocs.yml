@@ -38,6 +38,7 @@ nav:
   - docs/tutorial.md
   - docs/tracks.md
   - docs/rules.md
+  - docs/partners.md
   - docs/environments.md
   - docs/agents.md
   - docs/training.md

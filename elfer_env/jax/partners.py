@@ -18,7 +18,7 @@ penalties, points = rows.penalties, rows.points
 
 def start(rules: Rules, *deal: Array) -> tuple[Any, Array]:
     game, can_open = rows.start(rules, *deal)
-    return Game(*game, jnp.zeros(rules.players, jnp.int8), jnp.bool(0)), can_open
+    return Game._make([*game, jnp.zeros(rules.players, jnp.int8), jnp.bool(0)]), can_open
 
 
 def mask(rules: Rules, game: Any) -> Array:
