@@ -39,7 +39,6 @@ from elfer_env import (
     rollout,
 )
 from elfer_env.agents.loading.registry import names_code
-from elfer_env.cli import main
 from elfer_env.evaluation import grade, review, tournament
 from elfer_env.evaluation.exact import best_response
 from elfer_env.offline import write_dataset
@@ -324,12 +323,11 @@ def test_a_stock_sb3_model_trains_and_then_calls(encoding):
     assert calls_of(model, 8) > {SILENT}
 
 
-def test_a_tournament_has_each_agent_with_each_partner(tmp_path, capsys):
+def test_a_tournament_has_each_agent_with_each_partner(tmp_path, elfer):
     names = ["caller", "blocker", "random"]
     given = ["tournament", *names, "--variant", "partners", "--games", "400", "--workers", "1"]
-    with pytest.raises(SystemExit):
-        main([*given, "--against", "greedy", "--out", str(tmp_path)])
-    assert "as its partner, against greedy" in capsys.readouterr().out
+    out = elfer(*given, "--against", "greedy", "--out", tmp_path := tmp_path / "out")
+    assert "as its partner, against greedy" in out
     results = json.loads((tmp_path / "results.json").read_text())
     pairs = results["as_partners"]
     assert pairs["caller"]["random"] == pairs["random"]["caller"]
@@ -442,7 +440,7 @@ def test_openspiel_remembers_the_order_of_calls():
     assert [one == other for one, other in zip(*ends, strict=True)] == [False, True]
 
 
-def test_the_terminal_takes_a_call_and_resumes_with_the_partner(tmp_path, monkeypatch, capsys):
+def test_the_terminal_takes_a_call_and_resumes_with_the_partner(tmp_path, monkeypatch, elfer):
     def type_in(question):
         return "4" if "call" in question else "quit"
 
@@ -451,9 +449,7 @@ def test_the_terminal_takes_a_call_and_resumes_with_the_partner(tmp_path, monkey
     names = np.roll(["you", "blocker", "greedy", "random"], seat).tolist()
     Record(played(PARTNERS, moves=1), (*names,)).save(path)
     monkeypatch.setattr("builtins.input", type_in)
-    with pytest.raises(SystemExit):
-        main(["play", "--resume", str(path)])
-    assert "pair" in capsys.readouterr().out
+    assert "pair A, 14 cards, call 4" in elfer("play", "--resume", path)
     saved = Record.load(path)
     assert (saved.game.actions[1], [*saved.names]) == (CALLS[3], names)
 

@@ -71,6 +71,14 @@ def test_a_version_1_record_with_a_deck_of_its_own_opens():
     assert game.is_over
 
 
+def test_a_network_for_partners_plays_as_it_did():
+    """It pins the compact encoding of that game, and `caller`, too."""
+    result = evaluate(
+        STORED / "partners-1.safetensors", partner="caller", variant="partners", games=400
+    )
+    assert result.mean_penalty == pytest.approx(16.205, abs=0.1)
+
+
 def test_version_1_weights_play_as_their_evaluation_says():
     before = stored("evaluation-1.json")
     now = evaluate(STORED / "run-1", "blocker", players=2, games=200).to_dict()

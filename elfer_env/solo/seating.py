@@ -94,8 +94,8 @@ class Seating:
             named = [opponents or default_opponent(rules)] if self._is_pool else opponents
             if not self._is_pool and len(named) != others:
                 raise ElferError(
-                    f"a list of opponents needs one for each of the {others} opposing seats, not "
-                    f"{len(named)}; to draw from a list, pass it as opponent_pool"
+                    f"a list of opponents needs one for each of the {others} other seats"
+                    f"{' than the partner' * rules.setup.partners}, not {len(named)}; to draw from a list, pass it as opponent_pool"
                 )
         elif opponents is not None:
             raise ElferError("give either opponents or opponent_pool, not both")

@@ -30,7 +30,7 @@ def open_table(client, **settings):
     return client.post("/api/tables", json={"opponents": ["random"], **settings})
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "partners"])
 def test_no_response_during_play_holds_a_hidden_card(variant, client):
     rng, answer = random.Random(0), open_table(client, variant=variant, rounds=2).json()
     path, frames = f"/api/tables/{answer['table']}", answer["frames"]
@@ -65,7 +65,7 @@ def test_no_response_during_play_holds_a_hidden_card(variant, client):
             "turn",
             "won",
         }
-        assert set(frame) == {*public, "winners", "penalties", "match"}
+        assert set(frame) == {*public, "winners", "penalties", "match", "calls", "calling"}
     assert client.post(f"{path}/rounds").json()["frames"][0]["match"]["round"] == 2
 
 

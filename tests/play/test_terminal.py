@@ -74,7 +74,8 @@ def test_a_match_of_every_variant(variant, elfer, monkeypatch):
         return choices[1] if choices else ""
 
     monkeypatch.setattr("builtins.input", answer)
-    out = elfer("play", "--variant", variant, "--players", 2, "--rounds", 2, "--seed", 0)
+    players = min(VARIANTS[variant].hand_sizes)
+    out = elfer("play", "--variant", variant, "--players", players, "--rounds", 2, "--seed", 0)
     match = Record.load("runs/game-1.json").match
     assert match.is_over
     assert re.search(r"total\W+{}\W+{}".format(*match.totals), out)

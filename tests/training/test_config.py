@@ -63,7 +63,7 @@ def test_configs_as_people_save_them(data, tmp_path):
         ("num_envs = 1e9", "num_envs: must be less than or equal to 100000"),
         ("league = { blocker = 0.7, greedy = 0.7 }", "more than 1"),
         ('algo = "sb3"\ncritic = "state"', "critic is a setting of algo selfplay"),
-        ('variant = ["ratefix", "classic"]', "not ratefix with other rules"),
+        ('variant = ["ratefix", "classic"]', "not ratefix or partners with other rules"),
         ('network = "half_rows"\nencoding = "compact"', "a half_rows network reads v0"),
         ('trainer = "json:JSONDecoder"', "is no trainer"),
         (" \n", "is empty"),

@@ -98,7 +98,7 @@ def test_a_kind_of_network_is_one_module_and_one_line(algo, tmp_path, monkeypatc
     monkeypatch.setitem(KINDS, "linear", linear)
     agent = load_agent(train(algo=algo, network="linear", out=tmp_path, **TINY))
     assert (agent.variants, set(agent.weights.tensors)) == (
-        ("classic",),
+        ("classic", "partners"),
         {"only.weight", "only.bias"},
     )
     assert evaluate(agent, players=2, games=4).games == 4
