@@ -237,7 +237,9 @@ def write_dataset(
     wanted, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed)
     agents = [load_for(rules, each, derive(seed, "data", i)) for i, each in enumerate(given)]
     encoder, reward = Encoder(encoding, [rules]), choice("reward", reward, REWARDS)
-    who = re.sub(r"\W+", "-", agents[0].name).strip("-")[-60:]
+    mate = {"partner": agents[order[2]].name} if rules.setup.partners else {}
+    pair = " with ".join([agents[0].name, *mate.values()])
+    who = re.sub(r"\W+", "-", pair).strip("-")[-60:]
     name = name or f"elfer/{rules.variant}-{rules.players}/{who}-in-{encoder.name}-v0"
     path, names = (
         _place(name, out),
@@ -276,13 +278,13 @@ def write_dataset(
             storage.update_episodes(EpisodeBuffer(seed=seed, **each) for each in played)
             progress((count := count + len(played)) / wanted)
         about = {"agent": agents[0].name, "against": names, "seed": seed, "illegal": illegal}
-        about |= {"env_version": rules.env_version, "package_version": __version__}
+        about |= mate | {"env_version": rules.env_version, "package_version": __version__}
         storage.update_metadata(
             {
                 "dataset_id": name,
                 "minari_version": minari.__version__,
                 "algorithm_name": agents[0].name,
-                "description": f"{agents[0].name} against {', '.join(names)} in {rules}",
+                "description": f"{pair} against {', '.join(names)} in {rules}",
                 "elfer": stamp("dataset", DATASET_VERSION) | about,
             }
         )

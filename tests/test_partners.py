@@ -38,7 +38,7 @@ from elfer_env import (
     resample_batch,
     rollout,
 )
-from elfer_env.agents.loading.registry import names_code
+from elfer_env.agents.loading.registry import is_chat, names_code
 from elfer_env.evaluation import grade, review, tournament
 from elfer_env.evaluation.exact import best_response
 from elfer_env.offline import write_dataset
@@ -48,9 +48,19 @@ from elfer_env.render import render
 from elfer_env.solo import ElferVectorEnv
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.text import TextEnv, parse_reply, prompt
-from elfer_env.training import HalfRowNetwork, SelfPlay, TorchAgent, train
+from elfer_env.training import HalfRowNetwork, SelfPlay, TorchAgent, exploit, train
 
-from helpers import PARTNERS, TINY, play, played, playing, rigged, same, with_other_hidden_cards
+from helpers import (
+    PARTNERS,
+    TINY,
+    flags,
+    play,
+    played,
+    playing,
+    rigged,
+    same,
+    with_other_hidden_cards,
+)
 
 SMALL = Rules(4, "partners", colours=1, numbers=(7, 15), hand_size=2)
 TRAINING = TINY | {"players": 4, "variant": "partners", "steps": 1500}
@@ -215,7 +225,8 @@ class OfClassic(RecurrentAgent):
         OfClassic,
         lambda: TorchAgent(HalfRowNetwork()),
         lambda: TorchAgent(torch.nn.Linear(91, 9), encoding="compact"),
-        lambda: Mixture([OfClassic(), "blocker"]),
+        lambda: Mixture([OfClassic(), OfClassic()]),
+        lambda: Mixture([TorchAgent(HalfRowNetwork()), "blocker"]),
     ],
 )
 def test_an_agent_that_knows_only_classic_is_shown_only_that(make):
@@ -229,7 +240,50 @@ def test_an_agent_that_knows_only_classic_is_shown_only_that(make):
 
 def test_a_network_for_partners_makes_calls():
     torch.manual_seed(0)
-    assert calls_of(TorchAgent(torch.nn.Linear(1057, 91)), 8) > {SILENT}
+    assert calls_of(talker := TorchAgent(torch.nn.Linear(1057, 91)), 8) > {SILENT}
+    assert calls_of(Mixture([TorchAgent(HalfRowNetwork()), talker]), 16) > {SILENT}
+
+
+def test_a_muted_agent_is_still_known_for_what_it_is(tmp_path):
+    seen = calling().observe(calling().current_player)
+    assert (
+        load_agent("muted:caller").action_probs(*(x[None] for x in seen.values()))[0, SILENT] == 1
+    )
+    assert is_chat("muted:chat:model")
+    path = write_dataset(
+        "caller",
+        rules=PARTNERS,
+        partner="muted:pretrained",
+        episodes=1,
+        out=tmp_path,
+        reference_games=0,
+    )["path"]
+    assert "caller-with-muted-pretrained-v1" in path
+    assert minari.MinariDataset(f"{path}/data").env_spec.kwargs["partner"] == "muted:pretrained-v1"
+
+
+def test_the_illegal_moves_of_a_partner_count_for_the_pair():
+    class Stubborn(Agent):
+        def act(self, observation):
+            return END_TURN
+
+    result = evaluate("caller", rules=PARTNERS, partner=Stubborn(), games=4, illegal="substitute")
+    assert result.illegal_rate > result.opponents_illegal_rate == 0
+
+
+def test_a_learner_that_never_played_with_itself_is_measured_with_its_partner(elfer, tmp_path):
+    settings = TRAINING | {"steps": 64, "partners": "caller=0,blocker=1"}
+    results = json.loads(elfer("train", *flags(settings), "--json"))["evaluations"]
+    assert {each["partner"] for each in results} == {"blocker"}
+    options = {"algo": "sb3", "steps": 64, "eval_games": 4, "out": tmp_path / "response"}
+    assert exploit("blocker", PARTNERS, games=4, **options)["partner"] == "caller"
+
+
+def test_a_response_is_trained_for_four_players_without_being_told(elfer):
+    printed = elfer(
+        "exploit", "caller", "--variant", "partners", "--steps", 64, "--games", 4, "--json"
+    )
+    assert json.loads(printed)["players"] == 4
 
 
 def test_caller_wins_by_its_calls_and_by_nothing_else():
@@ -413,6 +467,7 @@ def test_a_data_set_replays_in_its_env(partner, tmp_path):
         ("Move: 3", CALLS[2]),
         ("I will stay silent.", SILENT),
         ("Move: SILENT", SILENT),
+        ("My partner made CALL_2, so I answer.\nCall: 5", CALLS[4]),
         ("Move: R12", None),
         ("Move: CALL_9", None),
     ],
@@ -464,6 +519,7 @@ def test_the_terminal_takes_a_call_and_resumes_with_the_partner(tmp_path, monkey
         (lambda: TextEnv(variant="partners", graded=True), "what a pair means by its calls"),
         (lambda: create_app(rules=PARTNERS), "browser cannot show"),
         (lambda: evaluate(Mixture([OfClassic(), "caller"]), variant="partners"), "knows no calls"),
+        (lambda: train(**TRAINING, init="pretrained"), "a network for the row games, not for"),
         (lambda: train(**TRAINING, algo="lookahead"), "reader network cannot play partners"),
     ],
 )

@@ -21,6 +21,7 @@ from elfer_env.core.common.layout import as_masks
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.history import Moves
 from elfer_env.core.illegal import as_action
+from elfer_env.core.partners.observation import without_calls
 from elfer_env.core.rng import generator
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import ROW_GAMES, VARIANTS, variants_of
@@ -301,6 +302,17 @@ def identity_of(agent: Agent, rule_sets: Sequence[Rules], rounds: int = 1) -> st
         if type(agent).identity is not Agent.identity:
             return str(type(agent).identity(agent))
         return agent._identity(rule_sets, rounds)
+
+
+def is_shielded(agent: Agent, masks: Bytes) -> bool:
+    """Whether it is shown `partners` as `classic`, and is never asked to call."""
+    return masks.shape[-1] == WITH_CALLS and agent._is_deaf
+
+
+def as_classic(observations: Bytes, masks: Bytes) -> tuple[Ints, Bytes, Bytes]:
+    """The games of `partners` in which no call is due, and what such an agent is shown of them."""
+    own = np.flatnonzero(masks[:, SILENT] == 0)
+    return own, without_calls(observations[own]), masks[own, :SILENT]
 
 
 def muted(masks: Bytes) -> Bytes:

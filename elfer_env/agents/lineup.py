@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.action_probs import stated_probs, stated_step_probs
-from elfer_env.agents.base import Agent, RecurrentAgent, as_batch
+from elfer_env.agents.base import Agent, RecurrentAgent, as_batch, as_classic, is_shielded
 from elfer_env.agents.errors import FAILURES, AgentError, IllegalMoveError, ServerError, failure
 from elfer_env.agents.generators import UNSEEDED, Generators
 from elfer_env.agents.scripted import BlockerAgent, play_blocker
 from elfer_env.core.arrays import Array, Bytes, Ints, Observation
-from elfer_env.core.cards import ACTIONS, SILENT, WITH_CALLS
+from elfer_env.core.cards import SILENT
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import as_action, as_actions, illegal_policy
-from elfer_env.core.partners.observation import without_calls
 from elfer_env.core.seat_log import SeatLog
 from elfer_env.errors import ElferError, IllegalActionError
 from elfer_env.options import Illegal
@@ -143,7 +142,7 @@ class Lineup:
     def probs(self, index: int, games: GameArray, rows: Ints, seats: Ints) -> Array | None:
         """[rows, action]: how it would choose in these rows, if it states that."""
         agent, (seen, masks) = self.agents[index], games.observe(rows, seats)
-        if _is_shielded(agent, masks):
+        if is_shielded(agent, masks):
             return None
         if not isinstance(agent, RecurrentAgent):
             return stated_probs(agent, seen, masks)
@@ -186,7 +185,7 @@ class Lineup:
         agent, generators = self.agents[index], self._generators.get(index, UNSEEDED)
         seen = given_to(agent, game)
         try:
-            if isinstance(agent, RecurrentAgent) or _is_shielded(agent, seen["action_mask"]):
+            if isinstance(agent, RecurrentAgent) or is_shielded(agent, seen["action_mask"]):
                 batch = np.array([0]), np.array([seat]), *as_batch(seen)
                 action = int(self._ask(index, *batch, lambda _: game)[0])
             else:
@@ -221,11 +220,10 @@ class Lineup:
         game_at: Callable[[int], Game],
     ) -> Ints:
         agent, generators = self.agents[index], self._generators.get(index, UNSEEDED)
-        if _is_shielded(agent, masks):
-            actions = np.full(len(rows), SILENT)
-            if (own := masks[:, SILENT] == 0).any():
-                shown = without_calls(seen[own]), masks[own, :ACTIONS]
-                actions[own] = self._ask(index, rows[own], seats[own], *shown, game_at)
+        if is_shielded(agent, masks):
+            actions, (own, *shown) = np.full(len(rows), SILENT), as_classic(seen, masks)
+            if len(own):
+                actions[own] = self._ask(index, rows[own], seats[own], shown[0], shown[1], game_at)
             return actions
         if not isinstance(agent, RecurrentAgent):
             return as_actions(generators.lent(agent.act_batch, seen, masks), len(rows))
@@ -272,11 +270,6 @@ class Lineup:
         where = (*where, f"move {len(game.actions) + 1}") if game else where
         message = f"{self.agents[index].name} ({', '.join(where)}) {what}"
         return kind(message, self.record(row, game) if game else None)
-
-
-def _is_shielded(agent: Agent, masks: Bytes) -> bool:
-    """Whether it is shown `partners` as `classic`, and is never asked to call."""
-    return masks.shape[-1] == WITH_CALLS and agent._is_deaf
 
 
 def _wants_moves(agent: Agent) -> bool:

@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from elfer_env.agents.action_probs import stated_probs, stated_step_probs
-from elfer_env.agents.base import Agent, RecurrentAgent, identity_of
+from elfer_env.agents.base import Agent, RecurrentAgent, as_classic, identity_of, is_shielded
 from elfer_env.agents.generators import Generators
 from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.loading.identity import MOVES
 from elfer_env.agents.loading.registry import AgentLike, load_agent
 from elfer_env.core.arrays import Array, Bytes, Ints
+from elfer_env.core.cards import SILENT
 from elfer_env.core.history import Moves, RoundEnd
 from elfer_env.core.illegal import as_actions
 from elfer_env.core.rules import Rules
@@ -81,13 +82,16 @@ class Mixture(RecurrentAgent):
     def check_rules(self, rules: Rules) -> None:
         for member in self.members:
             member.check_rules(rules)
-        if rules.setup.partners and self._is_deaf:
-            for talker in (each for each in self.members if "classic" not in each.variants):
-                raise ElferError(f"{talker.name} cannot be mixed with an agent that knows no calls")
+        for each in self.members if rules.setup.partners and not self._is_deaf else ():
+            if each._is_deaf and getattr(each, "wants_moves", False):
+                raise ElferError(
+                    f"{each.name} reads the moves and knows no calls, so in partners it can be "
+                    "mixed only with agents that know none either"
+                )
 
     @property
     def _is_deaf(self) -> bool:
-        return any(each._is_deaf for each in self.members)
+        return all(each._is_deaf for each in self.members)
 
     def initial_memory(self) -> Any:
         """Draw a member. The memory is its index and its own memory."""
@@ -104,7 +108,14 @@ class Mixture(RecurrentAgent):
         actions, after = np.empty(len(memories), np.int64), [*memories]
         for index, rows, own, told in self._by_member(memories, moves):
             agent, lent = self.members[index], self._generators[index].lent
-            batch = np.asarray(observations)[rows], np.asarray(action_masks)[rows]
+            batch: Any = np.asarray(observations)[rows], np.asarray(action_masks)[rows]
+            if is_shielded(agent, batch[1]):
+                for row, memory in zip(rows, own, strict=True):
+                    actions[row], after[row] = SILENT, _Drawn(index, memory)
+                asked, *batch = as_classic(*batch)
+                rows, own = [rows[at] for at in asked], [own[at] for at in asked]
+            if not rows:
+                continue
             if isinstance(agent, RecurrentAgent):
                 extra = {"moves": told} if agent.wants_moves else {}
                 chosen, own = lent(agent.step_batch, *batch, own, **extra)
@@ -125,6 +136,8 @@ class Mixture(RecurrentAgent):
         probs, after = np.empty(action_masks.shape), [*memories]
         for index, rows, own, told in self._by_member(memories, moves):
             agent, batch = self.members[index], (observations[rows], action_masks[rows])
+            if is_shielded(agent, action_masks):
+                return None
             if isinstance(agent, RecurrentAgent):
                 known, own = stated_step_probs(agent, *batch, own, told) or (None, own)
             else:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from elfer_env.agents.action_probs import stated_probs
 from elfer_env.agents.base import Agent, RecurrentAgent, identity_of
-from elfer_env.core.arrays import Bytes, Ints
+from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import SILENT, WITH_CALLS
 from elfer_env.core.rules import Rules
 
@@ -35,6 +36,12 @@ class _Muted(Agent):
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         return _silenced(self.agent.act_batch(observations, action_masks), action_masks)
+
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        if (probs := stated_probs(self.agent, observations, action_masks)) is None:
+            return None
+        is_call = _silenced(np.zeros(len(probs), np.int64), action_masks)[:, None] == SILENT
+        return np.where(is_call, np.arange(probs.shape[1]) == SILENT, probs)
 
     @property
     def _is_deaf(self) -> bool:

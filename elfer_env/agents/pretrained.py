@@ -47,6 +47,8 @@ _V0_GAMES = ("classic", "number_change", "free_start", "junior", "partners")
 def generations(agent: object) -> tuple[str, ...]:
     """All that a bare name has stood for, oldest first. Anything else has stood for nothing."""
     spelled = plain_name(agent) if isinstance(agent, str) else None
+    if spelled and (inner := spelled.removeprefix("muted:")) != spelled:
+        return tuple(f"muted:{name}" for name in generations(inner))
     return next((names for bare, names in GENERATIONS.items() if plain_name(bare) == spelled), ())
 
 

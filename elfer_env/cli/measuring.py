@@ -169,7 +169,7 @@ def tournament(
         return
     _show_tournament(results, rules)
     say(f"Every game is in {folder / 'games.csv'}, and these tables are in results.json beside it.")
-    if "as_partners" in results:
+    if (folder / "cross-play.png").exists():
         say(f"The heat map is {folder / 'cross-play.png'}.")
 
 

@@ -16,7 +16,8 @@ from elfer_env.cli.output import note, say, show_json, show_table, working
 from elfer_env.core import decks
 from elfer_env.core.outcome import win_share
 from elfer_env.core.rules import OPTIONS, Rules
-from elfer_env.errors import ElferError, plain_name, quoted
+from elfer_env.core.variants import VARIANTS, variant_name
+from elfer_env.errors import ElferError, listed, plain_name, quoted
 from elfer_env.evaluation import evaluate
 from elfer_env.evaluation.results import ExploitResult
 from elfer_env.runs import RunFolder
@@ -26,6 +27,7 @@ from elfer_env.training.config_loader import (
     has_own_network,
     just_trained,
     read_settings,
+    trained_with,
 )
 from elfer_env.training.sweeps import first_seeds
 
@@ -91,7 +93,8 @@ def train(
     rules = Rules(**run["rules"])
     with working("evaluating"):
         agent = just_trained(folder)
-        results = [evaluate(agent, Shipped(name), rules) for name in rules.family.baselines]
+        against, partner = map(Shipped, rules.family.baselines), trained_with(folder)
+        results = [evaluate(agent, each, rules, partner=partner) for each in against]
     if json:
         summary = {"out": str(folder), "steps": run["steps"], "seconds": run["seconds"]}
         show_json(summary | {"evaluations": [each.to_dict() for each in results]})
@@ -124,9 +127,11 @@ def exploit(
 ) -> None:
     """Train a best response to an agent, or on a small deck compute the exact one.
 
-    Here the default is two players.
+    Here the default is two players, in a game that two can play.
     """
-    given = {"players": 2} | (read_settings(config) if config else {}) | game.given
+    given = (read_settings(config) if config else {}) | game.given
+    variant = variant_name(listed(given.get("variant", "classic"))[0])
+    given = {"players": min(VARIANTS[variant].hand_sizes)} | given
     rules = RulesSettings.parse({name: given[name] for name in OPTIONS if name in given}).rules
     deck = {*game.given} & {*decks.OPTIONS}
     settings: Any = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}

@@ -47,7 +47,7 @@ class Evaluation:
     #: The names of the agents that were handed every card.
     sees_hidden_cards: tuple[str, ...] = ()
     illegal: Illegal = "raise"
-    #: The share of the agent's decisions that were replaced, and the same for its opponents.
+    #: The share of its side's decisions that were replaced, and the same for its opponents.
     illegal_rate: float = 0.0
     opponents_illegal_rate: float = 0.0
     #: How many of a language model's replies were cut off at its limit of tokens.
@@ -160,7 +160,8 @@ def evaluate(
         rules, [agent, *others], [derive(seed, i) for i in range(len(others) + 1)], illegal
     )
     wins: list[Array] = []
-    own_before, all_before = arena.usage(slice(1)), arena.usage(slice(None))
+    own = slice(0, None, len(others)) if partner is not None else slice(1)  # it and its partner
+    own_before, all_before = arena.usage(own), arena.usage(slice(None))
     total_penalty, size = 0, deals_per_batch(rules, *arena.agents)
 
     def so_far() -> Evaluation:
@@ -176,9 +177,9 @@ def evaluate(
             total_penalty / sum(each.size for each in wins),
             tuple(each.name for each in arena.agents if each.sees_hidden_cards),
             arena.illegal,
-            arena.illegal_rate(slice(1)),
+            arena.illegal_rate(own),
             arena.illegal_rate(slice(1, 1 + len(names))),
-            (arena.usage(slice(1)) - own_before)["cut_off"],
+            (arena.usage(own) - own_before)["cut_off"],
             tuple(
                 float(won / sum(each.size for each in wins)) for won in arena.round_wins.values()
             ),

@@ -1,5 +1,6 @@
 """Every agent against every other, and in mixed lineups, all on the same deals."""
 
+import importlib.util
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.outcome import even_share, win_reward, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import ElferError, listed, require, whole_number
+from elfer_env.errors import ElferError, listed, warn, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
 from elfer_env.evaluation.curves import plot_cross_play, save_for_papers
 from elfer_env.evaluation.jobs import Workers
@@ -166,7 +167,6 @@ def tournament(
     count = whole_number("the number of agents", len(agents), 2, MAX_AGENTS)
     games = whole_number("games", games, 1, MAX_TOTAL_GAMES // (count * count))
     if rules.setup.partners:
-        require("matplotlib")
         agents = [*agents, default_opponent(rules) if against is None else against]
     elif against is not None:
         raise ElferError(
@@ -240,7 +240,10 @@ def tournament(
         }
         if pairs:
             results |= {"against": everyone[-1], "as_partners": (matrix := _matrix(names, pairs))}
-            save_for_papers(plot_cross_play(matrix, everyone[-1]), folder / "cross-play")
+            if importlib.util.find_spec("matplotlib"):
+                save_for_papers(plot_cross_play(matrix, everyone[-1]), folder / "cross-play")
+            else:
+                warn("the heat map needs matplotlib: install it, and resume the tournament")
         _write_games(folder / "games.csv", everyone, played)
         write_json(folder / "results.json", results)
     return cast(TournamentResult, results)

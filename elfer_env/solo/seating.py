@@ -95,7 +95,8 @@ class Seating:
             if not self._is_pool and len(named) != others:
                 raise ElferError(
                     f"a list of opponents needs one for each of the {others} other seats"
-                    f"{' than the partner' * rules.setup.partners}, not {len(named)}; to draw from a list, pass it as opponent_pool"
+                    f"{' that oppose the pair' * rules.setup.partners}, not {len(named)}; to draw "
+                    "from a list, pass it as opponent_pool"
                 )
         elif opponents is not None:
             raise ElferError("give either opponents or opponent_pool, not both")

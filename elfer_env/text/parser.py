@@ -119,6 +119,7 @@ def named_move(reply: str, kind: Kind = "move") -> str | None:
     said = _BEGINS.split(_ENDS.split(reply)[-1])[0][-MAX_REPLY:]
     said = unicodedata.normalize("NFKC", said).lower().replace("\u2019", "'")
     said = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", _SPECIAL_TOKEN.sub(" ", said)))
+    said = re.sub(r"\bcall(?= ?[:=])", "move", said) if kind == "call" else said  # as a label
     return next(filter(None, _answers(said, kind)), None)
 
 

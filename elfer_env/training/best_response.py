@@ -24,7 +24,7 @@ from elfer_env.solver.tree import (
     TooLargeError,
     estimated_positions,
 )
-from elfer_env.training.config_loader import just_trained, read_settings
+from elfer_env.training.config_loader import just_trained, read_settings, trained_with
 from elfer_env.training.keywords import ExploitSettings
 from elfer_env.version import __version__
 
@@ -93,7 +93,12 @@ def _by_training(
     run = folder.record()
     agent = as_begun(agent, run["identities"].values())
     evaluation = evaluate(
-        response or just_trained(folder.path), agent, rules, games=games, seed=run["seed"]
+        response or just_trained(folder.path),
+        agent,
+        rules,
+        partner=trained_with(folder.path),
+        games=games,
+        seed=run["seed"],
     )
     result: dict[str, Any] = {
         **evaluation.to_dict(),

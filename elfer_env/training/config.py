@@ -89,6 +89,12 @@ def _default_league(given: Mapping[str, Any]) -> dict[str, float]:
     return {family.baselines[-1]: 0.5, SNAPSHOTS: 0.1}
 
 
+def curve_partner(shares: Mapping[str, float] | None) -> str | None:
+    """Whom to measure a learner with that never plays with itself: its most frequent partner."""
+    named = {name: share for name, share in (shares or {}).items() if name.lower() != SNAPSHOTS}
+    return max(named, key=named.__getitem__) if sum(named.values()) > 1 - 1e-9 else None
+
+
 def _default_partners(given: Mapping[str, Any]) -> dict[str, float] | None:
     partner = default_partner(Rules(variant=given.get("variant", ["classic"])[0]))
     return {str(partner): 1.0} if partner else None
@@ -194,7 +200,10 @@ class TrainConfig(_RuleFields):
     def _check(self) -> Self:
         for rules in self.rule_sets():
             if self.network in KINDS and rules.variant not in KINDS[self.network].VARIANTS:
-                raise ElferError(f"a {self.network} network cannot play {rules.variant}: use mlp")
+                raise ElferError(
+                    f"a {self.network} network cannot play {rules.variant}: use mlp"
+                    + ", and any trainer but lookahead" * (self.algo == "lookahead")
+                )
         if len({(rules.family, rules.actions) for rules in self.rule_sets()}) > 1:
             raise ElferError(
                 "a run can mix row games, but not ratefix or partners with other rules"
@@ -248,11 +257,6 @@ class TrainConfig(_RuleFields):
     def partner_names(self) -> list[str]:
         """The agents that the learner trains with."""
         return [name for name in self.partners or () if name.lower() != SNAPSHOTS]
-
-    def curve_partner(self) -> str | None:
-        """The first partner if the learner never plays with itself. None stands for a copy."""
-        shares = [(self.partners or {})[name] for name in self.partner_names()]
-        return self.partner_names()[0] if sum(shares) > 1 - 1e-9 else None
 
     def agent_names(self) -> list[str]:
         """Every agent that the run loads."""
@@ -349,7 +353,7 @@ class SB3Config(TrainConfig):
     def _check_one_game(self) -> Self:
         if len(self.rule_sets()) > 1:
             raise ElferError("sb3 trains on one set of rules; lists are for self-play")
-        if self.partners is not None and not self.curve_partner():
+        if self.partners is not None and not curve_partner(self.partners):
             raise ElferError(
                 "sb3 learns one seat, so the shares of named partners must add up to 1"
             )

@@ -17,6 +17,7 @@ from elfer_env.training.config import (
     Algorithm,
     TrainConfig,
     configs_with_flags,
+    curve_partner,
 )
 from elfer_env.training.keywords import TrainSettings
 
@@ -33,6 +34,12 @@ def read_settings(path: PathLike) -> dict[str, Any]:
 def has_own_network(run: Path) -> bool:
     network = read_settings(run / RunFolder.CONFIG)["network"]
     return bool(CODE.fullmatch(network)) and network not in NETWORKS
+
+
+def trained_with(folder: PathLike) -> str | None:
+    """The partner on the curve of a run that the caller has just trained, if that was no copy."""
+    settings = read_settings(RunFolder(folder).path / RunFolder.CONFIG)
+    return curve_partner(settings.get("partners"))
 
 
 def just_trained(run: Path) -> str | Path:

@@ -70,6 +70,9 @@ def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
 
 def shaped_like(start: Architecture, config: TrainConfig) -> TrainConfig:
     """`config` with the network that its initial weights are for."""
+    made_for, wanted = start.rules.family, config.rule_sets()[0].family
+    if start.network != CUSTOM and made_for is not wanted:
+        raise ElferError(f"{config.init} is a network for {made_for.name}, not for {wanted.name}")
     shape = (
         {} if start.network == CUSTOM else start.model_dump(include={"network", "width", "history"})
     )

@@ -28,6 +28,7 @@ from elfer_env.options import Encoding
 from elfer_env.runs import OVERSHOOT, RunFolder
 from elfer_env.training import checkpoint, ranks
 from elfer_env.training.checkpoint import Learner, Progress
+from elfer_env.training.config import curve_partner
 from elfer_env.training.recipe import Recipe
 
 #: Gets the share of the budget that is spent, and a line of status.
@@ -78,7 +79,7 @@ class Run:
             config.seed,
             config.eval_games,
             exact=bool(config.eval_exact),
-            partner=self.agents.get(config.curve_partner() or ""),
+            partner=self.agents.get(curve_partner(config.partners) or ""),
         )
         if not folder.has(folder.CONFIG):  # at once, so that a resume knows what was asked
             self._save_config()

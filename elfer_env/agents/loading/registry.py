@@ -124,7 +124,7 @@ def names_code(name: str) -> bool:
 
 def is_chat(name: str) -> bool:
     """Whether `name` is `chat:MODEL`. A class in a user's own chat.py comes first."""
-    head, colon, _ = name.partition(":")
+    head, colon, _ = (name := _unmuted(name)).partition(":")
     return bool(colon) and plain_name(head) == "chat" and not is_defined(name.strip())
 
 
@@ -202,7 +202,7 @@ def _from_name(text: str) -> Callable[..., Agent]:
     if text.startswith(UNNAMED):
         raise ElferError(
             f"{text} has no name to be loaded by: pass it yourself, as in "
-            "recover_environment(opponents=...) or train(agents=...)"
+            "recover_environment(opponents=..., partner=...) or train(agents=...)"
         )
     if name in SCRIPTED | SOLVED and not colon:
         return (SCRIPTED | SOLVED)[name]

@@ -96,6 +96,8 @@ def caption(report: Mapping[str, Any], title: str = "") -> str:
         f"Protocol {report['protocol']}, env {report['env_version']}, "
         f"elfer-env {report['package_version']}."
     )
+    if any(cell["variant"] == "partners" for cell in report["cells"]):
+        text += " In partners, the agent plays as a pair with a copy of itself."
     if any(cell["games"] != report["protocol_games"] for cell in report["cells"]):
         text += f" † Not the protocol's {report['protocol_games']:,} games."
     if any("deck" in cell for cell in report["cells"]):
@@ -176,5 +178,5 @@ def plot_heat_map(report: Mapping[str, Any]) -> "Figure":
         even = even_share(Rules(first[0]["players"], first[0]["variant"]))
         draw_heat_map(axes, rates, (0, even, 1), labels, [cell["against"] for cell in first])
         axes.set_title(textwrap.fill(title, 26), size=10)
-    figure.supxlabel("win rate (%) with the opponent in every other seat", size=10)
+    figure.supxlabel("win rate (%) against each opponent", size=10)
     return figure
