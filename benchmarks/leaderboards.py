@@ -143,7 +143,7 @@ def described(row, role, agents):
 
 
 def draw(write):
-    figure, roles = new_figure(9.6, 8), set()
+    figure, roles = new_figure(11.6, 8), set()
     panels = figure.subplots(3, 2).flat
     for track in TRACKS.values():
         report = scoring.with_rows(track, scoring.published(track))
