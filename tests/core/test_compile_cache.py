@@ -16,7 +16,7 @@ from helpers import ROOT
 PROGRAM = """
 import sys, numpy
 from elfer_env.core.compiled.jit import jit
-from elfer_env.agents.caller import call
+from elfer_env.agents.user import call
 print(call(), len(call.stats.cache_hits))
 """
 
@@ -27,7 +27,7 @@ def run(tmp_path):
         ROOT / "elfer_env", tmp_path / "elfer_env", ignore=shutil.ignore_patterns("__py*")
     )
     header = "from elfer_env.core.compiled.jit import jit\n"
-    (tmp_path / "elfer_env/agents/caller.py").write_text(
+    (tmp_path / "elfer_env/agents/user.py").write_text(
         header + "from elfer_env.core.callee import rule\n@jit\ndef call():\n    return rule()\n"
     )
 
