@@ -273,6 +273,7 @@ def test_the_illegal_moves_of_a_partner_count_for_the_pair():
 
 def test_a_learner_that_never_played_with_itself_is_measured_with_its_partner(elfer, tmp_path):
     settings = TRAINING | {"steps": 64, "partners": "caller=0,blocker=1"}
+    settings |= {"colours": 1, "numbers": "7-15", "hand_size": 2}
     results = json.loads(elfer("train", *flags(settings), "--json"))["evaluations"]
     assert {each["partner"] for each in results} == {"blocker"}
     options = {"algo": "sb3", "steps": 64, "eval_games": 4, "out": tmp_path / "response"}
