@@ -12,10 +12,19 @@ from typing import Any, Unpack
 import gymnasium
 import numpy as np
 
+from elfer_env.agents.action_probs import stated_preferences
 from elfer_env.agents.base import Agent
 from elfer_env.agents.errors import ServerError
 from elfer_env.agents.lineup import Lineup
-from elfer_env.agents.loading.registry import UNNAMED, AgentLike, load_agent, load_for
+from elfer_env.agents.loading.registry import (
+    UNNAMED,
+    AgentLike,
+    Factory,
+    agent_factory,
+    is_named,
+    load_agent,
+    load_for,
+)
 from elfer_env.agents.network import PolicyAgent
 from elfer_env.agents.pretrained import generations
 from elfer_env.agents.search.rollout import rollout
@@ -83,7 +92,7 @@ def _probs(agent: Agent, probs: Array | None, seen: Bytes, masks: Bytes) -> dict
     if probs is None or (probs * (masks == 0)).any():  # a substitute may be played instead
         return {}
     is_greedy = isinstance(agent, PolicyAgent) and agent.temperature == 0
-    policy = agent.preferences(seen, masks) if is_greedy else None
+    policy = stated_preferences(agent, seen, masks) if is_greedy else None
     return {"action_probs": probs} | ({} if policy is None else {"policy": policy})
 
 
@@ -235,7 +244,12 @@ def write_dataset(
     rules, others, order = opponents_at(against, rules, rule_fields, write_dataset, partner)
     given = [agent, *others]
     wanted, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed)
-    agents = [load_for(rules, each, derive(seed, "data", i)) for i, each in enumerate(given)]
+    makers = [agent_factory(each) if is_named(each) else each for each in given]
+    agents = [load_for(rules, each, derive(seed, "data", i)) for i, each in enumerate(makers)]
+    sitting = [agents[index] for index in order]
+    for seat, index in enumerate(order):  # no instance of a user's code sees two hands
+        if isinstance(make := makers[index], Factory) and make.is_code and index in order[:seat]:
+            sitting[seat] = make(derive(seed, "data", index, seat))
     encoder, reward = Encoder(encoding, [rules]), choice("reward", reward, REWARDS)
     mate = {"partner": agents[order[2]].name} if rules.setup.partners else {}
     pair = " with ".join([agents[0].name, *mate.values()])
@@ -260,14 +274,13 @@ def write_dataset(
         spaces = encoder.observation_space(), action_space(rules, encoder)
         storage = MinariStorage.new(folder / "data", *spaces, spec)
         if reference_games:  # first, so that a failure here loses no episodes
-            opponents = [agents[index] for index in order[1:]]
-            scores = _reference_scores(opponents, rules, reward, illegal, reference_games)
+            scores = _reference_scores(sitting[1:], rules, reward, illegal, reference_games)
             storage.update_metadata(scores)
         count, kinds, failure = 0, set[str](), None
         batch = _SLOW_BATCH if any(each.is_slow for each in agents) else _BATCH
         while count < wanted:
             numbers = np.arange(count, min(count + batch, wanted))
-            lineup = _lineup(rules, [agents[index] for index in order], seed, numbers, illegal)
+            lineup = _lineup(rules, sitting, seed, numbers, illegal)
             try:
                 played = [*_episodes(lineup, rules, encoder, reward, seed, numbers, kinds)]
             except ServerError as error:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from elfer_env.agents.asking import actions_of, steps_of
 from elfer_env.agents.base import Agent, RecurrentAgent, one_hot
 from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.overrides import last_defined
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.history import Moves
-from elfer_env.core.illegal import as_actions
 from elfer_env.errors import ElferError
 
 #: How often an agent that chooses at random without stating how is asked in each position.
@@ -32,16 +33,15 @@ def _checked(agent: Agent, probs: Any, masks: Bytes) -> Array:
     return np.asarray(probs / np.where(totals > 0, totals, 1))
 
 
-def _stating(agent: Agent, name: str, *acting: str) -> Callable[..., Any] | None:
-    """The agent's method `name`, unless it is inherited by a class that plays in its own way."""
-    owners = (vars(each) for each in (agent, *type(agent).__mro__))
-    own = next(own for own in owners if not own.keys().isdisjoint((name, *acting)))
-    return getattr(agent, name) if name in own else None
+def _stating(agent: Agent, name: str) -> Callable[..., Any] | None:
+    """The agent's method `name`, unless it is inherited by one that plays in its own way."""
+    acting = ("step", "step_batch") if name == "step_probs" else ("act", "act_batch")
+    return getattr(agent, name) if name in last_defined(agent, name, *acting) else None
 
 
 def stated_probs(agent: Agent, observations: Bytes, masks: Bytes) -> Array | None:
     """[game, action], or None from an agent that cannot say without its memory, or at all."""
-    state = _stating(agent, "action_probs", "act", "act_batch")
+    state = _stating(agent, "action_probs")
     if isinstance(agent, RecurrentAgent) or state is None:
         return None
     with naming_failures_of(agent.name):
@@ -49,11 +49,19 @@ def stated_probs(agent: Agent, observations: Bytes, masks: Bytes) -> Array | Non
         return None if known is None else _checked(agent, known, masks)
 
 
+def stated_preferences(agent: Agent, observations: Bytes, masks: Bytes) -> Array | None:
+    """What the viewer shows. Inherited ones would be those of another agent."""
+    if state := _stating(agent, "preferences"):
+        preferences: Array | None = state(observations, masks)
+        return preferences
+    return stated_probs(agent, observations, masks)
+
+
 def sampled_probs(agent: Agent, observations: Bytes, masks: Bytes, samples: int) -> Array:
     counts = np.zeros(masks.shape)
     with naming_failures_of(agent.name):
         for _ in range(samples):
-            counts += one_hot(as_actions(agent.act_batch(observations, masks), len(masks)), masks)
+            counts += one_hot(actions_of(agent, observations, masks), masks)
     return counts / samples
 
 
@@ -65,7 +73,7 @@ def stated_step_probs(
     moves: Sequence[Moves],
 ) -> tuple[Array, Sequence[Any]] | None:
     told = {"moves": moves} if agent.wants_moves else {}
-    state = _stating(agent, "step_probs", "step", "step_batch")
+    state = _stating(agent, "step_probs")
     with naming_failures_of(agent.name):
         known = state and state(observations, masks, memories, **told)
         return (_checked(agent, known[0], masks), known[1]) if known else None
@@ -81,10 +89,9 @@ def probs_with_memory(
     """Also the next memories. Those given stay as they are, since play branches from them."""
     if known := stated_step_probs(agent, observations, masks, memories, moves):
         return known
-    told = {"moves": moves} if agent.wants_moves else {}
     with naming_failures_of(agent.name):
         (first, after), (second, _) = (
-            agent.step_batch(observations, masks, [*map(copy.deepcopy, memories)], **told)
+            steps_of(agent, observations, masks, [*map(copy.deepcopy, memories)], moves)
             for _ in range(2)
         )
         if not np.array_equal(first, second):
@@ -92,7 +99,7 @@ def probs_with_memory(
                 f"{agent.name} has a memory and chooses at random: define step_probs, so that it "
                 "states its probabilities"
             )
-        return one_hot(as_actions(first, len(masks)), masks), after
+        return one_hot(first, masks), after
 
 
 def legal_only(agent: Agent, probs: Array, masks: Bytes, substitutes: Ints | None = None) -> Array:

@@ -8,11 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.generators import reseed
-from elfer_env.agents.loading.fingerprint import fingerprint
-from elfer_env.agents.loading.identity import MOVES, code_identity
-from elfer_env.agents.probe import steady_choices
+from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import MAX_PLAYERS, SILENT, WITH_CALLS
 from elfer_env.core.common.families import family_of
@@ -56,8 +53,6 @@ class Agent:
     is_slow = False
     #: Whether its memory was trained on the observations of forced moves too.
     _sees_forced_moves = False
-    #: For the package's own classes: whether `_content` settles how it plays.
-    _is_all_content = True
 
     def __init_subclass__(cls) -> None:
         if cls.name == Agent.name or cls.name in (base.__name__ for base in cls.__mro__):
@@ -77,9 +72,11 @@ class Agent:
         Args:
             observation: A dict of `observation` and `action_mask`, as the envs give it.
         """
-        if type(self).act_batch is Agent.act_batch:
+        if overrides(self, Agent, "act_batch"):
+            return int(self.act_batch(*as_batch(observation))[0])
+        if type(self)._act_batch is Agent._act_batch:
             raise NotImplementedError(f"{type(self).__name__} must define act or act_batch")
-        return int(self.act_batch(*as_batch(observation))[0])
+        return int(self._act_batch(*as_batch(observation))[0])
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         """Choose an action in each of many games.
@@ -88,6 +85,12 @@ class Agent:
             observations: [game, size], as the envs give them.
             action_masks: [game, action]: 1 for each legal action, and 0 for the others.
         """
+        if overrides(self, Agent, "act") and not overrides(self, Agent, "act_batch"):
+            return Agent._act_batch(self, observations, action_masks)
+        return self._act_batch(observations, action_masks)
+
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        """By default, `act` for each game. The package's own agents override this and no more."""
         pairs = zip(observations, as_masks(action_masks), strict=True)
         actions = [self.act({"observation": seen, "action_mask": mask}) for seen, mask in pairs]
         return np.array([as_action(action) for action in actions], np.int64)
@@ -116,26 +119,12 @@ class Agent:
         """
         return None
 
-    def identity(self) -> str:
-        """Text that changes when the agent does, so that `--resume` never mixes two agents.
+    def identity(self) -> str | None:
+        """Text that changes whenever the agent does, such as the version of its code and weights.
 
-        By default a digest of its moves in fixed positions. For an agent that `is_slow`, or that
-        does not repeat its moves with the same seed, it is one of its attributes and its code.
+        `--resume` keeps the finished rounds of an agent of your own only if it states one.
         """
-        return self._identity(playable_rules(self, most_players=3), 1)
-
-    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
-        if self._is_all_content and type(self).__module__.startswith("elfer_env."):
-            return fingerprint(self)
-        moves = [steady_choices(self, rules) for rules in rule_sets]
-        if all(each is None for each in moves):
-            return code_identity(self)
-        forgets = rounds > 1 and getattr(self, "resets_each_round", False)
-        return f"{MOVES}:{fingerprint([moves, forgets])}"
-
-    def _content(self) -> Any:
-        """All the data of one of the package's own agents. Stored plans depend on it."""
-        return ()
+        return None
 
     def _has_written_features(self) -> bool:
         """Whether it is known to read features of the package's own, as against `v0` itself."""
@@ -210,6 +199,10 @@ class RecurrentAgent(Agent):
         """A new memory, which may be any object."""
         return None
 
+    def _memory_at(self, seat: int | None) -> Any:
+        """The same, where it is known which seat gets it."""
+        return self.initial_memory()
+
     def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
         """Choose an action for one decision.
 
@@ -221,12 +214,18 @@ class RecurrentAgent(Agent):
         Returns:
             The action, and the memory for the seat's next decision.
         """
-        if type(self).step_batch is RecurrentAgent.step_batch:
-            raise NotImplementedError(f"{type(self).__name__} must define step or step_batch")
         seen, mask = as_batch(observation)
-        told = {"moves": [observation["moves"]]} if self.wants_moves else {}
-        actions, memories = self.step_batch(seen, mask, [memory], **told)
+        told = {"moves": [self._moves_in(observation)]} if self.wants_moves else {}
+        if overrides(self, RecurrentAgent, "step_batch"):
+            actions, memories = self.step_batch(seen, mask, [memory], **told)
+        elif type(self)._step_batch is not RecurrentAgent._step_batch:
+            actions, memories = self._step_batch(seen, mask, [memory], **told)
+        else:
+            raise NotImplementedError(f"{type(self).__name__} must define step or step_batch")
         return int(actions[0]), memories[0]
+
+    def _moves_in(self, observation: Mapping[str, Any]) -> Any:
+        return observation["moves"]
 
     def step_batch(
         self,
@@ -244,6 +243,15 @@ class RecurrentAgent(Agent):
         Returns:
             The actions [game], and the next memory for each game.
         """
+        base = RecurrentAgent
+        if overrides(self, base, "step") and not overrides(self, base, "step_batch"):
+            return base._step_batch(self, observations, action_masks, memories, moves)
+        return self._step_batch(observations, action_masks, memories, moves)
+
+    def _step_batch(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
+    ) -> tuple[Ints, Sequence[Any]]:
+        """By default, `step` for each game. The package's own agents override this and no more."""
         actions, after = np.empty(len(observations), np.int64), list(memories)
         action_masks = as_masks(action_masks)
         for game, memory in enumerate(memories):
@@ -276,7 +284,7 @@ class RecurrentAgent(Agent):
         """
         return None
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> NoReturn:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> NoReturn:
         raise ElferError(f"{self.name} has a memory: call step(observation, memory), not act")
 
 
@@ -301,14 +309,6 @@ def playable_rules(agent: Agent, most_players: int = MAX_PLAYERS) -> list[Rules]
     if agent.name != name:  # a bare name follows the game that it was last checked for
         agent.name = name
     return playable
-
-
-def identity_of(agent: Agent, rule_sets: Sequence[Rules], rounds: int = 1) -> str:
-    """The agent's own `identity` if it states one, or else the default for these games."""
-    with naming_failures_of(agent.name):
-        if type(agent).identity is not Agent.identity:
-            return str(type(agent).identity(agent))
-        return agent._identity(rule_sets, rounds)
 
 
 def is_shielded(agent: Agent, masks: Bytes) -> bool:

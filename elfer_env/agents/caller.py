@@ -86,7 +86,6 @@ class CallerAgent(Heuristic):
 
     name = "caller"
     variants = ("partners",)
-    _is_all_content = True
 
     def __init__(
         self, seed: int | None = None, *, convention: Convention = _OWN, name: str | None = None
@@ -101,14 +100,11 @@ class CallerAgent(Heuristic):
         self.convention = Convention(meaning, (*map(int, labels),))
         self.name = name or (self.name if self.convention == _OWN else repr(self.convention))
 
-    def _content(self) -> Any:
-        return repr(self.convention)
-
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         compact = compacted(PARTNERS, observations, ACTIONS)
         scores = caller_scores(np, compact.observations, self.convention)
         return compact.plain(np.where(compact.masks(masks), scores, -np.inf).argmax(axis=1))
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return one_hot(self.act_batch(observations, action_masks), action_masks)
+        return one_hot(self._act_batch(observations, action_masks), action_masks)

@@ -87,7 +87,7 @@ class DecoderAgent(RecurrentAgent, Heuristic):
     def initial_memory(self) -> Any:
         return _Notes()
 
-    def step_batch(
+    def _step_batch(
         self,
         observations: Bytes,
         action_masks: Bytes,

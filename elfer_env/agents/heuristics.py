@@ -27,7 +27,11 @@ def _bell(distances: Array, deviation: float) -> Array:
 class Heuristic(Agent):
     """A rule in NumPy, which refuses to act off turn."""
 
-    _is_all_content = False  # its `weights` may be set
+    weights: dict[str, float] = {}
+
+    def __init__(self, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.weights = {**self.weights}  # so that a change is this agent's alone, and is pickled
 
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
         observations, masks = super().checked(observations, action_masks)
@@ -53,7 +57,7 @@ class StallerAgent(Heuristic):
         "own_spare": 3,
     }
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         compact = compacted(ROWS, observations, 1 + SLOTS)
         whole, scores = compact.observations, np.zeros((len(masks), 1 + SLOTS))
@@ -67,7 +71,7 @@ class StallerAgent(Heuristic):
         return np.where(masks[:, SILENT:].any(axis=1), SILENT, chosen)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return one_hot(self.act_batch(observations, action_masks), action_masks)
+        return one_hot(self._act_batch(observations, action_masks), action_masks)
 
 
 class SpreaderAgent(Heuristic):
@@ -85,7 +89,7 @@ class SpreaderAgent(Heuristic):
         weights = np.clip(self.weights["reach"] * deviation + 0.5 - off, 1e-12, 1) * masks
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         sums = self.action_probs(observations, action_masks).cumsum(axis=1)
         return np.asarray((sums > self.rng.random((len(sums), 1)) * sums[:, -1:]).argmax(axis=1))
 
@@ -105,7 +109,7 @@ class ResponderAgent(Heuristic, RecurrentAgent):
         """The tricks that each offset would have taken, and the last trick's expected total."""
         return np.append(self.weights["prior"] * _bell(self._OFFSETS, 5), 0)
 
-    def step_batch(
+    def _step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Ints, Sequence[Any]]:
         seen, masks = self.checked(observations, action_masks)

@@ -51,7 +51,7 @@ class InfostateAgent(RecurrentAgent):
             after.append(memory)
         return weights / weights.sum(axis=1, keepdims=True), after
 
-    def step_batch(
+    def _step_batch(
         self,
         observations: Bytes,
         action_masks: Bytes,

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.action_probs import stated_probs, stated_step_probs
+from elfer_env.agents.asking import action_of, actions_of, steps_of
 from elfer_env.agents.base import Agent, RecurrentAgent, as_batch, as_classic, is_shielded
 from elfer_env.agents.errors import FAILURES, AgentError, IllegalMoveError, ServerError, failure
 from elfer_env.agents.generators import UNSEEDED, Generators
+from elfer_env.agents.overrides import is_plain
 from elfer_env.agents.scripted import BlockerAgent, play_blocker
 from elfer_env.core.arrays import Array, Bytes, Ints, Observation
 from elfer_env.core.cards import SILENT
 from elfer_env.core.game import Game
 from elfer_env.core.game_array import GameArray
-from elfer_env.core.illegal import as_action, as_actions, illegal_policy
+from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.seat_log import SeatLog
-from elfer_env.errors import ElferError, IllegalActionError
+from elfer_env.errors import IllegalActionError
 from elfer_env.options import Illegal
 from elfer_env.records import Record
 
@@ -99,7 +101,7 @@ class Lineup:
 
     def play(self, games: GameArray, rows: Ints, unforced: Ints | None = None) -> None:
         """Play on to the end or an open seat's move. Seat `unforced[game]` gets forced ones too."""
-        if not games.keeps_history and all(type(each) is BlockerAgent for each in self.agents):
+        if not games.keeps_history and all(is_plain(each, BlockerAgent) for each in self.agents):
             play_blocker(
                 games.states, rows, self.seated, rows[:0] if unforced is None else unforced
             )
@@ -189,8 +191,7 @@ class Lineup:
                 batch = np.array([0]), np.array([seat]), *as_batch(seen)
                 action = int(self._ask(index, *batch, lambda _: game)[0])
             else:
-                action = generators.lent(agent.act, seen)
-                action = action if type(action) is int else as_action(action)
+                action = generators.lent(action_of, agent, seen)
         except ServerError:
             raise
         except FAILURES as error:
@@ -226,19 +227,15 @@ class Lineup:
                 actions[own] = self._ask(index, rows[own], seats[own], shown[0], shown[1], game_at)
             return actions
         if not isinstance(agent, RecurrentAgent):
-            return as_actions(generators.lent(agent.act_batch, seen, masks), len(rows))
+            return generators.lent(actions_of, agent, seen, masks)
         places = list(zip(rows.tolist(), seats.tolist(), strict=True))
-        memories, told = [self.memory(*place) for place in places], {}
-        if agent.wants_moves:
-            told["moves"] = [
-                self._seat_log(row, seat, game := game_at(row)).tell(game) for row, seat in places
-            ]
-        actions, after = generators.lent(agent.step_batch, seen, masks, memories, **told)
-        if len(after) != len(places):
-            raise ElferError(f"expected {len(places)} memories, one a game, not {len(after)}")
+        memories = [self.memory(*place) for place in places]
+        watching = places if agent.wants_moves else ()
+        moves = [self._seat_log(r, seat, game := game_at(r)).tell(game) for r, seat in watching]
+        actions, after = generators.lent(steps_of, agent, seen, masks, memories, moves)
         for (row, seat), memory in zip(places, after, strict=True):
             self._memories[row][seat] = memory
-        return as_actions(actions, len(rows))
+        return actions
 
     def memory(self, row: int, seat: int) -> Any:
         """That of the recurrent agent at this seat."""
@@ -246,7 +243,7 @@ class Lineup:
             index = self.seated.item(row, seat)
             agent: Any = self.agents[index]
             generators = self._generators.get(index, UNSEEDED)
-            self._memories[row][seat] = generators.lent(agent.initial_memory)
+            self._memories[row][seat] = generators.lent(agent._memory_at, seat)
         return self._memories[row][seat]
 
     def _seat_log(self, row: int, seat: int, game: Game) -> SeatLog:

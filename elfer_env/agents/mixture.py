@@ -2,22 +2,29 @@
 
 import copy
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from elfer_env.agents.action_probs import stated_probs, stated_step_probs
-from elfer_env.agents.base import Agent, RecurrentAgent, as_classic, identity_of, is_shielded
-from elfer_env.agents.generators import Generators
-from elfer_env.agents.loading.fingerprint import fingerprint
-from elfer_env.agents.loading.identity import MOVES
-from elfer_env.agents.loading.registry import AgentLike, load_agent
+from elfer_env.agents.action_probs import UnstatedError, stated_probs, stated_step_probs
+from elfer_env.agents.asking import actions_of, steps_of
+from elfer_env.agents.base import Agent, RecurrentAgent, as_classic, is_shielded
+from elfer_env.agents.generators import UNSEEDED, Generators
+from elfer_env.agents.loading.registry import (
+    AgentLike,
+    Factory,
+    agent_factory,
+    is_named,
+    load_agent,
+)
+from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import SILENT
 from elfer_env.core.history import Moves, RoundEnd
-from elfer_env.core.illegal import as_actions
+from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, choice, listed, quoted
 
@@ -29,6 +36,8 @@ _ROUNDING = 1e-6
 class _Drawn(NamedTuple):
     member: int
     memory: Any
+    #: The seat, if the member has an instance for each.
+    seat: int | None = None
 
 
 class Mixture(RecurrentAgent):
@@ -37,12 +46,16 @@ class Mixture(RecurrentAgent):
     That differs from drawing anew for each move, and the exact tools take it into account.
 
     Args:
-        agents: Each is anything that `load_agent` takes. Objects are not copied.
+        agents: Each is anything that `load_agent` takes. Objects are not copied. A name such as
+            `module:Class` gets a new instance for each seat, so that none sees two hands.
         weights: One for each, scaled so that they add up to 1; by default all equal.
         seed: For the draws, and for the members' own random choices.
         per: With `round`, a member is drawn anew for each round of a match.
         name: By default it lists the members, or is a hash of that list if that is long.
     """
+
+    #: By its place: each member that is a user's code by name, and what makes another.
+    _code: Mapping[int, tuple[Agent, Factory]] = {}
 
     def __init__(
         self,
@@ -53,8 +66,14 @@ class Mixture(RecurrentAgent):
         per: Literal["match", "round"] = "match",
         name: str | None = None,
     ) -> None:
+        given = [agent_factory(each) if is_named(each) else each for each in listed(agents)]
         #: The agents.
-        self.members = members = [load_agent(each) for each in listed(agents)]
+        self.members = members = [*map(load_agent, given)]
+        self._code = {
+            place: (members[place], each)
+            for place, each in enumerate(given)
+            if isinstance(each, Factory) and each.is_code
+        }
         #: [member]: the probability that it is drawn.
         self.weights = _checked_weights(weights, len(members))
         for peeker in (each for each in members if each.sees_hidden_cards):
@@ -78,6 +97,7 @@ class Mixture(RecurrentAgent):
         super().seed(seed)
         seeds = self.rng.integers(2**63, size=len(self.members)).tolist()
         self._generators = [*map(Generators, self.members, seeds)]
+        self._seeds, self._instances = seeds, dict[tuple[int, int], Agent]()
 
     def check_rules(self, rules: Rules) -> None:
         for member in self.members:
@@ -95,35 +115,45 @@ class Mixture(RecurrentAgent):
 
     def initial_memory(self) -> Any:
         """Draw a member. The memory is its index and its own memory."""
-        member = int(self.rng.choice(len(self.members), p=self.weights))
-        return _Drawn(member, self._new_memory(member))
+        return self._draw(None)
 
-    def step_batch(
-        self,
-        observations: Bytes,
-        action_masks: Bytes,
-        memories: Sequence[Any],
-        moves: Sequence[Moves] = (),
+    def _memory_at(self, seat: int | None) -> Any:
+        if overrides(self, Mixture, "initial_memory"):
+            return self.initial_memory()
+        return self._draw(seat)
+
+    def _draw(self, seat: int | None) -> _Drawn:
+        member = int(self.rng.choice(len(self.members), p=self.weights))
+        return _Drawn(member, self._new_memory(member, seat), seat)
+
+    def _playing(self, index: int, seat: int | None) -> tuple[Agent, Generators]:
+        """The instance of a member for that seat."""
+        loaded, make = self._code.get(index, (None, None))
+        if seat is None or make is None or loaded is not self.members[index]:
+            return self.members[index], self._generators[index]
+        if (index, seat) not in self._instances:
+            self._instances[index, seat] = make(derive(self._seeds[index], seat))
+        return self._instances[index, seat], UNSEEDED
+
+    def _step_batch(
+        self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Ints, Sequence[Any]]:
         actions, after = np.empty(len(memories), np.int64), [*memories]
-        for index, rows, own, told in self._by_member(memories, moves):
-            agent, lent = self.members[index], self._generators[index].lent
+        for agent, generators, rows, own, told in self._by_member(memories, moves):
             batch: Any = np.asarray(observations)[rows], np.asarray(action_masks)[rows]
             if is_shielded(agent, batch[1]):
                 for row, memory in zip(rows, own, strict=True):
-                    actions[row], after[row] = SILENT, _Drawn(index, memory)
+                    actions[row], after[row] = SILENT, after[row]._replace(memory=memory)
                 asked, *batch = as_classic(*batch)
                 rows, own = [rows[at] for at in asked], [own[at] for at in asked]
             if not rows:
                 continue
             if isinstance(agent, RecurrentAgent):
-                extra = {"moves": told} if agent.wants_moves else {}
-                chosen, own = lent(agent.step_batch, *batch, own, **extra)
+                actions[rows], own = generators.lent(steps_of, agent, *batch, own, told)
             else:
-                chosen = lent(agent.act_batch, *batch)
-            actions[rows] = as_actions(chosen, len(rows))
+                actions[rows] = generators.lent(actions_of, agent, *batch)
             for row, memory in zip(rows, own, strict=True):
-                after[row] = _Drawn(index, memory)
+                after[row] = after[row]._replace(memory=memory)
         return actions, after
 
     def step_probs(
@@ -134,8 +164,8 @@ class Mixture(RecurrentAgent):
         moves: Sequence[Moves] = (),
     ) -> tuple[Array, Sequence[Any]] | None:
         probs, after = np.empty(action_masks.shape), [*memories]
-        for index, rows, own, told in self._by_member(memories, moves):
-            agent, batch = self.members[index], (observations[rows], action_masks[rows])
+        for agent, _, rows, own, told in self._by_member(memories, moves):
+            batch = observations[rows], action_masks[rows]
             if is_shielded(agent, action_masks):
                 return None
             if isinstance(agent, RecurrentAgent):
@@ -146,43 +176,37 @@ class Mixture(RecurrentAgent):
                 return None
             probs[rows] = known
             for row, memory in zip(rows, own, strict=True):
-                after[row] = _Drawn(index, memory)
+                after[row] = after[row]._replace(memory=memory)
         return probs, after
 
     def _by_member(
         self, memories: Sequence[_Drawn], moves: Sequence[Moves]
-    ) -> Iterator[tuple[int, list[int], Sequence[Any], list[Moves]]]:
-        """Each member that was drawn, with its rows, its memories and its moves."""
-        drawn = np.array([each.member for each in memories])
-        for index in np.unique(drawn).tolist():
-            rows = np.flatnonzero(drawn == index).tolist()
+    ) -> Iterator[tuple[Agent, Generators, list[int], Sequence[Any], list[Moves]]]:
+        """Each instance that plays, with its generators, its rows, its memories and its moves."""
+        groups = defaultdict(list)
+        for row, drawn in enumerate(memories):
+            groups[drawn.member, drawn.seat if drawn.member in self._code else None].append(row)
+        for (index, seat), rows in sorted(groups.items(), key=lambda group: group[0][0]):
             own, told = [memories[row].memory for row in rows], [moves[r] for r in rows if moves]
             resets = getattr(self.members[index], "resets_each_round", False)
             for at, seen in enumerate(told if resets else ()):
                 if ends := [i for i, move in enumerate(seen) if isinstance(move, RoundEnd)]:
-                    own[at] = self._new_memory(index)
+                    own[at] = self._new_memory(index, memories[rows[at]].seat)
                     told[at] = seen._between(ends[-1] + 1, len(seen))
-            yield index, rows, own, told
+            yield *self._playing(index, seat), rows, own, told
 
-    def _new_memory(self, index: int) -> Any:
-        if isinstance(agent := self.members[index], RecurrentAgent):
-            return self._generators[index].lent(agent.initial_memory)
-        return None
-
-    def _content(self) -> Any:
-        return self.members, self.weights, self.resets_each_round
-
-    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
-        if type(self) is not Mixture:
-            return super()._identity(rule_sets, rounds)
-        members = [identity_of(each, rule_sets, rounds) for each in self.members]
-        return f"{MOVES}:{fingerprint([members, self.weights, self.resets_each_round])}"
+    def _new_memory(self, index: int, seat: int | None) -> Any:
+        agent, generators = self._playing(index, seat)
+        return (
+            generators.lent(agent._memory_at, seat) if isinstance(agent, RecurrentAgent) else None
+        )
 
     def _has_written_features(self) -> bool:
         return any(each._has_written_features() for each in self.members)
 
     def _usage(self) -> Counter[str]:
-        return sum((each._usage() for each in self.members), Counter())
+        instances = [*self.members, *(self._instances.values() if self._code else ())]
+        return sum((each._usage() for each in instances), Counter())
 
     def _with_substitutes(self) -> Self:
         members = [each._with_substitutes() for each in self.members]
@@ -190,8 +214,31 @@ class Mixture(RecurrentAgent):
             return self
         twin = copy.copy(self)
         twin.members = members
+        twin._code = {
+            place: (members[place], Factory(partial(_substituting, make)))
+            for place, (loaded, make) in self._code.items()
+            if loaded is self.members[place]
+        }
         twin.seed(int(copy.deepcopy(self.rng).integers(2**63)))
         return twin
+
+
+def _substituting(make: Factory, *, seed: int) -> Agent:
+    return make(seed)._with_substitutes()
+
+
+def for_several_seats(agent: AgentLike) -> AgentLike:
+    """With an instance for each seat if it is a user's code by name, as in a mixture of one."""
+    if not is_named(agent):
+        return agent
+    make = agent_factory(agent)
+    return Factory(partial(_alone, make)) if make.is_code else make
+
+
+def _alone(make: Factory, *, seed: int) -> Agent:
+    mixture = Mixture([make], seed=seed)
+    mixture.name = mixture.members[0].name
+    return mixture
 
 
 def _checked_weights(weights: Any, count: int) -> Array:
@@ -209,6 +256,11 @@ def _checked_weights(weights: Any, count: int) -> Array:
 
 
 def weighted_members(agent: Mixture) -> list[tuple[float, Agent]]:
-    """Those that can be drawn."""
+    """Those that can be drawn. They say how it plays only if it has no way of its own."""
+    for name in ("initial_memory", "step", "step_batch", "step_probs", "act", "act_batch"):
+        if overrides(agent, Mixture, name):
+            raise UnstatedError(
+                f"{agent.name} overrides {name}, so its members do not say how it plays"
+            )
     pairs = zip(agent.weights.tolist(), agent.members, strict=True)
     return [(weight, member) for weight, member in pairs if weight > 0]

@@ -104,10 +104,7 @@ class PolicyAgent(CompiledAgent):
         """Whether its outputs are Q-values, whose softmax is not a policy. It may be set."""
         return False
 
-    def _content(self) -> Any:
-        return self.temperature
-
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         return self._pick(self._logits(observations, masks), masks)
 
@@ -126,7 +123,7 @@ class PolicyAgent(CompiledAgent):
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         if self.temperature == 0:
-            return one_hot(self.act_batch(observations, action_masks), action_masks)
+            return one_hot(self._act_batch(observations, action_masks), action_masks)
         observations, masks = self.checked(observations, action_masks)
         return self._probs(self._logits(observations, masks), masks)
 
@@ -216,10 +213,6 @@ class NetworkAgent(StoredAgent):
 
     def _has_written_features(self) -> bool:
         return self.weights.architecture.has_written_features
-
-    def _content(self) -> Any:
-        shape = self.weights.architecture
-        return self.temperature, shape.network, shape.history, sorted(self.weights.tensors.items())
 
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         return self.weights.forward(observations)

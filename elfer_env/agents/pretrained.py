@@ -9,6 +9,7 @@ import numpy as np
 
 from elfer_env.agents.base import off_turn
 from elfer_env.agents.network import StoredAgent, sample
+from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import ACTIONS, WITH_CALLS
 from elfer_env.core.common.families import family_of
@@ -123,9 +124,6 @@ class PretrainedAgent(StoredAgent):
         if self._talks and self.name in (self._folder, PARTNER):  # so that results say who played
             self.name = PARTNER if rules.setup.partners else self._folder
 
-    def _content(self) -> Any:
-        return self._folder, self.temperature
-
     def forward(self, observations: Bytes) -> tuple[Floats, Floats]:
         if is_ratefix(observations):
             probs = self._guess_probs(observations)
@@ -161,6 +159,8 @@ class PretrainedAgent(StoredAgent):
         return sample(self._rng, logits, masks, 1.0)[0]
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        if is_ratefix(observations):
-            return self._guess_probs(self.checked(observations, action_masks)[0])
-        return super().action_probs(observations, action_masks)
+        if not is_ratefix(observations):
+            return super().action_probs(observations, action_masks)
+        if overrides(self, PretrainedAgent, "forward"):
+            return self.evaluate_batch(observations, action_masks)[0]
+        return self._guess_probs(self.checked(observations, action_masks)[0])  # without rounding

@@ -140,7 +140,7 @@ def _evenly(chosen: Array) -> Array:
 class _Scripted(CompiledAgent):
     _choose: Callable[[Array, Bytes, Bytes, Ints], None]
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, action_masks = self.checked(observations, action_masks)
         actions = np.empty(len(observations), np.int64)
         self._choose(self._rng, observations, action_masks, actions)
@@ -177,7 +177,7 @@ class BlockerAgent(_Scripted):
     _choose = staticmethod(_blocker)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return one_hot(self.act_batch(observations, action_masks), action_masks)
+        return one_hot(self._act_batch(observations, action_masks), action_masks)
 
 
 def expected_totals(observations: Bytes) -> Array:
@@ -193,7 +193,7 @@ class CounterAgent(Agent):
     name = "counter"
     variants = ("ratefix",)
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, action_masks = self.checked(observations, action_masks)
         if not action_masks.any(axis=1).all():
             raise off_turn(self.name)
@@ -201,4 +201,4 @@ class CounterAgent(Agent):
         return totals
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
-        return one_hot(self.act_batch(observations, action_masks), action_masks)
+        return one_hot(self._act_batch(observations, action_masks), action_masks)

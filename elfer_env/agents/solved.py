@@ -1,7 +1,5 @@
 """The exact solver's strategies as agents."""
 
-from typing import Any
-
 import numpy as np
 
 from elfer_env.agents.action_probs import UnstatedError, legal_only, stated_probs
@@ -46,9 +44,6 @@ class EquilibriumAgent(TreeAgent):
         super().__init__(seed)
         self.tolerance = checked_tolerance(tolerance)
 
-    def _content(self) -> Any:
-        return self.tolerance
-
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)
         try:
@@ -68,9 +63,6 @@ class ResponseAgent(TreeAgent):
         super().__init__(0)
         self.name, self.rules, self._policies = name, rules, policies
 
-    def _content(self) -> Any:
-        return repr(self.rules), self._policies
-
     def check_rules(self, rules: Rules) -> None:
         if rules != self.rules:
             raise ElferError(f"{self.name} is for {self.rules}, not for {rules}")
@@ -83,16 +75,12 @@ class BestGuessAgent(Agent):
     """In `ratefix`, the guess that is likeliest to take this trick from copies of one agent."""
 
     variants = ("ratefix",)
-    _is_all_content = False
 
     def __init__(self, against: Agent) -> None:
         super().__init__(0)
         self.name, self._against = f"the best guess against {against.name}", against
         #: Over its guesses so far: how many, and the sum of their chances to take the trick.
         self.guesses, self.tricks = 0, 0.0
-
-    def _content(self) -> Any:
-        return self._against
 
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)
@@ -112,7 +100,7 @@ class BestGuessAgent(Agent):
             others.append(legal_only(self._against, probs, masks))
         return trick_probs(observations, np.stack(others, axis=1)) * masks
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         probs = self.trick_probs(observations, action_masks)
         self.guesses, self.tricks = self.guesses + len(probs), self.tricks + probs.max(1).sum()
         return np.asarray(probs.argmax(axis=1))

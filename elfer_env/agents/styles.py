@@ -117,9 +117,6 @@ class StyleAgent(CompiledAgent):
         self.style, self.name = _checked(style), name or repr(style)
         self.variants = ROW_GAMES if isinstance(style, Laying) else ("ratefix",)
 
-    def _content(self) -> Any:
-        return repr(self.style)
-
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array:
         observations, masks = self.checked(observations, action_masks)
         if isinstance(self.style, Guessing):
@@ -127,7 +124,7 @@ class StyleAgent(CompiledAgent):
         _laying(self.style, observations, muted(masks), probs := np.zeros(masks.shape))
         return probs
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         probs = StyleAgent.action_probs(self, observations, action_masks)
         logits = np.log(probs, out=np.zeros_like(probs), where=probs > 0).astype(np.float32)
         return all_on_turn(self.name, sample(self._rng, logits, (probs > 0).view(np.int8), 1.0)[0])

@@ -5,12 +5,13 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from elfer_env.agents.base import identity_of
 from elfer_env.agents.errors import AgentError
-from elfer_env.agents.loading.identity import INIT, UNNOTED, verdicts
+from elfer_env.agents.loading.code import unnumbered
+from elfer_env.agents.loading.identity import INIT, joined, verdicts
 from elfer_env.agents.loading.registry import Factory
 from elfer_env.agents.pretrained import NAMES, as_begun
 from elfer_env.core.rules import Rules
@@ -41,8 +42,7 @@ class Part(NamedTuple):
     job: Job
     #: The places, among all agents, of those that play in it.
     agents: Collection[int]
-    rules: Rules
-    rounds: int = 1
+    rules: Any = None
 
 
 def _is_being_replaced(folder: Path) -> bool:
@@ -74,7 +74,8 @@ def unverified(folder: Path, before: Any, now: Mapping[str, str]) -> list[str]:
     if not isinstance(before, dict) or not all(isinstance(each, str) for each in before.values()):
         raise ElferError(f"{folder} is damaged: it does not say which agents it was begun with")
     # Earlier releases noted the first weights of a sweep alone.
-    found = verdicts({name: now[name] for name in now if name.startswith(INIT)} | before, now)
+    first = {name: now[name] for name in now if name.startswith(INIT)}
+    found = verdicts(first | unnumbered(before), now)
     for name in (name for name, is_same in found.items() if is_same is False):
         raise ElferError(f"{name} has changed since {folder} was begun, so that cannot resume")
     return [name for name, is_same in found.items() if is_same is None]
@@ -90,7 +91,8 @@ def _begin(
     if stored:
         before = stored.pop("identities", None)
         named = json.loads(re.sub(r'@[0-9a-f]{12}"', '"', json.dumps(stored)))  # as version 1 did
-        for key in (key for key in {**plan, **named} if named.get(key) != plan.get(key)):
+        old, new = unnumbered(named), unnumbered(plan)
+        for key in (key for key in {**new, **old} if old.get(key) != new.get(key)):
             raise ElferError(f"{folder} was begun with other {key}, so it cannot resume")
         if not (names := unverified(folder, before, identities)):
             return
@@ -98,17 +100,21 @@ def _begin(
     write_json(folder / PLAN_FILE, stamp("plan", PLAN_VERSION) | plan | {"identities": identities})
 
 
+def warn_unverified(folder: Path, names: Sequence[str]) -> None:
+    """For training, which cannot be done again to be sure."""
+    warn(
+        f"there is no telling whether {' or '.join(names)} has changed since {folder} was begun, "
+        "so it goes on with what is there now"
+    )
+
+
 @contextlib.contextmanager
 def planned(
     folder: Path, plan: Plan, identities: Mapping[str, str], resume: bool
 ) -> Iterator[None]:
     """Claim `folder` for work that trains, and so cannot be done again to check it."""
-
-    def note(names: list[str]) -> None:
-        warn(UNNOTED.format(folder, " or ".join(names)))
-
     with claimed(folder, None if resume else "pass --resume to go on, or another --out"):
-        _begin(folder, plan, identities, note)
+        _begin(folder, plan, identities, partial(warn_unverified, folder))
         yield
 
 
@@ -128,14 +134,12 @@ def _working_in(out: Path, command: str, resume: bool, overwrite: bool) -> Itera
             yield out
 
 
-def _identities(makers: Sequence[Factory], parts: Collection[Part]) -> dict[str, str]:
-    """By name, which two seeds' runs may share. Each is for the games that the agent plays."""
+def _identities(names: Sequence[str], makers: Sequence[Factory]) -> dict[str, str]:
+    """By name, which two seeds' runs may share."""
     texts = defaultdict(list)
-    for place, make in enumerate(makers):
-        agent, own = make(0), [part for part in parts if place in part.agents]
-        rule_sets, rounds = [*{part.rules: None for part in own}], max(part.rounds for part in own)
-        texts[agent.name].append(identity_of(agent, rule_sets, rounds))
-    return {name: " ".join(each) for name, each in texts.items()}
+    for name, make in zip(names, makers, strict=True):
+        texts[name].append(make.identity())
+    return {name: joined(each) for name, each in texts.items()}
 
 
 @contextlib.contextmanager
@@ -151,23 +155,22 @@ def gathered(
     progress: Callable[[float], None],
 ) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Hold `out`. Yields where to write, and every part's result: as stored, or else computed."""
-    identities = _identities(makers, parts.values())
+    names = [make(0).name for make in makers]
+    identities = _identities(names, makers)
     with _working_in(out, plan["command"], resume, overwrite) as folder:
         paths = {name: folder / _PARTS / f"{name}.json" for name in parts}
 
-        def replay(names: list[str]) -> None:
-            """An agent that plays a finished part as it did is the same."""
-            for place, name in enumerate(make(0).name for make in makers):
-                done = [
-                    k for k, part in parts.items() if place in part.agents and paths[k].exists()
-                ]
-                if name in names and done and not _repeats(parts[done[0]], paths[done[0]]):
-                    warn(f"{name} does not repeat its games in {out}, so they are played again")
-                    for each in done:
-                        paths[each].unlink()
+        def forget(unknown: list[str]) -> None:
+            for name in unknown:
+                own = (key for key in parts if any(names[at] == name for at in parts[key].agents))
+                if done := [paths[key] for key in own if paths[key].exists()]:
+                    why = "was noted in another way" if identities[name] else "has no identity()"
+                    warn(f"{name} {why}, so its rounds in {out} are played again")
+                for path in done:
+                    path.unlink()
 
         try:
-            _begin(folder, plan, identities, replay)
+            _begin(folder, plan, identities, forget)
             results = {name: _read_part(path) for name, path in paths.items() if path.exists()}
             left = {name: part.job for name, part in parts.items() if name not in results}
             for name, result in workers.run(left):
@@ -178,10 +181,6 @@ def gathered(
         except AgentError as error:
             raise error.saved(folder / _FAILURE) from error
         yield folder, results
-
-
-def _repeats(part: Part, path: Path) -> bool:
-    return bool(_read_part(path).items() <= json.loads(json.dumps(part.job())).items())
 
 
 def _read_part(path: Path) -> dict[str, Any]:

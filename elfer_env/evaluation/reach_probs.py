@@ -18,7 +18,8 @@ from elfer_env.agents.action_probs import (
 from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.mixture import Mixture, weighted_members
-from elfer_env.agents.solved import TreeAgent
+from elfer_env.agents.overrides import is_plain
+from elfer_env.agents.solved import EquilibriumAgent, ResponseAgent
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.history import Moves
 from elfer_env.solver.strategies import reach_of
@@ -59,7 +60,7 @@ class ReachProbs:
         agent, tree = self.agent, self.tree
         if isinstance(agent, Mixture):
             yield from self._mixed(weighted_members(agent))
-        elif isinstance(agent, TreeAgent):
+        elif is_plain(agent, EquilibriumAgent, ResponseAgent):
             yield from (reach_of(tree, agent.policy(tree, opener)) for opener in range(2))
         elif agent._sees_forced_moves:
             raise UnstatedError(

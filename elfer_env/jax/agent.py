@@ -88,7 +88,6 @@ class JaxAgent(PolicyAgent):
     """
 
     name = "jax"
-    _is_all_content = False
 
     def __init__(
         self,
@@ -126,9 +125,6 @@ class JaxAgent(PolicyAgent):
             size = int.from_bytes(program[start - 4 : start], "little")
             state["_module"] = program[start : start + size]
         vars(self).update(state)
-
-    def _content(self) -> Any:
-        return self.temperature, self._is_compact, self._module
 
     def _has_written_features(self) -> bool:
         return self._is_compact

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from elfer_env.agents.action_probs import stated_preferences, stated_probs
 from elfer_env.agents.base import Agent, as_batch, is_shielded
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.lineup import given_to
@@ -27,13 +28,13 @@ def opinion(adviser: Adviser, rounds: Sequence[Game], played: int) -> dict[str, 
     batch, legal = as_batch(given_to(agent, game)), game.legal_actions()
     adviser.reseed(game)  # so that a search rates the move that it chose
     asked = Agent() if is_shielded(agent, batch[1]) else agent  # the first states nothing
-    wins, known = asked.win_probs(*batch), asked.preferences(*batch)
+    wins, known = asked.win_probs(*batch), stated_preferences(asked, *batch)
     probs = np.arange(game.rules.actions) == choice if known is None else np.asarray(known)[0]
     figures = np.append(probs[legal], [] if wins is None else wins[0])
     if not ((figures >= 0) & (figures <= 1 + 1e-6)).all():
         raise ValueError("its probabilities and its chance of winning must be from 0 to 1")
     choice = max(legal, key=lambda action: (probs[action], action == choice))
-    mixture = asked.action_probs(*batch)
+    mixture = stated_probs(asked, *batch)
     might_play = mixture is not None and mixture[0, played] >= _PLAUSIBLE
     listed = sorted(legal, key=lambda a: (a not in (played, choice), -float(probs[a])))
     return {

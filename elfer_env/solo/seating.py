@@ -16,7 +16,7 @@ from elfer_env.agents.loading.registry import (
     is_named,
     load_for,
 )
-from elfer_env.agents.mixture import Mixture
+from elfer_env.agents.mixture import Mixture, for_several_seats
 from elfer_env.agents.seats import check_partner, seat_order
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.compiled.jit import jit
@@ -102,6 +102,8 @@ class Seating:
             raise ElferError("give either opponents or opponent_pool, not both")
         elif not isinstance(named := pool, list | tuple) or not pool:
             raise ElferError("opponent_pool must be a list of at least one agent")
+        if self._is_pool and others > 1:
+            named = [*map(for_several_seats, named)]
         if rules.setup.partners:  # it is the last in the lineup
             named = [*named, default_partner(rules) if partner is None else partner]
         agents, seated = (

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from elfer_env.agents.network import likeliest_action
+from elfer_env.agents.overrides import is_plain
 from elfer_env.agents.pretrained import PretrainedAgent
 from elfer_env.agents.scripted import BlockerAgent, blocker_action
 from elfer_env.core.arrays import Array, Bytes, Ints, State
@@ -26,12 +27,12 @@ _SEEN = OBSERVATION.size
 
 def _is_reader(agent: Any, rules: Rules) -> bool:
     """The one shipped reader. A subclass may play otherwise, and a user's weights may be NaN."""
-    is_ours = type(agent) is PretrainedAgent and agent._folder == "pretrained-v1"
+    is_ours = is_plain(agent, PretrainedAgent) and agent._folder == "pretrained-v1"
     return is_ours and rules.family is ROWS
 
 
 def role_of(agent: Any, rules: Rules) -> int:
-    if type(agent) is BlockerAgent:
+    if is_plain(agent, BlockerAgent):
         return BLOCKER
     return READER if _is_reader(agent, rules) and agent.temperature == 0 else CHOOSES
 

@@ -3,20 +3,20 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from elfer_env.agents.base import Agent, RecurrentAgent, identity_of
-from elfer_env.agents.loading.fingerprint import fingerprint
-from elfer_env.agents.loading.identity import code_identity
+from elfer_env.agents.asking import action_of
+from elfer_env.agents.base import RecurrentAgent
+from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.history import Moves
-from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted, warn, whole_number
 from elfer_env.text.dialogue import RETRIES, CutOff, Dialogue, Reply
-from elfer_env.text.prompts import PROMPT_VERSION, ROUND_VERSION, Messages, checked_version
+from elfer_env.text.prompts import PROMPT_VERSION, Messages, checked_version
 from elfer_env.text.requests import in_threads, pause
 from elfer_env.text.transcripts import Speaker, Transcript
 
@@ -34,8 +34,8 @@ class TextAgent(RecurrentAgent):
             the move counts as illegal.
         parallel: How many calls of `reply` run at once, each on a thread.
         name: Its name in results and transcripts.
-        identity: Text that tells this model from others, when work is resumed. By default it is a
-            digest of the code of `reply`, and of the data that this reads.
+        identity: Text that tells this model from others, when work is resumed. Without it,
+            neither its transcript nor its finished rounds are used again.
         prompt_version: Of the wording, as for `prompt`. By default it is the newest, or that of the
             transcript which is resumed.
     """
@@ -50,8 +50,6 @@ class TextAgent(RecurrentAgent):
     _settings: Mapping[str, Any] = {}
     _stated_identity: str | None = None
     _prompt_version: int | None = None
-    #: What a transcript knows it by. It is found out again each time that it is seeded.
-    _model: str | None = None
 
     def __init__(
         self,
@@ -74,23 +72,23 @@ class TextAgent(RecurrentAgent):
         self._stated_identity = None if identity is None else str(identity)
         self._prompt_version = None if prompt_version is None else checked_version(prompt_version)
 
-    def seed(self, seed: int | None) -> None:
-        super().seed(seed)
-        self._model = None
+    def identity(self) -> str | None:
+        if (model := self._model_identity()) is None:
+            return None
+        settings = {**self._settings}
+        if self.retries != RETRIES:
+            settings["retries"] = self.retries
+        if self._prompt_version not in (None, PROMPT_VERSION):
+            settings["prompt_version"] = self._prompt_version
+        return f"{model} {sorted(settings.items())}" if settings else model
 
-    def _content(self) -> Any:
-        return ROUND_VERSION, self.retries, self._stated_identity or self.reply
-
-    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
-        version = self._prompt_version or PROMPT_VERSION
-        suffix = f"+{version}" * (rounds > 1 and version != ROUND_VERSION)
-        return (self._stated_identity or code_identity(self)) + suffix
+    def _model_identity(self) -> str | None:
+        return self._stated_identity or getattr(self.reply, "_identity", None)
 
     def _speaker(self) -> Speaker:
-        if self._model is None:
-            is_stated = self._stated_identity or type(self).identity is not Agent.identity
-            self._model = identity_of(self, ()) if is_stated else fingerprint([self.reply])
-        return Speaker.of(self.name, self._model, self._settings)
+        is_own = overrides(self, TextAgent, "identity")
+        model = self.identity() if is_own else self._model_identity()
+        return Speaker.of(self.name, None if model is None else str(model), self._settings)
 
     def act(self, observation: Mapping[str, Any]) -> int:
         """Ask the model about one `observation`, which may come straight from an env."""
@@ -140,7 +138,7 @@ class TextAgent(RecurrentAgent):
                 )
 
     def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
-        return self.act(observation), memory
+        return action_of(self, observation), memory
 
     def step_batch(
         self,
@@ -149,14 +147,15 @@ class TextAgent(RecurrentAgent):
         memories: Sequence[Any],
         moves: Sequence[Moves] = (),
     ) -> tuple[Ints, Sequence[Any]]:
-        if self.parallel == 1 or len(observations) < 2:
+        has_own_step = overrides(self, TextAgent, "step")
+        if self.parallel == 1 or len(observations) < 2 or has_own_step:
             return super().step_batch(observations, action_masks, memories, moves)
         decisions = [
             {"observation": seen, "action_mask": mask, "moves": past}
             for seen, mask, past in zip(observations, action_masks, moves, strict=True)
         ]
-        if type(self).act is TextAgent.act:
+        if not overrides(self, TextAgent, "act") and not overrides(self, TextAgent, "act_batch"):
             actions = in_threads(self._decide, [*map(self._begin, decisions)], self.parallel)
         else:  # a subclass's own
-            actions = in_threads(self.act, decisions, self.parallel)
+            actions = in_threads(partial(action_of, self), decisions, self.parallel)
         return np.array(actions, np.int64), memories

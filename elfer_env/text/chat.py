@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from elfer_env.agents.errors import ServerError
+from elfer_env.agents.loading.identity import digest
 from elfer_env.errors import ElferError, plain_name, quoted, require, whole_number
 from elfer_env.text.agent import TextAgent
 from elfer_env.text.dialogue import RETRIES, CutOff, Reply
 from elfer_env.text.prompts import Messages
 from elfer_env.text.requests import Throttle, pause
+from elfer_env.text.transcripts import SERVER
 
 PARALLEL = 16
 #: Further tries after a failure that may pass, and after "too many requests" to a lone one.
@@ -31,7 +33,7 @@ _KEY, _ADDRESS = "OPENAI_API_KEY", "OPENAI_BASE_URL"
 
 @functools.lru_cache(4)
 def _client(key: str, address: str | None) -> Any:
-    """No agent holds one, so that no pickle or digest of an agent holds the key."""
+    """No agent holds one, so that no pickle of an agent holds the key."""
     import openai
 
     # A local server needs no key, but the client insists on one.
@@ -88,8 +90,10 @@ class _Chat:
     request: dict[str, Any]
     max_retries: int | None
 
-    def _content(self) -> Any:
-        return self.model, sorted(self.settings.items())
+    @property
+    def _identity(self) -> str:
+        """An address may hold a password, so only its digest is ever stored."""
+        return SERVER + digest(os.environ.get(_ADDRESS, "").rstrip("/"), self.model)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -171,6 +175,7 @@ def chat_agent(
     parallel: int = PARALLEL,
     max_retries: int | None = None,
     prompt_version: int | None = None,
+    identity: str | None = None,
     **request: Any,
 ) -> TextAgent:
     """`max_retries` is for failed requests. `request` goes into each, as `temperature` does."""
@@ -189,7 +194,13 @@ def chat_agent(
     max_retries = max_retries if max_retries is None else whole_number("max_retries", max_retries)
     chat, name = _Chat(model, request, max_retries), f"chat:{model}"
     agent = TextAgent(
-        chat, seed, retries=retries, parallel=parallel, name=name, prompt_version=prompt_version
+        chat,
+        seed,
+        retries=retries,
+        parallel=parallel,
+        name=name,
+        identity=identity,
+        prompt_version=prompt_version,
     )
     agent._settings = chat.settings
     return agent

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field
 
 from elfer_env.agents.errors import ServerError
-from elfer_env.agents.loading.identity import UNNOTED
 from elfer_env.errors import ElferError, warn
 from elfer_env.files import (
     MAX_STORED_BYTES,
@@ -32,13 +31,14 @@ from elfer_env.text.prompts import Messages
 
 TRANSCRIPT_VERSION = 1
 _STAMP = stamp("transcript", TRANSCRIPT_VERSION)
+#: Begins the identity of `chat:MODEL`.
+SERVER = "server:"
 
 
 class _Line(Settings):
     """What a resumption reads. Its texts are `Any`, since those of a setting would be trimmed."""
 
     agent: Any
-    #: Both are missing in the lines of release 0.3.0.
     identity: Any = None
     prompt_version: Count = 1
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -63,9 +63,8 @@ class Speaker(NamedTuple):
         return cls(name, identity, json.dumps(settings, default=str, sort_keys=True))
 
     @property
-    def unnoted(self) -> Self:
-        """As a line without an identity has it."""
-        return self._replace(identity=None)
+    def names_server(self) -> bool:
+        return (self.identity or "").startswith(SERVER)
 
 
 def _key(speaker: Speaker, messages: Messages, repeat: int = 0) -> bytes:
@@ -105,7 +104,8 @@ class Transcript:
         line = _Line.parse({key: values[key] for key in _Line.model_fields if key in values})
         if not (isinstance(line.agent, str) and isinstance(line.reply, str)):
             raise ElferError("its agent and its reply must be text")
-        speaker = Speaker.of(line.agent, line.identity and str(line.identity), line.settings)
+        # The replies of a function that had no identity are claimed by its agent's name.
+        speaker = Speaker.of(line.agent, str(line.identity or line.agent), line.settings)
         kind, key = CutOff if line.cut_off else Reply, _key(speaker, line.messages, line.repeat)
         self._replies[key] = kind(line.reply, line.prompt_tokens, line.completion_tokens)
         self._speakers[speaker], self.versions[line.agent] = False, line.prompt_version
@@ -114,24 +114,23 @@ class Transcript:
         """Refuse a new one that comes in place of another of its name."""
         missed = [s for s in self._speakers if s.name == speaker.name and not self._speakers[s]]
         alike = [each for each in missed if each.settings == speaker.settings]
-        if missed and speaker not in self._speakers:
-            if not alike:
-                raise ServerError(  # as with a server's refusal, no game is to blame
-                    f"{self.path} has the replies of {speaker.name} with the settings "
-                    f"{missed[0].settings}, and not {speaker.settings}: use the same, or a new "
-                    "transcript"
-                )
-            for other in filter(None, (each.identity for each in alike)):
-                raise ServerError(
-                    f"{self.path} has the replies of another model named {speaker.name}, or its "
-                    "code or data have changed. Use a new transcript or another name. If it is the "
-                    f"same model, give its TextAgent identity={other!r}"
-                )
+        # A chat model's lines that name no server are matched by their model and settings.
+        earlier = [each for each in alike if speaker.names_server and not each.names_server]
+        if earlier:
+            self._speakers[earlier[0]], self._heirs[speaker] = True, earlier[0]
+        elif alike and speaker not in self._speakers:
+            raise ServerError(  # as with a server's refusal, no game is to blame
+                f"{self.path} has the replies of a model named {speaker.name}, which may be "
+                "another. Use a new transcript or another name. If it is the same model, give it "
+                f"identity={alike[0].identity!r}"
+            )
+        elif missed and speaker not in self._speakers:
+            raise ServerError(
+                f"{self.path} has the replies of {speaker.name} with the settings "
+                f"{missed[0].settings}, and not {speaker.settings}: use the same, or a new "
+                "transcript"
+            )
         self._speakers[speaker] = True
-        if speaker.unnoted in alike:  # the first model that comes is taken to have said those
-            self._speakers[speaker.unnoted], self._heirs[speaker] = True, speaker.unnoted
-            if not speaker.name.startswith("chat:"):
-                warn(UNNOTED.format(self.path, speaker.name))
 
     def begin(self, speaker: Speaker, prompt: Messages) -> int:
         """How often this agent had this prompt before. In `ratefix`, all games begin alike."""

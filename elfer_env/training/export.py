@@ -20,7 +20,7 @@ from elfer_env.agents.base import RecurrentAgent, playable_rules
 from elfer_env.agents.errors import FAILURES
 from elfer_env.agents.loading.registry import AgentLike, load_agent
 from elfer_env.agents.network import PolicyAgent, StoredAgent
-from elfer_env.agents.probe import some_positions
+from elfer_env.agents.positions import some_positions
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, require
 from elfer_env.files import PathLike, expanded, stamp, write_atomically

@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from elfer_env.agents.base import identity_of
-from elfer_env.agents.loading.code import imported
-from elfer_env.agents.loading.fingerprint import fingerprint
-from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, code_identity
+from elfer_env.agents.loading.code import imported, unnumbered
+from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, digest, joined, source_identity
 from elfer_env.agents.loading.registry import (
     AgentLike,
     Factory,
@@ -48,6 +46,10 @@ def _unasked(name: str, given: Mapping[str, Any]) -> ElferError:
 
 def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
     """A stored run's settings under those that were given now."""
+    stored = {**stored}
+    for key in {"network", "trainer"} & {*stored} & {*given}:
+        if unnumbered(stored[key]) == unnumbered(given[key]):
+            stored[key] = given[key]
     if (
         names_code(trainer := str(stored.get("trainer", "")))
         and str(given.get("trainer")).strip() != trainer
@@ -105,12 +107,12 @@ class Recipe:
 
 
 def joined_identities(recipes: Iterable[Recipe]) -> dict[str, str]:
-    """Of many runs. One name may have several, since they depend on the game."""
-    texts: dict[str, dict[str, None]] = defaultdict(dict)
+    """Of many runs. One name may have several, since a network's depends on the game."""
+    texts = defaultdict(list)
     for recipe in recipes:
         for name, text in recipe.identities.items():
-            texts[name][text] = None
-    return {name: " ".join(each) for name, each in texts.items()}
+            texts[name].append(text)
+    return {name: joined(each) for name, each in texts.items()}
 
 
 def _own_network(config: TrainConfig, network: Callable[..., Any]) -> dict[str, Any]:
@@ -138,11 +140,9 @@ class Loader:
         self._factory = by_name(lambda *named: agent_factory(self._meaning(*named)))
         self._start = functools.cache(_initial_weights)
         self._check = by_name(self._check_agent)
-        self._agent_identity = by_name(
-            lambda name, games, rounds: identity_of(self._factory(name, games[0])(0), games, rounds)
-        )
+        self._agent_identity = by_name(lambda *named: self._factory(*named).identity())
         self._network_identity = functools.cache(_network_identity)
-        self._code_identity = functools.cache(code_identity)
+        self._source_identity = functools.cache(source_identity)
 
     def _meaning(self, name: str, rules: Rules) -> Any:
         agent = self._agents.get(name, name)
@@ -195,22 +195,22 @@ class Loader:
         own = _own_network(config, network) if network else {}
         identities = self._identities(config, agents)
         if config.trainer:
-            identities[config.trainer] = self._code_identity(trainer)
+            identities[unnumbered(config.trainer)] = self._source_identity((trainer,))
         if network:
             how = (*own["arguments"].items(),), rule_sets[0], own["encoding"]
-            identities[config.network] = self._network_identity(network, *how)
+            identities[unnumbered(config.network)] = self._network_identity(network, *how)
             network = functools.partial(network, **own["arguments"])
         if make_network:
             how = (), rule_sets[0], config.encoding or "v0"
             identities[MADE_NETWORK] = _network_identity(make_network, *how)
         if start:
-            identities[f"{INIT}{config.init}"] = fingerprint(sorted(start.tensors.items()))
+            tensors = (array.tobytes() for _, array in sorted(start.tensors.items()))
+            identities[f"{INIT}{config.init}"] = f"bytes:{digest(*tensors)}"
         return Recipe(config, agents, start, trainer, make_network or network, own, identities)
 
     def _identities(self, config: TrainConfig, opponents: Iterable[str]) -> dict[str, str]:
-        games = (*dict.fromkeys(config.rule_sets()),), getattr(config, "rounds", None) or 1
         found = {
-            name: self._agent_identity(name, *games)
+            name: self._agent_identity(name, config.rule_sets()[0])
             for name in opponents
             if not (is_built_in(name) and self._agents.get(name, name) == name)
         }

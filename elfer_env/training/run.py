@@ -11,14 +11,14 @@ from torch.nn.parameter import is_lazy
 
 from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.agents.base import RecurrentAgent
-from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, UNNOTED
-from elfer_env.agents.loading.own_networks import proof
+from elfer_env.agents.loading.identity import INIT, MADE_NETWORK
+from elfer_env.agents.loading.own_networks import check_outputs, proof
 from elfer_env.agents.loading.trusted import pack_network
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.baselines import NETWORKS
 from elfer_env.core.variants import variants_of
 from elfer_env.errors import ElferError, warn
-from elfer_env.evaluation.parts import unverified
+from elfer_env.evaluation.parts import unverified, warn_unverified
 from elfer_env.evaluation.run_log import Curve, as_metrics
 from elfer_env.files import MAX_STORED_BYTES, about, read_bytes
 from elfer_env.networks.torch_modules import Network, architecture_of
@@ -174,7 +174,10 @@ class Run:
             if architecture_of(self.network).network != CUSTOM:  # the checkpoint's shapes will tell
                 noted = {**noted, **{name: now[name] for name in {MADE_NETWORK} & {*now}}}
         if names := unverified(self.folder.path, noted, now):
-            warn(UNNOTED.format(self.folder.path, " or ".join(names)))
+            warn_unverified(self.folder.path, names)
+        if self._make_network and architecture_of(self.network).network == CUSTOM:
+            with about(self.folder.path):
+                check_outputs(self.network, Weights.load(self.folder.path))
 
     def begin(self) -> None:
         """Start the clock."""

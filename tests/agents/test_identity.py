@@ -1,135 +1,145 @@
 """What makes two agents the same, and what does not."""
 
-import copy
-import random
 import time
 from functools import partial
-from types import SimpleNamespace
+from pathlib import Path
 
-import numpy as np
-import openai
 import pytest
-import torch
-from torch import nn
 
-from elfer_env import Agent, ElferError, Mixture, RecurrentAgent, RoundEnd, evaluate, load_agent
+from elfer_env import Agent, ElferError, Mixture, load_agent
 from elfer_env.evaluation import RunLog, report, tournament
 from elfer_env.text import TextAgent
-from elfer_env.training import TorchAgent, train
+from elfer_env.training import train, tune
 
-from helpers import TINY, stop_at
-
-TABLE = {}
+from helpers import TINY, stop_at, toml
 
 
 class Tabular(Agent):
-    def __init__(self, seed=None):
-        super().__init__(seed)
-        self.started, self.log = time.time(), []
+    def __init__(self, place=0, version=None):
+        super().__init__()
+        self.started, self.place, self.version = time.time(), place, version
 
-    def act_batch(self, observations, masks):
-        self.log.append(len(masks))
-        key = observations.shape[1], int(observations[0, -2])  # which tells the variant
-        return (masks * (100 + TABLE.get(key, 0) * np.arange(masks.shape[1]))).argmax(axis=1)
+    def identity(self):
+        return self.version
 
-
-@pytest.fixture(autouse=True)
-def empty_table():
-    yield
-    TABLE.clear()
+    def act(self, observation):
+        return observation["action_mask"].nonzero()[0][self.place]
 
 
-def test_a_table_counts_though_it_was_empty_and_a_log_or_a_start_time_does_not():
-    agent = Tabular()
-    first = agent.identity()
-    evaluate(agent, games=4)
-    assert agent.identity() == Tabular().identity() == first
-    TABLE[1052, 0] = 1
-    assert Tabular().identity() != first
+def table(agent, out, **options):
+    options |= {"players": 2, "games": 40, "workers": 1}
+    return tournament([agent, "greedy", "random"], out, **options)
 
 
-def test_resuming_asks_about_the_game_that_is_played(tmp_path):
-    begin = partial(tournament, [Tabular(), "random"], tmp_path, variant="junior", games=4)
-    begin()
-    TABLE[1052, 0] = 1  # classic
-    assert begin(resume=True)
-    TABLE[1052, 3] = 1
-    with pytest.raises(ElferError, match="Tabular has changed"):
-        begin(resume=True)
+def changed_pretrained(place):
+    agent = load_agent("pretrained")
+    agent.temperature = abs(1000 * place)
+    return agent
 
 
 @pytest.mark.parametrize(
-    "draw",
-    [random.random, np.random.rand, lambda: torch.rand(()).item(), np.random.default_rng().random],
+    "make", [Tabular, changed_pretrained, lambda place: Mixture([Tabular(place)], name="mine")]
 )
-def test_an_agent_with_dice_of_its_own_is_itself(draw):
-    class Dice(Agent):
+def test_without_an_identity_its_rounds_are_played_again_and_no_others(make, tmp_path, caplog):
+    before, played = table(make(0), tmp_path / "out"), []
+    resumed = table(make(-1), tmp_path / "out", resume=True, progress=played.append)
+    assert resumed == table(make(-1), tmp_path / "fresh") != before
+    assert len(played) == 2
+    assert "has no identity(), so its rounds in" in caplog.text
+
+
+def test_with_an_identity_they_are_kept_and_another_is_refused(tmp_path):
+    before, played = table(Tabular(0, "one 1"), tmp_path), []
+    assert table(Tabular(0, "one 1"), tmp_path, resume=True, progress=played.append) == before
+    assert played == []
+    with pytest.raises(ElferError, match="Tabular has changed"):
+        table(Tabular(-1, "one 2"), tmp_path, resume=True)
+
+
+def test_an_agent_is_asked_in_real_rounds_alone(tmp_path):
+    class Classic(Agent):
+        variants = ("classic",)
+
         def act(self, observation):
-            legal = observation["action_mask"].nonzero()[0]
-            return legal[int(draw() * len(legal))]
+            shapes.append(observation["action_mask"].shape)
+            return observation["action_mask"].argmax()
 
-    random.seed(1)
-    before = random.getstate()
-    assert Dice().identity() == Dice().identity() != Tabular().identity()
-    assert random.getstate() == before
-
-
-def test_what_it_does_in_later_rounds_counts():
-    class Grudge(RecurrentAgent):
-        wants_moves, place = True, 0
-
-        def step(self, observation, memory):
-            memory = memory or any(isinstance(move, RoundEnd) for move in observation["moves"])
-            return observation["action_mask"].nonzero()[0][self.place if memory else 0], memory
-
-    assert Grudge().identity() != type("Grudge", (Grudge,), {"place": -1})().identity()
+    shapes = []
+    tournament([Classic(), "blocker"], tmp_path / "a", variant="partners", games=4, workers=1)
+    assert {*shapes} == {(82,)}
+    shapes.clear()
+    with RunLog(tmp_path / "b", "mine", 0, players=2, games=2) as log:
+        log.measure(Classic(), 1)
+    assert 0 < len(shapes) < 100
 
 
-def test_each_of_our_kinds_knows_its_own_settings():
-    staller, net = load_agent("staller"), nn.Linear(91, 9)
-    staller.weights = staller.weights | {"stop": -25}
-    nudged = copy.deepcopy(net)
-    nudged.bias.data += 1e-3  # which changes no choice
-    agents = [
-        *map(load_agent, ("staller", "blocker", "ismcts:2", "ismcts:3", "pretrained")),
-        staller,
-        load_agent("pretrained", temperature=1),
-        *(Mixture(["blocker", "greedy"], weights) for weights in ([1, 1], [1, 1.01])),
-        *(TorchAgent(each, encoding="compact") for each in (net, nudged)),
-        TorchAgent(net, encoding="compact", masked=False),
-    ]
-    identities = [each.identity() for each in agents]
-    assert len({*identities}) == len(agents)
-    for agent in agents:
-        agent.seed(5)
-        agent.name = "another"
-    assert [copy.deepcopy(each).identity() for each in agents] == identities
+@pytest.mark.parametrize("version", [None, "the same for every seed"])
+def test_seeds_that_are_grouped_by_hand_count_though_they_play_alike(version, tmp_path):
+    seeds = {"mine": [Tabular(0, version) for _ in range(3)]}
+    rows = report(seeds, tmp_path, track="team", games=1, workers=1)["rows"]
+    (row,) = (each for each in rows if each["role"] == "entry")
+    assert (row["seeds"], "cross" in row["columns"]) == (3, True)
 
 
-def test_a_language_model_is_never_asked_and_is_known_by_what_it_reads():
-    def model(name, options):
-        calls, count, cache = [], 0, {}
-        client = openai.OpenAI(api_key=str(random.random()), base_url="http://127.0.0.1:1")
-        counts = SimpleNamespace(calls=0, name=name)
+def test_a_language_model_is_known_by_what_is_stated_or_by_its_server(monkeypatch):
+    assert TextAgent(str).identity() is None
+    assert TextAgent(str, identity="mine").identity() == "mine"
+    found = {TextAgent(str, identity="mine", **each).identity() for each in ({}, {"retries": 0})}
+    for port in (1, 2):
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://me:secret@127.0.0.1:{port}/v1")
+        found |= {load_agent(name).identity() for name in ("chat:a", "chat:b")}
+    assert len(found) == 6
+    assert "secret" not in str(found)
 
-        def reply(messages):
-            nonlocal count
-            calls.append(client.chat)
-            count += 1
-            counts.calls += 1
-            cache[len(calls)] = options
-            return f"{counts.name} {options}"
 
-        return TextAgent(reply), calls
+NETWORKS = """
+    from torch import nn
 
-    agent, calls = model("a", {"effort": 1})
-    before = agent.identity()
-    assert calls == []
-    agent.reply([])
-    assert agent.identity() == before == model("a", {"effort": 1})[0].identity()
-    assert model("b", {"effort": 1})[0].identity() != before
-    assert model("a", {"effort": 2})[0].identity() != before
-    assert TextAgent(agent.reply, identity="mine").identity() == "mine"
+    def scaled(out):
+        return out
+
+    class One(nn.Linear):
+        def __init__(self):
+            super().__init__(91, 10)
+
+        def forward(self, observations):
+            out = scaled(super().forward(observations))
+            return out[:, 1:], out[:, 0] if self.training else out[:, 0]
+
+    class Other(nn.Linear):
+        def __init__(self):
+            super().__init__(91, 10)
+
+        def forward(self, observations):
+            return super().forward(observations).split([9, 1], dim=1)
+"""
+EDITS = {
+    "in training alone": ("out[:, 0] if", "2 * out[:, 0] if"),
+    "outside the class": ("return out\n", "return -out\n"),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+@pytest.mark.parametrize("command", ["train", "tune"])
+def test_an_edited_network_is_refused_and_a_comment_is_no_edit(command, edit, module):
+    settings = SMALL | {"encoding": "compact"}
+    Path("ranges.toml").write_text(toml(settings) + "network.choices = ['nets:One', 'nets:Other']")
+    work = {
+        "train": partial(train, out="out", network="nets:One", **settings),
+        "tune": partial(tune, "ranges.toml", "out", track="learn", workers=1),
+    }[command]
+
+    def interrupted(**options):
+        with pytest.raises(KeyboardInterrupt):
+            work(progress=stop_at(0), **options)
+
+    module("nets", NETWORKS)
+    interrupted()
+    module("nets", NETWORKS.replace(*edit))
+    with pytest.raises(ElferError, match="nets:One has changed"):
+        work(resume=True)
+    module("nets", NETWORKS.replace("observations):", "observations):  # a note"))
+    interrupted(resume=True, **{"steps": 128} if command == "train" else {})
 
 
 SMALL = TINY | {"steps": 64, "eval_games": 2, "eval_points": 1}
@@ -158,12 +168,14 @@ def test_other_first_weights_or_another_opponent_of_one_name_split_it(elfer):
     assert len(rows("init", "league")) == 4
 
 
-def test_an_object_under_one_of_our_names_is_not_that_agent(tmp_path):
+def test_an_object_under_one_of_our_names_is_not_that_agent(tmp_path, caplog):
     settings = TINY | {"out": tmp_path, "checkpoint_seconds": 0}
     with pytest.raises(KeyboardInterrupt):
         train(agents={"blocker": Tabular()}, progress=stop_at(0.3), **settings)
     with pytest.raises(ElferError, match="blocker has changed"):
         train(resume=True, **settings)
+    assert train(agents={"blocker": Tabular()}, resume=True, **settings)
+    assert "no telling whether blocker has changed" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["blocker", "Pretrained", "staller", "regular-hasty", "ismcts:2"])
@@ -173,17 +185,3 @@ def test_a_run_that_is_named_like_an_agent_is_neither_hidden_nor_mistaken(name, 
         assert f"write ./{name} for the folder" in elfer.fails(command, name)
     result = elfer.json("eval", f"./{name}", "--players", 2, "--games", 2)
     assert (result["agent"], result["against"]) == (f"./{name}", "blocker")
-
-
-def test_a_logged_agent_that_its_pickle_does_not_hold_is_refused(elfer):
-    class Reading(Agent):
-        def act_batch(self, observations, masks):
-            return (masks * (100 + np.load("sign.npy") * np.arange(82))).argmax(axis=1)
-
-    np.save("sign.npy", 1)
-    with RunLog("run", "mine", 0, players=2, games=2) as log:
-        log.measure(Reading(), 1)
-    assert load_agent("trusted:run").name == "run"
-    np.save("sign.npy", -1)
-    with pytest.raises(ElferError, match="does not make the moves of the one that was measured"):
-        load_agent("trusted:run")

@@ -258,8 +258,6 @@ SPY = """
             super().__init__(seed)
             made.append(self)
             self.hands = set()
-        def identity(self):  # or one more instance would be asked about other deals
-            return "spy"
         def act(self, seen):
             parts = OBSERVATION.split(seen["observation"])
             ever_held = parts["hand"] | (parts["laid_by"] == 1)

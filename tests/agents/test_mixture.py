@@ -152,9 +152,8 @@ def test_it_is_a_runs_result_and_an_opponent_in_training(tmp_path):
     assert rates[0] == pytest.approx(rates[1], abs=0.04)
     found = report([f"trusted:{tmp_path / 'psro'}"], tmp_path / "report", games=20, workers=1)
     assert "PSRO" in json.dumps(found)
-    train(agents={"past": mixture}, league={"past": 0.5}, out=tmp_path / "next", **TINY)
-    noted = json.loads((tmp_path / "next/run.json").read_text())["identities"]["past"]
-    assert noted.startswith("moves:")
+    run = train(agents={"past": mixture}, league={"past": 0.5}, out=tmp_path / "next", **TINY)
+    assert json.loads((run / "run.json").read_text())["finished"]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from sb3_contrib import MaskablePPO
 from torch import nn
 
 from elfer_env import OBSERVATION, ElferError, Game, Rules, evaluate, load_agent
-from elfer_env.agents.probe import some_positions
+from elfer_env.agents.positions import some_positions
 from elfer_env.training import TorchAgent, export_onnx, train
 
 from helpers import PARTNERS, ROOT, STORED, TINY

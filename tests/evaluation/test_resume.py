@@ -2,15 +2,12 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 
-from elfer_env import Agent, ElferError, evaluate, load_agent
+from elfer_env import ElferError, load_agent
 from elfer_env.evaluation import report, tournament
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.training import HalfRowNetwork, save_weights, sweep, train
@@ -18,34 +15,17 @@ from elfer_env.training import HalfRowNetwork, save_weights, sweep, train
 from helpers import STORED, TINY, stop_at, toml
 
 MINE = """
-    import logging, threading
-    from pathlib import Path
-    import numpy as np
-    import helper
-    from elfer_env import Agent, load_agent
-
-    SPARRING, WORDS, LOG = load_agent("random"), {"a", "b", "c"}, []
+    from elfer_env import Agent
 
     class Mine(Agent):
-        def __init__(self, seed=None):
-            super().__init__(seed)
-            self.bias = np.load("bias.npy")
-            self.log, self.lock = logging.getLogger("mine"), threading.Lock()
-            self.dice = np.random.default_rng()
+        place = 0
 
-        def act_batch(self, observations, masks):
-            import late
-            knob = int(Path("knobs.json").read_text())
-            LOG.append((SPARRING, WORDS))
-            return (masks * (2 + knob * self.bias * helper.sign() * late.SIGN)).argmax(axis=1)
+        def identity(self):
+            return str(self.place)
+
+        def act(self, observation):
+            return observation["action_mask"].nonzero()[0][self.place]
 """
-EDITS = {
-    "class": lambda module: module("mine", MINE.replace("(2 +", "(2 -")),
-    "helper": lambda module: module("helper", "def sign(): return -1"),
-    "late import": lambda module: module("late", "SIGN = -1"),
-    "file read in play": lambda module: Path("knobs.json").write_text("-1"),
-    "data": lambda module: np.save("bias.npy", np.linspace(1, 0, 82)),
-}
 SMALL = TINY | {"steps": 600, "batch_size": 256, "num_envs": 8}
 
 
@@ -69,10 +49,6 @@ COMMANDS = {
 @pytest.fixture
 def mine(module):
     module("mine", MINE)
-    module("helper", "def sign(): return 1")
-    module("late", "SIGN = 1")
-    np.save("bias.npy", np.linspace(0, 1, 82))
-    Path("knobs.json").write_text("1")
     return "mine:Mine"
 
 
@@ -84,32 +60,19 @@ def interrupt(command, name):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_an_edited_agent_is_refused_and_the_old_one_resumes(command, mine, module):
     interrupt(command, mine)
-    EDITS["class"](module)
+    module("mine", MINE.replace("= 0", "= -1"))
     with pytest.raises(ElferError, match="mine:Mine has changed since out was begun"):
         COMMANDS[command](mine, resume=True)
     module("mine", f"\n    # A comment is no change.\n{MINE}")
     assert COMMANDS[command](mine, resume=True)
 
 
-@pytest.mark.parametrize("is_slow", [False, True])
-@pytest.mark.parametrize("edit", EDITS)
-def test_whatever_the_agent_depends_on_counts(edit, is_slow, mine, module, monkeypatch):
-    monkeypatch.setattr(Agent, "is_slow", is_slow)
-    before = load_agent(mine).identity()
-    evaluate(mine, games=1)
-    sys.modules["mine"].bias = "a global that is only named like an attribute"
-    assert load_agent(mine).identity() == before
-    EDITS[edit](module)
-    assert load_agent(mine).identity() != before
-
-
-@pytest.mark.slow
-def test_an_identity_is_the_same_in_another_process(mine):
-    program = f"import elfer_env; print(elfer_env.load_agent('{mine}').identity())"
-    assert (
-        subprocess.check_output([sys.executable, "-c", program], text=True).strip()
-        == load_agent(mine).identity()
-    )
+@pytest.mark.parametrize("command", COMMANDS)
+def test_an_agent_that_states_no_identity_resumes_and_that_is_said(command, mine, module, caplog):
+    module("mine", MINE.replace("def identity", "def other"))
+    interrupt(command, mine)
+    assert COMMANDS[command](mine, resume=True)
+    assert ("no telling" if command in ("train", "sweep") else "played again") in caplog.text
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -143,7 +106,7 @@ def test_version_1_knew_no_identities_so_a_users_games_are_played_again(module, 
     assert tournament(agents, "out", resume=True, progress=played.append, **options) == tournament(
         agents, "fresh", **options
     )
-    assert len(played) == 2
+    assert len(played) == 3
     assert "played again" in caplog.text
 
 

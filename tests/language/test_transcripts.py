@@ -66,7 +66,7 @@ def test_a_transcript_that_an_editor_saved_is_resumed_and_extended(encoding, tmp
     path, text = tmp_path / "log.jsonl", (STORED / "transcript-1.jsonl").read_text()
     path.write_text(f"\n{text.strip()}", encoding, newline="\r\n")
     with transcript(path, resume=True):
-        result = grade(TextAgent(model := Model(), retries=0), 3)
+        result = grade(TextAgent(model := Model(), retries=0, identity="text"), 3)
     assert (len(model.calls), len(lines(path)), result["tokens"]["prompt"]) == (1, 3, 30)
 
 
@@ -131,44 +131,33 @@ def nth(place, calls):
     return reply
 
 
-def with_a_request(place):
-    request = {"model": place, "calls": 0}
-
-    def reply(messages):
-        request["messages"] = messages
-        request["calls"] += 1
-        return nth(request["model"], [])(messages)
-
-    return TextAgent(reply)
-
-
-def test_a_model_is_known_by_the_part_of_its_request_that_stays(tmp_path):
-    model = with_a_request(0)
-    for _ in range(2):
-        with transcript(tmp_path / "log.jsonl", resume=True):
-            grade(model, 2)
-    with (
-        transcript(tmp_path / "log.jsonl", resume=True),
-        pytest.raises(ElferError, match="other"),
-    ):
-        grade(with_a_request(-1), 2)
-
-
 @pytest.mark.parametrize("name", [None, "mine"])
 def test_no_model_gets_the_replies_of_another(name, tmp_path):
-    def losses(*places, **options):
+    def losses(*places):
         with transcript(tmp_path / "log.jsonl", resume=True):
-            return [
-                grade(TextAgent(nth(p, calls), name=name, **options), 9)["loss"] for p in places
-            ]
+            agents = (TextAgent(nth(p, calls), name=name, identity=str(p)) for p in places)
+            return [grade(agent, 9)["loss"] for agent in agents]
 
     calls = []
     (first,) = losses(0)
-    with pytest.raises(ElferError, match="replies of another model") as refusal:
+    with pytest.raises(ElferError, match="may be another"):
         losses(-1)
     assert losses(0, -1) == losses(0, -1) == [first, grade(TextAgent(nth(-1, [])), 9)["loss"]]
     assert len(calls) == 18
-    assert losses(1, identity=re.findall("identity='(.*)'", str(refusal.value))[0]) == [first]
+
+
+def test_a_function_without_an_identity_gets_its_replies_back_once_it_has_one(tmp_path):
+    def loss(**options):
+        with transcript(tmp_path / "log.jsonl", resume=True):
+            return grade(TextAgent(nth(0, calls), **options), 9)["loss"]
+
+    calls = []
+    first = loss()
+    for options in ({}, {"identity": "any"}):
+        with pytest.raises(ElferError, match="may be another") as refusal:
+            loss(**options)
+    assert loss(identity=re.findall("identity='(.*)'", str(refusal.value))[0]) == first
+    assert len(calls) == 9
 
 
 @pytest.mark.parametrize(

@@ -31,17 +31,12 @@ class OpenSpielAgent(InfostateAgent):
         seed: For drawing those cards and the action.
     """
 
-    _is_all_content = False
-
     def __init__(self, policy: Any, seed: int | None = None) -> None:
         super().__init__(seed)
         self.policy, self.name = policy, type(policy).__name__
         self._game = getattr(policy, "game", None)
         if not isinstance(self._game, ElferGame | None):
             raise ElferError(f"{self.name} is a policy for {self._game}, not for elfer_raus")
-
-    def _content(self) -> Any:
-        return self.policy
 
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)

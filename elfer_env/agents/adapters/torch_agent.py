@@ -13,8 +13,8 @@ from torch.nn.parameter import is_lazy
 
 from elfer_env.agents.base import RecurrentAgent, as_batch, one_hot
 from elfer_env.agents.errors import FAILURES, naming_failures_of
-from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.network import PolicyAgent, checked_logits
+from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.common.families import FAMILIES
@@ -60,7 +60,7 @@ class TorchAgent(PolicyAgent):
 
     name = "torch"
     variants = tuple(VARIANTS)
-    _ignores_mask = _is_all_content = False
+    _ignores_mask = False
 
     def __new__(
         cls,
@@ -108,7 +108,7 @@ class TorchAgent(PolicyAgent):
     def check_rules(self, rules: Rules) -> None:
         """Try the network out under `rules`. Raises an `ElferError` if its sizes do not fit."""
         super().check_rules(rules)
-        if type(self).forward is TorchAgent.forward:
+        if not overrides(self, TorchAgent, "forward"):
             shown = Rules() if rules.setup.partners and self._is_deaf else rules
             seen, mask = as_batch(Game(shown, 0).observe(0))
             self._policy.network = self.network
@@ -128,15 +128,6 @@ class TorchAgent(PolicyAgent):
             with evaluating(policy.network):
                 return policy(seen).logits.shape[1] == ACTIONS
         return False
-
-    def _content(self) -> Any:
-        return self.temperature, self._policy.is_compact, self._masked, self.network
-
-    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
-        """Other weights make another agent, even if it plays alike."""
-        kind, _, digest = super()._identity(rule_sets, rounds).partition(":")
-        weights = [as_array(each) for each in self.network.parameters() if not is_lazy(each)]
-        return f"{kind}:{fingerprint([digest, weights, self._masked, self.gives_q_values])}"
 
     @functools.cached_property
     def gives_q_values(self) -> bool:
@@ -163,13 +154,13 @@ class TorchAgent(PolicyAgent):
             raise self._without_memory()
         return _floats(outputs.logits), _floats(outputs.values)
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         if self._ignores_mask or self._is_compact(observations):
             actions, _ = self._act(observations, action_masks, None)
             if self._policy.is_recurrent:
                 raise self._without_memory()
             return actions
-        return super().act_batch(observations, action_masks)
+        return super()._act_batch(observations, action_masks)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         if self._ignores_mask and self.temperature:  # the logits leave out the illegal choices
@@ -182,6 +173,11 @@ class TorchAgent(PolicyAgent):
         return np.shape(observations)[1:] in shapes
 
     def _act(self, observations: Any, masks: Any, memory: Tensor | None) -> tuple[Ints, Tensor]:
+        if overrides(self, TorchAgent, "forward"):
+            raise ElferError(
+                f"{self.name} overrides forward, which has no memory, compact observations or "
+                "illegal moves: change its network instead"
+            )
         if self._is_compact(observations):
             observations, masks = np.asarray(observations, np.float32), as_masks(masks)
         else:
@@ -201,17 +197,18 @@ class TorchAgent(PolicyAgent):
 class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
     name = "torch"
 
-    act_batch = TorchAgent.act_batch  # type: ignore[assignment]  # for a memory that goes unused
+    _act_batch = TorchAgent._act_batch  # type: ignore[assignment]  # for a memory that goes unused
 
     @functools.cached_property
     def resets_each_round(self) -> bool:  # type: ignore[override]
         """Unless it is set, as the network says. So it is right for old pickles too."""
         return getattr(self.network, "resets_each_round", False)
 
-    def step(self, observation: Mapping[str, Any], memory: Any) -> tuple[int, Any]:
-        if not self._policy.observes_score:  # a caller with an env shows the forced moves itself
-            observation = {"moves": Moves(), **observation}
-        return super().step(observation, memory)
+    def _moves_in(self, observation: Mapping[str, Any]) -> Any:
+        """A caller with an env shows the forced moves itself, but only moves tell the score."""
+        if self._policy.observes_score:
+            return observation["moves"]
+        return observation.get("moves", Moves())
 
     def _told(self, memories: Sequence[Any], moves: Sequence[Moves]) -> Sequence[Any]:
         return memories
@@ -228,7 +225,7 @@ class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
                 memories[row], moves[row] = memory, moves[row]._between(at + 1, len(moves[row]))
         return _stacked(self._told(memories, moves))
 
-    def step_batch(
+    def _step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Ints, Sequence[Any]]:
         actions, after = self._act(observations, action_masks, self._caught_up(memories, moves))
@@ -238,7 +235,7 @@ class _RecurrentTorchAgent(RecurrentAgent, TorchAgent):
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Array, Sequence[Any]] | None:
         if self.temperature == 0:
-            actions, after = self.step_batch(observations, action_masks, memories, moves)
+            actions, after = self._step_batch(observations, action_masks, memories, moves)
             return one_hot(actions, action_masks), after
         if self._ignores_mask:
             return None
@@ -260,7 +257,7 @@ class _ScoreKeepingAgent(_RecurrentTorchAgent):
 
     name = "torch"
     wants_moves = True
-    act_batch = RecurrentAgent.act_batch
+    _act_batch = RecurrentAgent._act_batch
 
     def initial_memory(self) -> Any:
         return torch.zeros(SCORE_SIZE)

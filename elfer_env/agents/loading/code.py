@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import re
 import symtable
 import sys
@@ -11,23 +12,35 @@ from pathlib import Path
 from typing import Any
 
 from elfer_env.agents.errors import FAILURES
-from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.errors import ElferError, MissingExtraError, quoted, unknown
 
 CODE = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
 
 #: Classes that were handed over in this process, and that no import would find.
 _HANDED_OVER: dict[str, Any] = {}
+_NUMBERS = itertools.count()
 
 
 def name_of(code: Any) -> str:
     """The name under which `imported` finds a class or function."""
     module, own = code.__module__, getattr(code, "__qualname__", type(code).__name__)
     name = f"{module}:{re.sub(r'[^A-Za-z0-9_]+', '_', own)}"
-    if getattr(sys.modules.get(module), own, None) is not code:
-        name += f"_{fingerprint(code)[:8]}"  # every lambda has the same name
-        _HANDED_OVER[name] = code
+    if getattr(sys.modules.get(module), own, None) is code:
+        return name
+    known = next((each for each, other in [*_HANDED_OVER.items()] if other is code), None)
+    name = known or f"{name}_{next(_NUMBERS):08x}"  # every lambda has the same name
+    _HANDED_OVER[name] = code
     return name
+
+
+def unnumbered(value: Any) -> Any:
+    """Settings without the numbers that `name_of` adds, which differ from process to process."""
+    if isinstance(value, dict):
+        return {unnumbered(key): unnumbered(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [*map(unnumbered, value)]
+    is_code = isinstance(value, str) and CODE.fullmatch(value)
+    return re.sub(r"_[0-9a-f]{8}$", "", value) if is_code else value
 
 
 def is_defined(text: str) -> bool:

@@ -1,25 +1,22 @@
-"""A user's torch network, known by its outputs in fixed positions."""
+"""A user's torch network, known by its source, its arguments and its outputs."""
 
-import copy
-import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from elfer_env.agents.errors import FAILURES, naming_failures_of
-from elfer_env.agents.loading.fingerprint import is_users
-from elfer_env.agents.loading.identity import OUTPUTS, code_identity, is_same
-from elfer_env.agents.probe import some_positions
+from elfer_env.agents.loading.identity import digest, is_same, own_classes, source_identity
+from elfer_env.agents.positions import some_positions
 from elfer_env.core.arrays import Array
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
 from elfer_env.global_rng import global_generators
-from elfer_env.networks.torch_policy import Policy, arrays_of, as_array, evaluating, set_arrays
+from elfer_env.networks.torch_policy import Policy, as_array, evaluating, set_arrays
 from elfer_env.networks.weights import Weights
 from elfer_env.options import Encoding
 
@@ -27,7 +24,8 @@ _POSITIONS = 32
 #: The share of its usual size by which an output may differ, as it does after training on a GPU.
 _TOLERANCE = 0.02
 #: Attributes that may differ between the seeds of one method.
-_INCIDENTAL = re.compile("seed|device|name|^training$")
+_INCIDENTAL = ("seed", "device", "name", "training")
+_BARE = nn.Module()
 
 
 def build_seed(seed: int) -> int:
@@ -41,24 +39,18 @@ def complete(network: nn.Module, rules: Rules, encoding: Encoding) -> None:
         Policy(network, encoding)(some_positions(rules, 1)[0])
 
 
-def _outputs(network: nn.Module, rules: Rules, encoding: Encoding, seed: int = 0) -> list[Tensor]:
-    """How it rates the last legal action against the first, its values, and its extra outputs.
+def _played(network: nn.Module, rules: Rules, encoding: Encoding, seed: int = 0) -> Array:
+    """How it rates the last legal action against the first, and its values.
 
     They are from a second step, so that a memory counts too.
     """
     policy, (seen, masks) = Policy(network, encoding), some_positions(rules, _POSITIONS)
     rows, first, last = np.arange(len(masks)), masks.argmax(1), -1 - masks[:, ::-1].argmax(1)
-    with global_generators(seed):
+    with evaluating(network), global_generators(seed):
         before = policy(seen[::-1].copy())
         out = policy(seen, before.memory)
-    extras = [each for each in out.extras if isinstance(each, Tensor) and each.is_floating_point()]
     gaps = out.logits[rows, last] - out.logits[rows, first]
-    return [each.float().nan_to_num(0, 0, 0).ravel() for each in (gaps, out.values, *extras)]
-
-
-def _played(network: nn.Module, rules: Rules, encoding: Encoding, seed: int = 0) -> Array:
-    with evaluating(network):
-        return as_array(torch.cat(_outputs(network, rules, encoding, seed)[:2]))
+    return as_array(torch.cat([gaps.float(), out.values.float()]).nan_to_num(0, 0, 0))
 
 
 def _agree(now: Array, then: Array) -> bool:
@@ -76,87 +68,73 @@ def proof(network: nn.Module, rules: Rules, encoding: Encoding) -> dict[str, Any
 def rebuilt(make: Callable[[], nn.Module], weights: Weights) -> nn.Module:
     """The network that these weights were taken from. If it is another, that is refused."""
     stored, encoding = weights.about.get("outputs"), weights.about.get("encoding", "v0")
-    with naming_failures_of("building its network"):
-        with global_generators(build_seed(weights.about.get("seed", 0))):
-            network = make()
-            if stored:
-                complete(network, Rules(**stored["rules"]), encoding)
-        set_arrays(network, weights.tensors)
+    seed = build_seed(weights.about.get("seed", 0))
+    with naming_failures_of("building its network"), global_generators(seed):
+        network = make()
         if stored:
-            now = _played(network, Rules(**stored["rules"]), encoding)
-            if not _agree(now, np.array(stored["values"])):
-                raise ElferError(
-                    f"{type(network).__name__} does not give the outputs that it gave when it was "
-                    "saved. Either its code has changed, or it depends on something that is no "
-                    "tensor of its own, such as a number that training changed"
-                )
+            complete(network, Rules(**stored["rules"]), encoding)
+    check_outputs(network, weights)
     return network
 
 
-def _arbitrary(shape: tuple[int, ...], start: int = 0) -> Array:
-    """Numbers from -1 to 1, the same with every NumPy."""
-    return np.asarray(np.sin(np.arange(start, start + np.prod(shape)) ** 2.0).reshape(shape))
+def check_outputs(network: nn.Module, weights: Weights) -> None:
+    """Give it these weights, and refuse it unless it then gives the outputs stored with them."""
+    stored, encoding = weights.about.get("outputs"), weights.about.get("encoding", "v0")
+    with naming_failures_of("building its network"):
+        set_arrays(network, weights.tensors)
+        now = _played(network, Rules(**stored["rules"]), encoding) if stored else None
+    if now is not None and stored and not _agree(now, np.array(stored["values"])):
+        raise ElferError(
+            f"{type(network).__name__} does not give the outputs that it gave when it was "
+            "saved. Either its code has changed, or it depends on something that is no "
+            "tensor of its own, such as a number that training changed"
+        )
 
 
-def _summary(*parts: Array) -> str:
-    """Two numbers for each part: its size, and where it points."""
-    numbers = []
-    for part in parts:
-        finite = np.nan_to_num(part.astype(float).ravel(), posinf=0, neginf=0)
-        norm = np.linalg.norm(finite) + 1e-9
-        numbers += [np.log(norm), finite @ _arbitrary(finite.shape, 1) / norm]
-    return f"{OUTPUTS}:" + ",".join(f"{each:.5f}" for each in numbers)
+def _plain(value: Any) -> str:
+    """A number, a text, a function's name or a list of those. Anything else is left out."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_plain, value))}]"
+    if isinstance(value, int | float | str | None):
+        return repr(value)
+    return str(getattr(value, "__name__", ""))
 
 
-def _joined(arrays: Mapping[str, Array]) -> Array:
-    return np.concatenate([np.zeros(1), *(each.ravel() for each in arrays.values())])
+def _arguments(network: nn.Module) -> str:
+    """Its layers as torch prints them, and the plain attributes of the user's own modules."""
+    lines = [re.sub(r" at 0x\w+", "", repr(network))]
+    for module in network.modules():
+        for name, value in vars(module).items() if own_classes([type(module)]) else ():
+            is_torchs = name.startswith("_") and name in vars(_BARE)
+            if not (is_torchs or name.endswith(_INCIDENTAL)):
+                lines.append(f"{name} = {_plain(value)}")
+    return f"arguments:{digest(*lines)}"
 
 
-def _settings(network: nn.Module) -> Array:
-    """A digest of its plain attributes, which a loss may read, or which act only later on."""
-    values = [
-        repr(value)
-        for module in network.modules()
-        if is_users(type(module).__module__)
-        for name, value in vars(module).items()
-        if isinstance(value, int | float | str) and not _INCIDENTAL.search(name)
-    ]
-    return np.frombuffer(hashlib.sha256(repr(values).encode()).digest(), np.int8)
+def _logits(network: nn.Module, rules: Rules, encoding: Encoding) -> str:
+    """Two numbers for its outputs: their size, and where they point."""
+    outputs = _played(network, rules, encoding).astype(float)
+    size = np.linalg.norm(outputs) + 1e-9
+    direction = outputs @ np.sin(np.arange(1, len(outputs) + 1) ** 2.0) / size
+    return f"logits:{np.log(size):.5f},{direction:.5f}"
 
 
-def _described(network: nn.Module, rules: Rules, encoding: Encoding, keeps_weights: bool) -> str:
-    """Its outputs in training, their gradients, and its outputs in play. This changes it."""
-    arrays, learnt = arrays_of(network), dict(network.named_parameters())
-    settings = _settings(network)
-    for place, (name, array) in enumerate(arrays.items()):
-        if array.dtype.kind == "f" and array.size:  # so that no layer of zeros hides the others
-            noise = _arbitrary(array.shape, 1 + place) / np.sqrt(np.prod(array.shape[1:]) + 3)
-            noise = noise if name in learnt else abs(noise)  # it may be a variance
-            arrays[name] = np.asarray(noise + (array if keeps_weights else 0), array.dtype)
-    set_arrays(network, arrays)
-    network.train().zero_grad()
-    with torch.enable_grad():
-        outputs = torch.cat(_outputs(network, rules, encoding))
-        (outputs * outputs.new_tensor(_arbitrary(tuple(outputs.shape)))).sum().backward()
-    gradients = {name: as_array(p.grad) for name, p in learnt.items() if p.grad is not None}
-    played = _played(network, rules, encoding)
-    return _summary(as_array(outputs), _joined(gradients), played, settings)
-
-
-def network_identity(make: Callable[[], nn.Module], rules: Rules, encoding: Encoding) -> str:
-    """The same for every seed of one network, and another for any that computes something else."""
-
-    def built(seed: int) -> nn.Module:
-        with global_generators(seed):
-            complete(network := make(), rules, encoding)
-        return copy.deepcopy(network)  # `make` may hand out the one that is being trained
-
+def network_identity(
+    make: Callable[[], nn.Module], rules: Rules, encoding: Encoding, with_source: bool = True
+) -> str:
+    """The same for every seed of one network. It is empty if the network cannot be built."""
+    logits = []
     try:
-        networks = [built(0), built(0), built(1)]
-        first, again, other = (_summary(_joined(arrays_of(each))) for each in networks)
-        # Its first weights are part of a method if the run's seed alone decides them.
-        is_seeded = bool(is_same(first, again) and not is_same(first, other))
-        first, again = (_described(each, rules, encoding, is_seeded) for each in networks[:2])
+        for seed in (0, 0, 1):
+            with global_generators(seed):
+                complete(network := make(), rules, encoding)
+            logits.append(_logits(network, rules, encoding))
     except FAILURES:  # training will report that
-        return code_identity([make])
-    return first if is_same(first, again) else code_identity([make])
+        return ""
+    parts = [_arguments(network)]
+    if with_source:
+        parts.append(source_identity(map(type, network.modules())))
+    # A network that seeds itself, or was built beforehand, has other outputs in each run.
+    if is_same(logits[0], logits[1]) and not is_same(logits[0], logits[2]):
+        parts.append(logits[0])
+    return " ".join(filter(None, parts))

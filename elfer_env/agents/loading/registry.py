@@ -4,19 +4,21 @@ import copy
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 
+from elfer_env.agents.asking import actions_of
 from elfer_env.agents.base import Agent
 from elfer_env.agents.caller import CallerAgent, Convention
 from elfer_env.agents.decoder import DecoderAgent
-from elfer_env.agents.errors import FAILURES
+from elfer_env.agents.errors import FAILURES, naming_failures_of
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.heuristics import ResponderAgent, SpreaderAgent, StallerAgent
 from elfer_env.agents.loading.code import CODE, imported, is_defined
+from elfer_env.agents.loading.identity import digest
 from elfer_env.agents.muted import muted_agent
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search.expert import ExpertAgent
@@ -27,7 +29,7 @@ from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.rng import checked_seed
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
-from elfer_env.files import expanded
+from elfer_env.files import MAX_STORED_BYTES, about, expanded, read_bytes
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
 HEURISTICS = {
@@ -49,9 +51,27 @@ class Factory:
     make: Callable[..., Agent]
     #: Whether it is a user's `module:Class`, which might keep what it sees.
     is_code: bool = False
+    #: Whether it is one of the package's own agents, which its name identifies.
+    is_shipped: bool = False
+    #: Of the files that it was read from, if there are any.
+    digest: str = ""
 
     def __call__(self, seed: int) -> Agent:
         return self.make(seed=seed)
+
+    def muted(self) -> "Factory":
+        of_files = self.digest and digest("muted", self.digest)
+        return replace(self, make=partial(muted_agent, self.make), digest=of_files)
+
+    def identity(self) -> str:
+        """What its agents are recognised by. It is empty if they cannot be."""
+        agent = self(0)
+        if self.is_shipped:
+            return f"name:{digest(agent.name)}"
+        with naming_failures_of(agent.name):
+            stated = agent.identity()
+        parts = {"bytes": self.digest, "stated": "" if stated is None else digest(str(stated))}
+        return " ".join(f"{kind}:{text}" for kind, text in parts.items() if text)
 
 
 class Shipped(str):
@@ -90,6 +110,7 @@ class AgentOptions(TypedDict, total=False):
     max_retries: int
     max_tokens: int
     prompt_version: int
+    identity: str
     timeout: float
 
 
@@ -109,13 +130,7 @@ def _unmuted(name: str) -> str:
 
 def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
-    from elfer_env.agents import populations, pretrained
-
-    name = _unmuted(name)
-    others = map(
-        plain_name, (*SCRIPTED, *HEURISTICS, *SOLVED, *pretrained.NAMES, *populations.STYLES)
-    )
-    return plain_name(name.partition(":")[0]) in SEARCH or plain_name(name) in others
+    return _shipped(_unmuted(name)) is not None
 
 
 def names_code(name: str) -> bool:
@@ -173,19 +188,15 @@ def agent_factory(agent: AgentLike) -> Factory:
     if isinstance(agent, Factory):
         return agent
     if isinstance(agent, os.PathLike):
-        return Factory(_from_path(expanded(agent)))
+        return _from_path(expanded(agent))
     if not isinstance(agent, str):
         return Factory(partial(_reseeded_copy, _adopted(agent)))
     text = agent.strip()
     if not isinstance(agent, Shipped) and _is_run(text) and (is_built_in(text) or names_code(text)):
         raise named_like_a_run(text)
     if _unmuted(text) != text:
-        inner = agent_factory(_unmuted(text))
-        return Factory(partial(muted_agent, inner.make), inner.is_code)
-    make = _from_name(text)
-    return Factory(
-        make, getattr(getattr(make, "func", None), "__name__", "") in ("_instance", "_from_pickle")
-    )
+        return agent_factory(_unmuted(text)).muted()
+    return _from_name(text)
 
 
 def named_like_a_run(name: str) -> ElferError:
@@ -201,42 +212,48 @@ def _is_run(text: str) -> bool:
     return any(map(RunFolder(text).has, (RunFolder.WEIGHTS, RunFolder.AGENT)))
 
 
-def _from_name(text: str) -> Callable[..., Agent]:
+def _from_name(text: str) -> Factory:
     head, colon, tail = text.partition(":")
-    name = plain_name(head)
     if text.startswith(UNNAMED):
         raise ElferError(
             f"{text} has no name to be loaded by: pass it yourself, as in "
             "recover_environment(opponents=..., partner=...) or train(agents=...)"
         )
-    if name in SCRIPTED | SOLVED and not colon:
-        return (SCRIPTED | SOLVED)[name]
-    if name in SEARCH:
-        return partial(SEARCH[name].named, tail if colon else None)
+    if make := _shipped(text):
+        return Factory(make, is_shipped=True)
     if is_chat(text):
-        return partial(imported(_CHAT), tail.strip())
-    if name == "trusted" and colon:
+        return Factory(partial(imported(_CHAT), tail.strip()))
+    if plain_name(head) == "trusted" and colon:
         from elfer_env.agents.loading import trusted
 
         path = tail.strip()
         return _from_path(expanded(path), None if _is_onnx(Path(path)) else trusted.maker(path))
-    from elfer_env.agents import populations, pretrained  # late: the scripted need no pydantic
-
-    if name in map(plain_name, pretrained.NAMES) and not colon:
-        return partial(pretrained.PretrainedAgent, name)
-    if name in HEURISTICS and not colon:
-        return HEURISTICS[name]
-    if name in map(plain_name, populations.STYLES) and not colon:
-        return populations.member(text)
     if CODE.fullmatch(text):
-        return partial(_instance, imported(text), text)
+        return Factory(partial(_instance, imported(text), text), is_code=True)
     if text and os.path.exists(expanded(text)):  # noqa: PTH110  (pathlib raises for odd names)
         return _from_path(expanded(text))
     if re.search(r"[/\\.]", text):
         raise ElferError(f"there is no run folder or weights file {quoted(text)}")
-    if name.startswith(("regular_", "stranger_")):
+    from elfer_env.agents import populations, pretrained
+
+    if plain_name(head).startswith(("regular_", "stranger_")):
         raise unknown("member of a population", text, populations.STYLES)
     raise unknown("agent", text, [*SCRIPTED, *HEURISTICS, *SEARCH, *SOLVED, *pretrained.NEWEST])
+
+
+def _shipped(text: str) -> Callable[..., Agent] | None:
+    head, colon, tail = text.partition(":")
+    if (name := plain_name(head)) in SEARCH:
+        return partial(SEARCH[name].named, tail if colon else None)
+    if colon:
+        return None
+    if name in (classes := SCRIPTED | SOLVED | HEURISTICS):
+        return classes[name]
+    from elfer_env.agents import populations, pretrained  # late: the scripted need no pydantic
+
+    if name in map(plain_name, pretrained.NAMES):
+        return partial(pretrained.PretrainedAgent, name)
+    return populations.member(text) if name in map(plain_name, populations.STYLES) else None
 
 
 def load_for(rules: Rules, agent: AgentLike, seed: int | None) -> Agent:
@@ -252,7 +269,7 @@ def _is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
 
 
-def _from_path(path: Path, trusted: Callable[..., Agent] | None = None) -> Callable[..., Agent]:
+def _from_path(path: Path, trusted: Factory | None = None) -> Factory:
     from elfer_env.agents.loading.trusted import untrusted_maker
     from elfer_env.networks.weights import Weights
     from elfer_env.runs import RunFolder
@@ -260,17 +277,28 @@ def _from_path(path: Path, trusted: Callable[..., Agent] | None = None) -> Calla
     if _is_onnx(path):
         from elfer_env.agents.adapters.onnx_agent import OnnxAgent, read_model
 
-        return partial(OnnxAgent, read_model(path), str(path))
+        model = read_model(path)
+        return Factory(partial(OnnxAgent, model, str(path)), digest=digest(model))
     run = RunFolder(path)
     if not trusted and (path.suffix.lower() == ".zip" or run.has(run.AGENT)):
         raise ElferError(
             f"{path}: is a pickle, which can run code. If you trust it, name it trusted:{path}"
         )
     name = f"./{path}" if is_built_in(str(path)) else str(path)  # or results would confuse the two
-    make = trusted or untrusted_maker(Weights.load(path), name)
+    make = trusted or Factory(untrusted_maker(Weights.load(path), name), digest=files_digest(path))
     if run.is_unfinished:
         warn(f"{path} is unfinished, so this is the agent of its last checkpoint")
     return make
+
+
+def files_digest(path: Path) -> str:
+    """Of a weights file, or of those in a run folder that make its agent."""
+    from elfer_env.runs import RunFolder
+
+    run = RunFolder(path)
+    files = [run.path / name for name in (run.WEIGHTS, run.NETWORK) if run.has(name)] or [path]
+    with about(path):
+        return digest(*(read_bytes(file, MAX_STORED_BYTES) for file in files))
 
 
 def _instance(make: Callable[..., Any], name: str, *, seed: int, **options: Any) -> Agent:
@@ -315,8 +343,6 @@ def _adopted(agent: Any) -> Agent:
 class _Adopted(Agent):
     """A user's object that has `act` or `act_batch` without deriving from `Agent`."""
 
-    _is_all_content = False
-
     def __init__(self, agent: Any) -> None:
         self.agent, self.name = agent, type(agent).__name__
 
@@ -324,19 +350,9 @@ class _Adopted(Agent):
         if callable(getattr(self.agent, "seed", None)):
             self.agent.seed(seed)
 
-    def _content(self) -> Any:
-        return self.agent
-
-    def _identity(self, rule_sets: Sequence[Rules], rounds: int) -> str:
+    def identity(self) -> str | None:
         states_it = callable(getattr(self.agent, "identity", None))
-        return str(self.agent.identity()) if states_it else super()._identity(rule_sets, rounds)
+        return self.agent.identity() if states_it else None
 
-    def act(self, observation: Mapping[str, Any]) -> int:
-        action: int = getattr(self.agent, "act", super().act)(observation)
-        return action
-
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        actions: Ints = getattr(self.agent, "act_batch", super().act_batch)(
-            observations, action_masks
-        )
-        return actions
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+        return actions_of(self.agent, observations, action_masks)

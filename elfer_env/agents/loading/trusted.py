@@ -1,10 +1,10 @@
 """What `trusted:PATH` loads: files that are pickles, or that name code to import."""
 
-import copy
 import io
 import os
 import pickle
 import sys
+import sysconfig
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -15,11 +15,10 @@ import cloudpickle
 from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.loading.code import imported
-from elfer_env.agents.loading.fingerprint import is_users
+from elfer_env.agents.loading.identity import digest
+from elfer_env.agents.loading.registry import Factory, files_digest
 from elfer_env.agents.network import NetworkAgent
-from elfer_env.agents.probe import choices, steady_choices
 from elfer_env.baselines import NETWORKS
-from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, require, whole_number
 from elfer_env.files import (
     MAX_STORED_BYTES,
@@ -36,9 +35,15 @@ from elfer_env.runs import RunFolder
 from elfer_env.stored import unpickle
 
 AGENT_VERSION = NETWORK_VERSION = 1
-#: The share of its moves that rounding on another machine may change.
-_NEAR_TIES = 0.01
 _PYTHON = "{}.{}".format(*sys.version_info)
+_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+
+
+def _is_users(module: str, path: str) -> bool:
+    """Whether a module is the user's own, as against Python's, ours or an installed library's."""
+    is_installed = path.startswith(_INSTALLED) or "-packages" in path
+    package = module.partition(".")[0]
+    return not is_installed and package not in {"elfer_env", *sys.stdlib_module_names}
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -50,7 +55,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         name = getattr(value, "__module__", None) if callable(value) else None
         name = value.__name__ if isinstance(value, ModuleType) else name
         path = getattr(sys.modules.get(name or ""), "__file__", None) or ""
-        if name and path.endswith(".py") and is_users(name):
+        if name and path.endswith(".py") and _is_users(name, path):
             self.own.add(name)
             cloudpickle.register_pickle_by_value(sys.modules[name])
         reduced = super().reducer_override(value)
@@ -73,29 +78,16 @@ def with_own_code(value: Any) -> bytes:
     return data.getvalue()
 
 
-def pack_agent(agent: Agent, rules: Rules) -> bytes:
-    """With its moves in fixed positions, if they leave nothing to chance, for loading to check."""
-    content: dict[str, Any] = {"agent": agent}
-    if (moves := steady_choices(copy.deepcopy(agent), rules, other_seed=1)) is not None:
-        content |= {"rules": vars(rules), "moves": moves.tolist()}
-    _check_moves(data := with_own_code(stamp("agent", AGENT_VERSION) | content), agent.name)
+def pack_agent(agent: Agent, _: object = None) -> bytes:
+    """It is loaded once, so that a pickle which could never be is found out now."""
+    data = with_own_code(stamp("agent", AGENT_VERSION) | {"agent": agent})
+    _unpacked(data, agent.name)
     return data
 
 
 def _unpacked(data: bytes, name: str) -> dict[str, Any]:
     with about(name):
         return check_stamp(_unpickled(data, RunFolder.AGENT), "agent", AGENT_VERSION)
-
-
-def _check_moves(data: bytes, name: str) -> None:
-    if "moves" in (stored := _unpacked(data, name)):
-        moves = choices(stored["agent"], Rules(**stored["rules"]))
-        if moves is None or (moves != stored["moves"]).sum() > _NEAR_TIES * len(moves):
-            raise ElferError(
-                f"{name}: the stored agent does not make the moves of the one that was measured. "
-                "It depends on something that its pickle lacks, such as a file or an installed "
-                "module that has changed"
-            )
 
 
 def pack_network(make: Callable[[], Any]) -> bytes:
@@ -132,20 +124,22 @@ def _unpickled(data: bytes, path: PathLike) -> Any:
         return unpickle(data)
 
 
-def maker(text: str) -> Callable[..., Agent] | None:
-    """From `seed=` to the agent. None if the file holds plain weights, which need no trust."""
+def maker(text: str) -> Factory | None:
+    """None if the file holds plain weights, which need no trust."""
     path = expanded(text)
     if RunFolder(path).has(RunFolder.AGENT):
-        _check_moves(data := _read(path / RunFolder.AGENT), text)
-        return partial(_from_pickle, data, text)
+        data = _read(path / RunFolder.AGENT)
+        return Factory(partial(_from_pickle, data, text), is_code=True, digest=digest(data))
     if os.path.isdir(path) or path.suffix == ".safetensors":  # noqa: PTH112
         weights = Weights.load(path)
         is_custom = weights.architecture.network == CUSTOM
-        make = network_maker(RunFolder(path), weights) if is_custom else None
-        return make and partial(_from_weights, weights, make, text)
+        if not (make := network_maker(RunFolder(path), weights) if is_custom else None):
+            return None
+        return Factory(partial(_from_weights, weights, make, text), digest=files_digest(path))
     is_one_file = "+" not in text or os.path.exists(path)  # noqa: PTH110
-    model, _, statistics = (text, "", "") if is_one_file else text.rpartition("+")
-    return partial(_from_zip, _read(model), model, statistics and _read(statistics))
+    model, _, other = (text, "", "") if is_one_file else text.rpartition("+")
+    data, statistics = _read(model), other and _read(other)
+    return Factory(partial(_from_zip, data, model, statistics), digest=digest(data, statistics))
 
 
 def untrusted_maker(weights: Weights, name: str) -> Callable[..., Agent]:

@@ -41,14 +41,11 @@ class SearchAgent(CompiledAgent):
         except ElferError as error:
             raise ElferError(f"{error}; write it like {cls.name}:{cls.budget}") from None
 
-    def _content(self) -> int:
-        return self.budget
-
     def checked(self, observations: Bytes, action_masks: Bytes) -> tuple[Bytes, Bytes]:
         observations, masks = super().checked(observations, action_masks)
         return observations, muted(masks)
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         observations, masks = self.checked(observations, action_masks)
         actions: Ints = masks.argmax(axis=1)
         for game in np.flatnonzero(masks.sum(axis=1) != 1):

@@ -141,16 +141,13 @@ class ExpertAgent(SearchAgent):
         super().seed(seed)
         self._network.seed(int(generator(seed, "guesses")[0]))
 
-    def _content(self) -> Any:
-        return self._network.name, self.budget, self.beliefs
-
     def check_rules(self, rules: Rules) -> None:
         self._network.check_rules(rules)
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         if _is_for_the_network(observations):
             return self._network.act_batch(observations, action_masks)
-        return super().act_batch(observations, action_masks)
+        return super()._act_batch(observations, action_masks)
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         is_known = _is_for_the_network(observations)

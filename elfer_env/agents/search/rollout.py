@@ -7,6 +7,7 @@ import numpy as np
 
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.loading.registry import AgentLike, load_agent
+from elfer_env.agents.mixture import for_several_seats
 from elfer_env.core.arrays import Floats
 from elfer_env.core.common.rounds import REWARDS
 from elfer_env.core.game_array import GameArray
@@ -50,7 +51,7 @@ def rollout(
     seats = max(rules.players for rules in rule_sets)
     if len(given) not in (1, seats):
         raise ElferError(f"name one agent or {seats}, one for each seat, not {len(given)}")
-    agents = [*map(load_agent, given)]
+    agents = [*map(load_agent, given if len(given) > 1 else map(for_several_seats, given))]
     seated = np.tile(np.arange(seats) % len(agents), (len(positions), 1))
     lineup = Lineup(agents, seated, illegal)
     for index, each in enumerate(agents):

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from elfer_env.agents.base import Agent
-from elfer_env.agents.loading.code import CODE
-from elfer_env.agents.loading.fingerprint import fingerprint
-from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, OUTPUTS, verdicts
+from elfer_env.agents.loading.code import CODE, unnumbered
+from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, verdicts
 from elfer_env.agents.loading.registry import (
     AgentLike,
     Factory,
@@ -56,18 +55,11 @@ class Entry:
     def agents(self) -> list[Agent]:
         return [make(0) for make in self.makers]
 
-    def copies(self, results: Sequence[object]) -> set[int]:
-        """The places of the seeds that repeat an earlier one: the same agent, under whatever name.
 
-        Two seeds may well learn to play alike, so this goes by what the agents hold. Their
-        `results` must agree too, since that cannot see into every library's objects.
-        """
-        return {
-            later
-            for earlier, later in itertools.combinations(range(len(self.makers)), 2)
-            if results[earlier] == results[later]
-            and fingerprint(self.agents[earlier]) == fingerprint(self.agents[later])
-        }
+def copies_among(makers: Sequence[Factory]) -> set[int]:
+    """The places of those that repeat an earlier one: the same bytes, or the same shipped agent."""
+    keys = [make.identity() if make.is_shipped else make.digest for make in makers]
+    return {place for place, key in enumerate(keys) if key and key in keys[:place]}
 
 
 def _config(run: RunFolder) -> dict[str, Any]:
@@ -77,7 +69,7 @@ def _config(run: RunFolder) -> dict[str, Any]:
 
 def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that all seeds of a method share."""
-    return {key: value for key, value in config.items() if key not in _NO_PART_OF_A_METHOD}
+    return {k: unnumbered(v) for k, v in config.items() if k not in _NO_PART_OF_A_METHOD}
 
 
 def _settings(run: RunFolder) -> dict[str, Any]:
@@ -88,15 +80,16 @@ def _settings(run: RunFolder) -> dict[str, Any]:
 
 def _identities(run: RunFolder, is_trusted: bool) -> dict[str, str]:
     """Of the agents and the code that a run's settings name."""
-    record, name = run.record(), _config(run).get("network", "")
-    noted, name = record.get("identities", {}), name if CODE.fullmatch(name) else MADE_NETWORK
-    if is_trusted and run.has(run.NETWORK) and not noted.get(name, "").startswith(OUTPUTS):
-        # What earlier releases noted does not tell the arguments of `make_network` apart.
+    record, name = run.record(), unnumbered(_config(run).get("network", ""))
+    noted = unnumbered(record.get("identities", {}))
+    name = name if CODE.fullmatch(name) else MADE_NETWORK
+    if is_trusted and run.has(run.NETWORK) and "arguments:" not in noted.get(name, ""):
+        # Stored runs may not say what the network's arguments were.
         from elfer_env.agents.loading.own_networks import network_identity
 
         if make := network_maker(run, weights := Weights.load(run.path)):
             game = Rules(**record["rules"]), weights.about.get("encoding", "v0")
-            return {**noted, name: network_identity(make, *game)}
+            return {**noted, name: network_identity(make, *game, with_source=False)}
     return dict(noted)
 
 

@@ -36,11 +36,11 @@ def run(
     parts, names = {}, defaultdict(list)
     for index, row in enumerate(rows):
         for task, entry in row.contender.players.items():
-            for seed, maker in enumerate(entry.makers):
+            places = [[*makers].index(id(maker)) for maker in entry.makers]  # seeds may meet
+            for seed in range(len(entry.makers)):
                 names[index, task].append(name := track.part_name(index, task, seed))
                 job = track.job(entry.makers, seed, task, row.games, illegal)
-                place = [*makers].index(id(maker))
-                parts[name] = Part(job, [place], task.rules, track.rounds_of(task))
+                parts[name] = Part(job, places)
     plan = track.plan(rows, [*parts], illegal)
     with gathered(
         out,

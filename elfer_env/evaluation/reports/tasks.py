@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from elfer_env.agents.loading.registry import Shipped
 from elfer_env.core.rules import Rules
-from elfer_env.evaluation.reports.entries import Entry
+from elfer_env.evaluation.reports.entries import Entry, copies_among
 
 #: For each task, under both protocols.
 GAMES = 10_000
@@ -59,11 +59,7 @@ class Measured:
     @functools.cached_property
     def copies(self) -> set[int]:
         """The places of the seeds that only repeat an earlier one."""
-        found, players = set[int](), self.contender.players
-        for entry in self.contender.entries:
-            own = (self.results[task] for task in players if players[task].makers == entry.makers)
-            found |= entry.copies([*zip(*own, strict=True)])
-        return found
+        return {seed for entry in self.contender.entries for seed in copies_among(entry.makers)}
 
     def distinct(self, task: Task) -> list[dict[str, Any]]:
         """The task's results without those of the copies."""

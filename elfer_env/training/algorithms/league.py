@@ -7,7 +7,8 @@ from torch import nn
 
 from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.agents.lineup import OPEN, Lineup
-from elfer_env.agents.loading.registry import Factory
+from elfer_env.agents.loading.registry import Factory, load_agent
+from elfer_env.agents.mixture import for_several_seats
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array, Ints
@@ -40,7 +41,7 @@ class League:
         members = [
             self._past
             if name.lower() == SNAPSHOTS
-            else agents[name](derive(seed, "member", number))
+            else load_agent(for_several_seats(agents[name]), derive(seed, "member", number))
             for number, name in enumerate([*config.league, *(config.partners or ())], 1)
         ]
         #: [game]: a member's number, from 1, or 0 for pure self-play.

@@ -207,7 +207,9 @@ def tune(
             plan["critic"] = SelfPlayConfig.model_fields["critic"].default
         by_case, values = _studies(chosen, asked, trials), _without_trials(asked)
         studies = _by_name(chosen, by_case)
-        identities = joined_identities(loader.recipe(s.config({})) for s in studies.values())
+        identities = joined_identities(
+            recipe for study in studies.values() for recipe in study.recipes(loader)
+        )
 
     def save(recipe: str | None) -> dict[str, StudyResult]:
         results = {name: study.result() for name, study in studies.items()}

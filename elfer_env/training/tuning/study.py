@@ -105,6 +105,14 @@ class Study:
         brief = {"eval_points": 1, "eval_games": 1, "seed": derive(number, "trial", *repeat)}
         return make_config({**self.fixed, **highest, **settings, **brief})
 
+    def recipes(self, loader: Loader) -> Iterator[Recipe]:
+        """With each choice that is a name, since that may be a network, a trainer or an agent."""
+        yield loader.recipe(self.config({}))
+        for name, each in self.ranges.items():
+            for value in (value for value in each.choices[:-1] if isinstance(value, str)):
+                with contextlib.suppress(ElferError):  # its trials will report that
+                    yield loader.recipe(self.config({name: value}))
+
     def _rank(self, *scores: float | None) -> float:
         """Lower is better. Settings that failed once come last."""
         if len(known := [each for each in scores if each is not None]) < len(scores):

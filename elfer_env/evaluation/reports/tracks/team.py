@@ -5,15 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from elfer_env.agents.loading.fingerprint import fingerprint
 from elfer_env.agents.loading.registry import Factory, Shipped
 from elfer_env.agents.mixture import Mixture
-from elfer_env.agents.muted import muted_agent
 from elfer_env.agents.populations import population
 from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules
 from elfer_env.evaluation.jobs import Job
-from elfer_env.evaluation.reports.entries import Entry
+from elfer_env.evaluation.reports.entries import Entry, copies_among
 from elfer_env.evaluation.reports.tasks import Contender, Task
 from elfer_env.evaluation.reports.tracks.base import LEAST_SEEDS, Track
 from elfer_env.evaluation.stats import Estimate
@@ -51,19 +49,19 @@ class Team(Track):
     ) -> Job:
         maker, partner = makers[seed], Shipped(task.name) if task in STRANGERS else None
         if task == CROSS:
-            return partial(self._with_other_seeds, maker, makers, games, illegal)
+            return partial(self._with_other_seeds, makers, seed, games, illegal)
         if task == MUTED:
-            maker = Factory(partial(muted_agent, maker.make), maker.is_code)
+            maker = maker.muted()
         return partial(self._play, maker, partner, task, games, illegal)
 
     def _with_other_seeds(
-        self, maker: Factory, makers: Sequence[Factory], games: int, illegal: Illegal
+        self, makers: Sequence[Factory], seed: int, games: int, illegal: Illegal
     ) -> dict[str, Any]:
-        seeds = {fingerprint(each(0)): each for each in makers}  # a copy is no other seed
-        if len(seeds) < LEAST_SEEDS:
+        copies = copies_among(makers)
+        if len(makers) - len(copies) < LEAST_SEEDS:
             return {"blocks": []}
-        del seeds[fingerprint(maker(0))]
-        return self._play(maker, Mixture([*seeds.values()]), CROSS, games, illegal)
+        others = [make for place, make in enumerate(makers) if place not in {seed, *copies}]
+        return self._play(makers[seed], Mixture(others), CROSS, games, illegal)
 
     def independent(self, task: Task, values: Array) -> Array:
         """In `cross` each seed is half of the others' pairs. These are the jackknife's values."""
