@@ -11,7 +11,7 @@ from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.cards import END_TURN, number_of
 from elfer_env.core.common import kernels
 from elfer_env.core.common.family import Family
-from elfer_env.core.common.state import BOUND, NO_MOVE
+from elfer_env.core.common.state import NO_MOVE
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.partners import compact as partners
@@ -134,9 +134,8 @@ class Encoder:
             self.actions = max(map(compact_actions, rule_sets))
 
     def observation_space(self) -> spaces.Space[Any]:
-        if self.is_compact:
-            return spaces.Box(-BOUND, BOUND, (self.size,), np.float32)
-        return self._rules.family.observation.space()
+        rules = self._rules
+        return (rules.compact_layout if self.is_compact else rules.observation_layout).space()
 
     def compacted(self, observations: Bytes) -> Compact:
         return compacted(self._rules.family, observations, self.actions)

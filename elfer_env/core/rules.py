@@ -15,6 +15,7 @@ from elfer_env.options import RuleFields, VariantName
 
 if TYPE_CHECKING:
     from elfer_env.core.common.family import Family
+    from elfer_env.core.common.layout import Layout
 
 OPTIONS = tuple(RuleFields.__annotations__)
 #: Those in which the games of one run may differ: all but the deck's.
@@ -108,6 +109,22 @@ class Rules:
     def family(self) -> "Family":
         """The engine that plays it: that of the row games, of `partners` or of `ratefix`."""
         return VARIANTS[self.variant].family
+
+    @property
+    def observation_layout(self) -> "Layout":
+        """The fields of a `v0` observation. Its `split` gives them by name."""
+        return self.family.observation
+
+    @property
+    def compact_layout(self) -> "Layout":
+        """The fields of a compact observation."""
+        layout: Layout = self.family.compact.LAYOUT
+        return layout
+
+    @property
+    def state_layout(self) -> "Layout":
+        """The fields of a full state: those of the observation, and then all that is hidden."""
+        return self.family.state
 
     @property
     def env_version(self) -> str:

@@ -20,7 +20,7 @@ class Family(ABC):
     compiled: tuple[ModuleType, ...]
     observation: Layout
     state: Layout
-    #: The module of its compact encoding, with `WHOLE`, `encode` and `is_as_encoded`.
+    #: The module of its compact encoding, with `LAYOUT`, `WHOLE`, `encode` and `is_as_encoded`.
     compact: ModuleType
     #: The scripted agents, the strongest last.
     baselines: tuple[str, ...]

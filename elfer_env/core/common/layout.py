@@ -1,15 +1,16 @@
-"""Named slices of a flat array of small integers."""
+"""Named slices of a flat array."""
 
 import collections
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from elfer_env.core.arrays import Array, Bytes
+from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.compiled.jit import jit
 from elfer_env.errors import ElferError
 
@@ -65,7 +66,7 @@ def _first_stray(batch: Bytes, high: Bytes, players: int) -> int:
 
 
 class Field(NamedTuple):
-    """One named part: its values run from 0 to `high`."""
+    """One named part: its values run from 0 to `high`, or from `-high` if they are compact."""
 
     name: str
     shape: tuple[int, ...]
@@ -76,14 +77,18 @@ class Field(NamedTuple):
 class Layout:
     """The fields of an observation or state. `layout["hand"]` is the slice of that field."""
 
-    def __init__(self, *fields: Field) -> None:
-        self.fields = fields
+    #: None in the pickle of a network from release 0.4.0, which must split as it did in training.
+    _kind: str | None = None
+
+    def __init__(self, *fields: Field, kind: Literal["v0", "compact", "state"] = "v0") -> None:
+        self.fields, self._kind = fields, kind
         self._slices: dict[str, slice] = {}
         self.size = 0
         for field in fields:
             start, self.size = self.size, self.size + int(np.prod(field.shape))
             self._slices[field.name] = slice(start, self.size)
-        self._players = self.offset("players")
+        if kind != "compact":
+            self._players = self.offset("players")
         self.high = np.concatenate([np.full(f.shape, f.high, np.int8).ravel() for f in fields])
 
     def __getitem__(self, name: str) -> slice:
@@ -97,9 +102,21 @@ class Layout:
         return int(self[name].start)
 
     def split(self, array: Array) -> dict[str, Array]:
-        """Views of `array` [..., size] by field name, each in its field's shape."""
-        batch = array.shape[:-1]
-        return {f.name: array[..., self[f.name]].reshape((*batch, *f.shape)) for f in self}
+        """Views of `array` [..., size] by field name, each in its field's shape.
+
+        An observation with the score of `observe_score` also gives `round` and `totals`.
+        An array of any other size raises an `ElferError`.
+        """
+        shape, score = getattr(array, "shape", ()), {}
+        if self._kind != "state" and shape[-1:] == (self.size + 1 + MAX_PLAYERS,):
+            score = {"round": array[..., self.size], "totals": array[..., self.size + 1 :]}
+        elif self._kind and shape[-1:] != (self.size,):
+            raise ElferError(
+                f"this layout splits an array [..., {self.size}], not {list(shape)}: use the "
+                "observation_layout, compact_layout or state_layout of the game's Rules"
+            )
+        parts = {f.name: array[..., self[f.name]].reshape((*shape[:-1], *f.shape)) for f in self}
+        return parts | score
 
     def checked(self, observations: Any, first: int | None = None) -> Bytes:
         """Return `observations` [game, size] as int8, if their values are within bounds.
@@ -118,17 +135,23 @@ class Layout:
 
     def space(self) -> spaces.Space[Any]:
         """The Gymnasium space of such arrays."""
+        if self._kind == "compact":
+            return spaces.Box(-self.high, self.high, dtype=np.float32)
         return spaces.Box(np.zeros_like(self.high), self.high, dtype=np.int8)
 
     def markdown(self, first: int = 0) -> str:
-        """The table in the docs, from field number `first` on."""
+        """A table of the fields and their meanings, from field number `first` on."""
         lines = ["| index | name | shape | values | meaning |", "| --- " * 5 + "|"]
         for f in self.fields[first:]:
             start, last = self[f.name].start, self[f.name].stop - 1
             index = f"{start}–{last}" if last > start else start
             shape = " × ".join(map(str, f.shape)) or "1"
-            lines.append(f"| {index} | `{f.name}` | {shape} | 0–{f.high} | {f.meaning} |")
+            values = f"±{f.high}" if self._kind == "compact" else f"0–{f.high}"
+            lines.append(f"| {index} | `{f.name}` | {shape} | {values} | {f.meaning} |")
         return "\n".join(lines)
+
+    def _columns(self) -> Any:
+        return columns(**{name: part.stop - part.start for name, part in self._slices.items()})
 
 
 def columns(**widths: int) -> Any:

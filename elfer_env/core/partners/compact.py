@@ -10,8 +10,8 @@ import numpy as np
 from elfer_env.core import cards
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.cards import NUMBERS, SILENT
-from elfer_env.core.common.layout import columns
-from elfer_env.core.common.state import NO_MOVE, seat_after
+from elfer_env.core.common.layout import Field, Layout
+from elfer_env.core.common.state import BOUND, NO_MOVE, seat_after
 from elfer_env.core.compiled.cardset import is_empty, pop
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.partners.engine import SEATS
@@ -23,7 +23,14 @@ _CALLS, _ELEVEN = len(cards.CALLS), 10
 #: The actions are END_TURN or DRAW, one for each slot, and from here on SILENT and the calls.
 FIRST_CALL = 1 + SLOTS
 ACTIONS = FIRST_CALL + 1 + _CALLS
-WHOLE = columns(rows=rows.WHOLE.size, calls=SEATS * _CALLS, out=SEATS - 1, calling=1)
+LAYOUT = Layout(
+    *rows.LAYOUT,
+    Field("calls", (SEATS, _CALLS), BOUND, "For each seat, 2 at its last call."),
+    Field("out", (SEATS - 1,), BOUND, "For each other seat, 1 if it is out."),
+    Field("calling", (), BOUND, "2 if the seat to move is to call."),
+    kind="compact",
+)
+WHOLE = LAYOUT._columns()
 
 is_as_encoded = rows.is_as_encoded
 

@@ -20,7 +20,7 @@ OBSERVATION = Layout(
     ),
     Field("calling", (), 1, "Whether the seat to move is to call."),
 )
-STATE = Layout(*OBSERVATION, *rows.STATE.fields[len(rows.OBSERVATION.fields) :])
+STATE = Layout(*OBSERVATION, *rows.STATE.fields[len(rows.OBSERVATION.fields) :], kind="state")
 
 CALLS, CALLING = map(OBSERVATION.offset, ("calls", "calling"))
 _ADDED = OBSERVATION.size - rows.OBSERVATION.size

@@ -10,15 +10,22 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.cards import CARDS, MAX_PLAYERS, NUMBERS
-from elfer_env.core.common.layout import columns
-from elfer_env.core.common.state import NO_MOVE
+from elfer_env.core.common.layout import Field, Layout
+from elfer_env.core.common.state import BOUND, NO_MOVE
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.ratefix.observation import GUESSES, PLAYERS, SEEN, TRICKS_LEFT, WON, observe
 
-WHOLE = columns(
-    rounded_off=1, mean=1, spread=1, tricks_left=1, players=1, lead=MAX_PLAYERS - 1,
-    guesses=MAX_PLAYERS,
-)  # fmt: skip
+LAYOUT = Layout(
+    Field("rounded_off", (), BOUND, "Twice what the expected total lies above action 0's guess."),
+    Field("mean", (), BOUND, "The mean of the unseen cards minus 10.5, over 2."),
+    Field("spread", (), BOUND, "Their standard deviation, over 6."),
+    Field("tricks_left", (), BOUND, "Tricks to come, over 10."),
+    Field("players", (), BOUND, "The number of players, over 6."),
+    Field("lead", (MAX_PLAYERS - 1,), BOUND, "The lead in tricks on each other seat, over 4."),
+    Field("guesses", (MAX_PLAYERS,), BOUND, "Each last guess minus action 0's, over 8, within ±1."),
+    kind="compact",
+)
+WHOLE = LAYOUT._columns()
 
 
 @inlined

@@ -26,6 +26,7 @@ STATE = Layout(
     Field("stack_place", (CARDS,), NUMBERS, "1 for the top of a stack, 2 for the next, or 0."),
     Field("sealed", (MAX_PLAYERS,), NUMBERS * MAX_PLAYERS, "This trick's guesses so far, or 0."),
     Field("player", (), MAX_PLAYERS - 1, "The observer's own seat number."),
+    kind="state",
 )
 
 SEEN, TAKEN_BY, WON, GUESSES = map(STATE.offset, ("seen", "taken_by", "won", "guesses"))

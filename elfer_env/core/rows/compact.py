@@ -11,7 +11,7 @@ import numpy as np
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.cards import CARDS, DRAW, END_TURN, MAX_PLAYERS, NUMBERS
-from elfer_env.core.common.layout import columns
+from elfer_env.core.common.layout import Field, Layout, columns
 from elfer_env.core.common.state import BOUND, NO_MOVE, seat_after
 from elfer_env.core.compiled.cardset import (
     CardSet,
@@ -53,11 +53,25 @@ SLOT = columns(
     held=1, next_held=1, own=1, needed=1, needs_any=1, needed_of_most=1, beyond_own=1, opens=1,
     starts_row=1,
 )  # fmt: skip
-WHOLE = columns(
-    slots=SLOTS * SLOT.size, hand_sizes=MAX_PLAYERS, pile=1, no_pile=1, has_laid=1, can_finish=1,
-    left_over=1, play_on=1, needed=1, wanted=1, own_spare=1, foreign_spare=1, lead=1, choices=1,
-    most_needed=1,
-)  # fmt: skip
+LAYOUT = Layout(
+    Field("slots", (SLOTS, SLOT.size), BOUND, f"For each slot: {', '.join(SLOT._fields[:-1])}."),
+    Field("hand_sizes", (MAX_PLAYERS,), BOUND, "Cards in each hand, over 16."),
+    Field("pile", (), BOUND, "Cards in the pile, over 16."),
+    Field("no_pile", (), BOUND, "1 if the pile is empty."),
+    Field("has_laid", (), BOUND, "2 if the seat to move has laid a card in this turn."),
+    Field("can_finish", (), BOUND, "3 if the observer could lay all its cards in one turn."),
+    Field("left_over", (), BOUND, "The cards that it could not, over 16."),
+    Field("play_on", (), BOUND, "1 if the house rule is in force."),
+    Field("needed", (), BOUND, "In all slots, the foreign cards before its farthest, over 16."),
+    Field("wanted", (), BOUND, "Its own cards before the farthest foreign ones, over 16."),
+    Field("own_spare", (), BOUND, "Its moves that open nothing to the others, over 2."),
+    Field("foreign_spare", (), BOUND, "Their moves that open nothing to it, over 6."),
+    Field("lead", (), BOUND, "The next seat's cards minus its own, over 4, within ±3."),
+    Field("choices", (), BOUND, "Its cards that fit, over 4."),
+    Field("most_needed", (), BOUND, "The most needed behind one of those (at least 1), over 4."),
+    kind="compact",
+)
+WHOLE = LAYOUT._columns()
 
 
 class View(NamedTuple):

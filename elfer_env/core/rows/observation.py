@@ -47,15 +47,16 @@ OBSERVATION = Layout(
     ),
     Field("play_on_after_draw", (), 1, "Whether the house rule is in force."),
 )
-"""The fields of a row game's observation."""
+"""The fields of a row game's observation, without calls. `Rules.observation_layout` has any."""
 
 STATE = Layout(
     *OBSERVATION,
     Field("holder", (CARDS,), MAX_PLAYERS, "1 + the seat that holds the card; 0 if none does."),
     Field("pile_place", (CARDS,), CARDS, "1 for the top of the pile, 2 for the next; 0 elsewhere."),
     Field("player", (), MAX_PLAYERS - 1, "The observer's own seat number."),
+    kind="state",
 )
-"""Those fields, followed by all that is hidden."""
+"""Those fields, followed by all that is hidden. `Rules.state_layout` has any game's."""
 
 # Compiled code takes the offsets as constants.
 HAND, TABLE, FITS, DECK, DRAWN = map(STATE.offset, ("hand", "table", "fits", "deck", "drawn"))

@@ -9,7 +9,6 @@ from elfer_env.core.cards import colour_of, number_of
 from elfer_env.core.common.family import Family
 from elfer_env.core.partners.family import PARTNERS
 from elfer_env.core.rows.family import ROWS
-from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import VARIANTS, variants_of
 from elfer_env.errors import ElferError, whole_number
@@ -24,12 +23,14 @@ def family_in(seen: Bytes) -> Family | None:
 
 
 def rules_of(observation: Bytes, hand_size: int | None = None) -> Rules:
-    """For a checked observation. It has all but how many cards were dealt, once some were drawn.
+    """For a checked observation or state. It shows all but how many cards were dealt.
 
     Nothing in play depends on that number. Unless it is given, it is the usual one if that is
     possible, and else the highest that is.
     """
-    seen, names = OBSERVATION.split(observation), variants_of(family_in(observation) or ROWS)
+    family = family_in(observation) or ROWS
+    seen = family.observation.split(observation[: family.observation.size])
+    names = variants_of(family)
     variant = names[whole_number("the variant", seen["variant"], 0, len(names) - 1)]
     players, deck = int(seen["players"]), np.flatnonzero(seen["deck"]).tolist()
     if not deck:
