@@ -1,10 +1,11 @@
 """What happened in a round: in full, and as one seat saw it."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 from elfer_env.core.arrays import Observation
-from elfer_env.core.cards import CARDS, DRAW, SILENT, card_name
+from elfer_env.core.cards import CARDS, DRAW, SILENT, card_name, split_names
+from elfer_env.errors import ElferError, quoted
 
 
 class Move(NamedTuple):
@@ -19,10 +20,10 @@ class Move(NamedTuple):
 
     def seen_by(self, seat: int) -> "Move":
         """The move as `seat` saw it: without the cards that another seat drew and kept."""
-        return self if seat == self.player else self._replace(kept=(None,) * len(self.kept))
+        return self if seat == self.player else self._replace(kept=(None,) * len(kept_cards(self)))
 
     def __str__(self) -> str:
-        if any(isinstance(each, str) for each in (self.action, self.laid, *self.kept)):
+        if any(isinstance(each, str) for each in (self.action, self.laid, *kept_cards(self))):
             return repr(self)  # as someone wrote it for an `Observer`
         if self.action < CARDS:
             return f"lays {card_name(self.action)}"
@@ -37,6 +38,19 @@ class Move(NamedTuple):
         if self.laid is not None:
             parts.append(f"lays {card_name(self.laid)}")
         return ", ".join(parts)
+
+
+def kept_cards(move: Move) -> Collection[Any]:
+    """One entry for each card. A bare number could be a count or a card, so it is refused."""
+    kept: Any = move.kept
+    if isinstance(kept, str):
+        return split_names(kept)
+    if isinstance(kept, Mapping) or not isinstance(kept, Collection):
+        raise ElferError(
+            f"kept must be a list with an entry for each kept card, not {quoted(kept)}: "
+            "[] for none, or [None, None] for two that were not seen"
+        )
+    return kept
 
 
 class Guess(NamedTuple):

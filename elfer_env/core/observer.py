@@ -11,11 +11,10 @@ from elfer_env.core.cards import CARDS, DRAW, END_TURN, card_name, parse_card
 from elfer_env.core.common.state import NOBODY
 from elfer_env.core.deal import Cards, parse_cards
 from elfer_env.core.game import Game
-from elfer_env.core.history import Move
+from elfer_env.core.history import Move, kept_cards
 from elfer_env.core.illegal import as_action
-from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import ElferError, IllegalActionError, integer, listed, quoted, whole_number
+from elfer_env.errors import ElferError, IllegalActionError, integer, quoted, whole_number
 
 
 class Observer:
@@ -52,7 +51,7 @@ class Observer:
         self._takers[self._takers >= rules.players] = NOBODY
         self._may_be = np.tile(np.isin(np.arange(CARDS), deck), (len(deck), 1))
         self._may_be[self._takers == self.seat] = np.eye(CARDS, dtype=bool)[own]
-        opened, openers = self._copy(), self._elevens * rules.setup.eleven_opens
+        opened, openers = self._copy(), self._elevens if rules.setup.eleven_opens else []
         if possible := [card for card in openers if (card in own) == (seat == self._first)]:
             opened._note_opening(possible[0])
         if (openers and not possible) or (game := opened._some_deal()) is None:
@@ -105,13 +104,14 @@ class Observer:
         action = self.rules.family.parse_action(str(move.action)) if is_named else move.action
         action = whole_number("the action", as_action(action), 0, last)
         laid, *kept = (
-            None if card is None else parse_card(card) for card in (move.laid, *listed(move.kept))
+            None if card is None else parse_card(card) for card in (move.laid, *kept_cards(move))
         )
         laid = action if laid is None and action < CARDS else laid
         return Move(integer("the player", move.player), action, laid, (*kept,)).seen_by(self.seat)
 
     def _play(self, move: Move) -> None:
-        game, seen = self._game, OBSERVATION.split(self.observation()["observation"])
+        game = self._game
+        seen = self.rules.observation_layout.split(self.observation()["observation"])
         known = np.flatnonzero(seen["hand"] | seen["table"] | 1 - seen["deck"])
         if move.player != game.current_player and not game.is_over:
             raise IllegalActionError(f"it is the turn of player {game.current_player}")
@@ -147,7 +147,7 @@ class Observer:
         self._may_be[self._takers != self._first, eleven] = False
 
     def _note_draw(self, move: Move, fits: Array, known: list[int]) -> None:
-        cards = [*move.kept, *[move.laid] * (move.laid is not None)]
+        cards = move.kept if move.laid is None else (*move.kept, move.laid)
         if move.player == self.seat and None in cards:
             raise IllegalActionError("name the cards that the observer drew itself")
         for place, card in zip(np.flatnonzero(self._takers == NOBODY), cards, strict=False):

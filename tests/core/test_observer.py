@@ -5,6 +5,7 @@ import functools
 import itertools
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from elfer_env import (
     DRAW,
     END_TURN,
+    OBSERVATION,
     ElferError,
     Game,
     IllegalActionError,
@@ -165,3 +167,38 @@ def test_it_takes_names_and_ignores_cards_that_the_seat_cannot_see():
 def test_a_mistake_is_named(call, message):
     with pytest.raises(ElferError, match=message):
         call()
+
+
+def before_a_draw():
+    observer = Observer(Rules(2, hand_size=3), seat=1, hand="R7 R12 R14", first_player=0)
+    for move in (Move(0, "R11"), Move(1, "R12"), Move(1, "end")):
+        observer.see(move)
+    return observer
+
+
+@pytest.mark.parametrize(
+    ("kept", "count"),
+    [([], 0), ("", 0), ([None], 1), ("G10", 1), ("G10 blue 3", 2), (np.array([0, 1]), 2)],
+)
+def test_each_kept_card_counts_once(kept, count):
+    move = Move(0, DRAW, "R13", kept)
+    for told in (move, move.seen_by(1)):
+        (observer := before_a_draw()).see(told)
+        assert (
+            OBSERVATION.split(observer.observation()["observation"])["hand_sizes"][1] == 2 + count
+        )
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        *({"kept": each} for each in (None, 0, 2, np.int64(2), False, {"R5": 1}, [True], "two")),
+        *({"laid": each} for each in (0, -1, True, "", ["R13"], "R13 R15")),
+        *({"action": each} for each in (None, True, 81.0, "81", "draw 2", ["draw"])),
+        *({"player": each} for each in (None, False, 0.0, "0", 2, -2)),
+    ],
+    ids=str,
+)
+def test_a_field_that_could_be_misread_is_refused(field):
+    with pytest.raises(ElferError):
+        before_a_draw().see(Move(0, "draw", "R13")._replace(**field))
