@@ -167,11 +167,24 @@ class Game:
         """
         if type(action) is not int:
             action = as_action(action)
-        player = self._calls.apply(self._state, action) if 0 <= action < 128 else kernels.REFUSED
-        if player == kernels.REFUSED:
-            raise IllegalActionError(why_illegal(self.rules, self._state[0], action))
-        self._player = player
-        self._actions += action.to_bytes()
+        apply = self._calls.apply
+        try:
+            player = apply(self._state, action) if 0 <= action < 128 else kernels.REFUSED
+            if player != kernels.REFUSED:
+                self._player, self._actions = player, self._actions + action.to_bytes()
+                return
+        except BaseException:
+            self._roll_back()
+            raise
+        raise IllegalActionError(why_illegal(self.rules, self._state[0], action))
+
+    def _roll_back(self) -> None:
+        """Ctrl-C strikes as compiled code returns. Undo the moves that the history lacks."""
+        if not self.is_over:
+            replay = self._at(self.rules, self._start)
+            for action in self._actions:
+                replay.apply(action)
+            self._state[:] = replay._state
 
     def play(self, name: str) -> None:
         """Like `apply`, for the action's `name` as people write it: `R11`, `end`, `draw`, `31`."""

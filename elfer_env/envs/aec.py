@@ -10,8 +10,8 @@ from elfer_env.core.arrays import Observation
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.seats import Seats
-from elfer_env.envs.session import METADATA, Session
-from elfer_env.errors import ElferError, IllegalActionError, unknown
+from elfer_env.envs.session import INTERRUPTED, METADATA, Session
+from elfer_env.errors import ElferError, IllegalActionError, NotResetError, unknown
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 
 
@@ -81,6 +81,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         self.truncations = dict.fromkeys(self.agents, False)
         self.infos = self._infos()
         self._after_move(False)
+        self._session.needs_reset = False
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[str]:
         """Yield the agent to move, at most `max_iter` times."""
@@ -100,12 +101,16 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         """
         session = self._session
         game = session.game
+        if session.needs_reset:
+            raise NotResetError(INTERRUPTED)
         if game._player < 0:
             if not self.agents:
                 raise ElferError("the round is over: call reset()")
             if action is not None:
                 raise IllegalActionError("the round is over, so the only action left is None")
+            session.needs_reset = True
             self._was_dead_step(None)
+            session.needs_reset = False
             return
         session.play(action)
         if session.illegal.substitutes:
@@ -116,6 +121,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
             self._after_move(session.scores is not None or game.is_over)
         else:  # nothing is paid
             self.agent_selection = self.possible_agents[game._player]
+        session.needs_reset = False
 
     def _next_rounds(self) -> None:
         """Up to the next move that is asked for, which may be in a later round."""

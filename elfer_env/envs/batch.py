@@ -20,6 +20,7 @@ from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.positions import Positions
 from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules
+from elfer_env.envs.session import INTERRUPTED
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, Reward
 
@@ -120,6 +121,8 @@ class BatchEnv:
     """
 
     _matches: Matches | None = None
+    #: Set while the games are ahead of the last `Step` that was returned.
+    _needs_reset = False
 
     def __init__(
         self,
@@ -173,7 +176,7 @@ class BatchEnv:
         """Deal the first games of `seed`, or without one each slot's next. Returns the `Step`."""
         if seed is not None or not self._is_dealt:
             key = deal_key(checked_seed(self._first_seed if seed is None else seed))
-            self._settings = self._settings._replace(key=key)
+            self._needs_reset, self._settings = True, self._settings._replace(key=key)
             (self._matches or self._games).rewind()
         self._is_dealt, self.substituted = True, np.broadcast_to(False, self.num_envs)
         return self._run(_RESET, _NO_ACTIONS, None)
@@ -193,6 +196,8 @@ class BatchEnv:
                 changed.
         """
         self._check_dealt()
+        if self._needs_reset:
+            raise NotResetError(INTERRUPTED)
         actions = as_actions(actions, self.num_envs, self._illegal.substitutes)
         if self._compact is not None:
             actions = self._compact.plain(actions)
@@ -238,6 +243,7 @@ class BatchEnv:
         if not self._is_dealt:
             self.reset()
         self._games.load(positions, self._settings.key)
+        self._needs_reset = True
         if self._settings.skip_forced:
             self._games.play_forced_as_dealt()
         self.substituted = np.broadcast_to(False, self.num_envs)
@@ -263,6 +269,7 @@ class BatchEnv:
             for array, each in zip(out, self._arrays, strict=True)
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
+        self._needs_reset = True
         games, plain, matches, settings = self._games, out, self._matches, self._settings
         observes_score = matches is not None and matches.options.observe_score
         is_direct = self._encoder.is_compact and not observes_score
@@ -293,6 +300,7 @@ class BatchEnv:
             if matches:
                 seen = matches.shown(seen, games.rows, games.states["player"], games.states)
             out.observation[:] = seen
+        self._needs_reset = False
         return out
 
     def _play_matches(self, matches: Matches, task: int, actions: Ints) -> tuple[Array, ...]:

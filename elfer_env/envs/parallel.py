@@ -8,8 +8,8 @@ from elfer_env.core.arrays import Observation
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.seats import Seats
-from elfer_env.envs.session import METADATA, Session
-from elfer_env.errors import ElferError, IllegalActionError
+from elfer_env.envs.session import INTERRUPTED, METADATA, Session
+from elfer_env.errors import ElferError, IllegalActionError, NotResetError
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 
 
@@ -61,7 +61,9 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
     ) -> tuple[dict[str, Observation], dict[str, Any]]:
         """Deal, with `seed` and `options` as in the AEC env. Returns observations and infos."""
         self._session.deal(seed, options)
-        return self._shown()
+        shown = self._shown()
+        self._session.needs_reset = False
+        return shown
 
     def step(
         self, actions: dict[str, Any]
@@ -74,6 +76,8 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
             By agent: the observations, rewards, terminations, truncations and infos.
         """
         game = self.game
+        if self._session.needs_reset:
+            raise NotResetError(INTERRUPTED)
         if not self.agents:
             raise ElferError("the round is over: call reset()")
         if not hasattr(actions, "keys") or set(actions) != set(self.agents):
@@ -93,6 +97,7 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         rewards = dict(zip(self._seats, self._session.take_rewards(), strict=True))
         observations, infos = self._shown()
         ended, cut = dict.fromkeys(self._seats, is_over), dict.fromkeys(self._seats, False)
+        self._session.needs_reset = False
         return observations, rewards, ended, cut, infos
 
     def _shown(self) -> tuple[dict[str, Observation], dict[str, Any]]:

@@ -41,6 +41,8 @@ from elfer_env.version import ENV_VERSION
 RENDER_MODES: list[RenderMode] = [*get_args(RenderMode)]
 METADATA = {"name": f"elfer_raus_{ENV_VERSION}", "render_modes": RENDER_MODES, "render_fps": 2}
 
+INTERRUPTED = "the last step or reset was cut short, by Ctrl-C or an error: call reset()"
+
 _ROW = np.zeros(1, np.int64)
 _SEATS = [np.array([seat]) for seat in range(MAX_PLAYERS)]
 _ONE_ROUND = MatchOptions()
@@ -86,6 +88,8 @@ class Session:
         self.game: Game = _NotDealt()  # type: ignore[assignment]
         #: None where an episode is a plain round.
         self.scores: Scores | None = None
+        #: Set as the game changes. The env clears it once all else has followed.
+        self.needs_reset = False
 
     def connect(
         self, has_roles: bool, kernel: Callable[..., int] = stepping.step, *first: Any
@@ -110,7 +114,8 @@ class Session:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may leave out what was not set."""
-        vars(self).update({"game": _NotDealt(), "scores": None, "match": _ONE_ROUND} | state)
+        unset = {"game": _NotDealt(), "scores": None, "match": _ONE_ROUND, "needs_reset": False}
+        vars(self).update(unset | state)
 
     @property
     def dealt(self) -> Game:
@@ -135,8 +140,8 @@ class Session:
             )
         else:
             game = Game(self.rules, seed, number=number, **given)
+        self.needs_reset, self._shown = True, None
         self.seed, self.number, self.game = seed, number, game
-        self._shown = None
         self._substituted = [False] * self.rules.players
         if self.match.needs_scores:
             self.scores = Scores(1, self.rules.players, self.match, self.reward)
@@ -152,8 +157,8 @@ class Session:
         self.scores.advance(_ROW)
         self.number += 1
         first = next_starter(self.rules, int(self.game._field("first_player")))
-        self.game = Game(self.rules, self.seed, number=self.number, first_player=first)
         self._shown = None
+        self.game = Game(self.rules, self.seed, number=self.number, first_player=first)
         return True
 
     def take_rewards(self) -> Sequence[float]:
@@ -166,6 +171,7 @@ class Session:
         """A seat's observation as the env gives it."""
         game = self.game
         if seat != game._player or self._shown is not game._actions:
+            self._shown = None  # or Ctrl-C could leave this seat's view standing as another's
             self._step(game._state, seat, SHOW)
             self._shown = game._actions if seat == game._player else None
         seen: Array = self._seen.copy()
@@ -186,21 +192,25 @@ class Session:
         game = self.game
         if type(action) is not int:
             action = as_action(action)
-        if self._shown is not game._actions:  # a compact action stands for what was shown
-            self.observe(game._player)
-        self._shown = None  # or Ctrl-C could leave the next seat's view standing as this one's
-        end = self._step(game._state, action, task) if 0 <= action < 128 else REFUSED
-        if end == REFUSED:
-            self._refuse(self.plain(action))
-            return
-        if self.illegal.substitutes and task == CHOSEN:
-            self._substituted[game._player] = False
-        game._player = self._log[0] - 1
-        self._shown = game._actions = game._actions + self._log[1:end]
+        if self._shown is not game._actions and task == CHOSEN:
+            self.observe(game._player)  # a compact action stands for what was shown
+        try:
+            end = self._step(game._state, action, task) if 0 <= action < 128 else REFUSED
+            if end != REFUSED:
+                self.needs_reset = True
+                if self.illegal.substitutes and task == CHOSEN:
+                    self._substituted[game._player] = False
+                game._player, game._actions = self._log[0] - 1, game._actions + self._log[1:end]
+                self._shown = game._actions
+                return
+        except BaseException:
+            self._shown = None
+            game._roll_back()
+            raise
+        self._refuse(self.plain(action))
 
     def play_on(self) -> None:
         """The same without an action."""
-        self._shown = self.game._actions
         self.play(0, PLAY_ON)
 
     def _refuse(self, action: int) -> None:
@@ -210,6 +220,7 @@ class Session:
             self.play(game.substitute(action), PLAIN)
         else:
             self.illegal.handle(IllegalActionError(why_illegal(self.rules, game._state[0], action)))
+            self.needs_reset, self._shown = True, None
             game.forfeit()
 
     def close(self, action: int, seat: int) -> None:

@@ -16,8 +16,8 @@ from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.positions import MAX_GAMES
 from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.envs.session import SetByReset, action_space
-from elfer_env.errors import ElferError, choice, whole_number
+from elfer_env.envs.session import INTERRUPTED, SetByReset, action_space
+from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, Reward, RuleFields
 from elfer_env.solo.seating import Opponents, Seating
 
@@ -61,6 +61,8 @@ class SoloBatch:
     #: [game, action], as of the last `observe`.
     masks = _key = SetByReset()
     _match = MatchOptions()
+    #: Set as the games change. The env clears it once it has all that it returns.
+    needs_reset = False
 
     def __init__(
         self,
@@ -130,18 +132,21 @@ class SoloBatch:
         """Start a seed's first games, or without one deal the next."""
         if seed is not None or not hasattr(self, "_key"):
             seed = checked_seed(seed)
+            self.needs_reset = True
             self._seating.seed(seed)
-            self._key = deal_key(seed)
             self._matches.rewind()
+            self._key = deal_key(seed)
         self.deal(self.rows)
 
     def deal(self, rows: Ints) -> None:
         """The next episode in each of these rows."""
-        self._is_decided[rows] = False
+        self.needs_reset, self._is_decided[rows] = True, False
         self._is_decided[self._matches.begin(rows, self._key, self._seat_and_play)] = True
 
     def step(self, actions: Any) -> Outcome:
         """Play one action [game]. Those for games that were paid are ignored."""
+        if self.needs_reset:
+            raise NotResetError(INTERRUPTED)
         games, matches, count = self._games, self._matches, len(self.masks)
         rows = self.rows[games.players(self.rows) >= 0]
         actions = as_actions(actions, count)
@@ -150,6 +155,7 @@ class SoloBatch:
             out.substituted[row] = self.illegal.closes(actions[row], self._encoder.closing_action)
         actions = (actions if self._compact is None else self._compact.plain(actions))[rows]
         out.substituted[rows] = games.admit(rows, actions, self.illegal)
+        self.needs_reset = True
         games.apply(rows, actions)
         ended = matches.play(rows, self._key, self._play_to_learner)
         if len(decided):

@@ -13,9 +13,9 @@ from elfer_env.core.game import Game
 from elfer_env.core.illegal import as_action
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.envs.session import METADATA, Session, action_space
+from elfer_env.envs.session import INTERRUPTED, METADATA, Session, action_space
 from elfer_env.envs.stepping import ASKED, CHOOSES, PLAIN
-from elfer_env.errors import ElferError, whole_number
+from elfer_env.errors import ElferError, NotResetError, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 from elfer_env.solo.seating import Opponents, Seating
 from elfer_env.solo.stepping import kernel_for, role_of
@@ -160,7 +160,9 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         self._begin_round()
         self._play_to_learner()
         self._is_decided = self.game.is_over
-        return self._shown()
+        shown = self._shown()
+        session.needs_reset = False
+        return shown
 
     def step(self, action: Any) -> tuple[Bytes, float, bool, bool, dict[str, Any]]:
         """Play the learner's `action`, and then the opponents' moves up to the learner's next turn.
@@ -168,18 +170,22 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         Returns:
             The observation, the reward, whether the episode has ended, False, and the info.
         """
+        session = self._session
+        if session.needs_reset:
+            raise NotResetError(INTERRUPTED)
         if self._is_decided:
-            self._session.close(as_action(action), self.seat)
-            self._is_decided = False
+            session.close(as_action(action), self.seat)
+            session.needs_reset, self._is_decided = True, False
         elif self.game.is_over:
             raise ElferError("the round is over: call reset()")
         else:
-            self._session.play(action)
+            session.play(action)
             self._play_to_learner()
         observation, info = self._shown()
-        may_pay = self.game.is_over or self._session.scores
-        reward = self._session.take_rewards()[self.seat] if may_pay else 0.0
-        return observation, reward, self.game.is_over, False, info
+        is_over = session.game.is_over
+        reward = session.take_rewards()[self.seat] if is_over or session.scores else 0.0
+        session.needs_reset = False
+        return observation, reward, is_over, False, info
 
     def action_masks(self) -> Array:
         """The legal actions, under the name that MaskablePPO looks for."""

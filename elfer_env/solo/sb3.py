@@ -43,7 +43,8 @@ class ElferVecEnv(VecEnv):
         self._reset_seeds()
         self._lengths, self._returns = np.zeros(self.num_envs, np.int64), np.zeros(self.num_envs)
         self._add_infos(self.reset_infos, self._batch.rows)
-        return self._batch.observe()
+        observations, self._batch.needs_reset = self._batch.observe(), False
+        return observations
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
@@ -69,7 +70,8 @@ class ElferVecEnv(VecEnv):
             }
             self._lengths[game] = self._returns[game] = 0
         self._add_infos(self.reset_infos, self._batch.rows[out.done])
-        return self._batch.observe(), out.rewards, out.done, infos
+        observations, self._batch.needs_reset = self._batch.observe(), False
+        return observations, out.rewards, out.done, infos
 
     def _add_infos(self, infos: list[dict[str, Any]], rows: Ints) -> None:
         for name, values in self._batch.infos(rows).items():

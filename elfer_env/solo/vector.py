@@ -61,7 +61,9 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         self._waiting = np.zeros(self.num_envs, bool)
         if _MISCOUNTS and self.autoreset_mode == AutoresetMode.SAME_STEP:
             self._episodes = np.outer([0, 0, time.perf_counter()], np.ones(self.num_envs))
-        return self._batch.observe(), self._info(np.zeros(self.num_envs, bool))
+        shown = self._batch.observe(), self._info(np.zeros(self.num_envs, bool))
+        self._batch.needs_reset = False
+        return shown
 
     def step(self, actions: Any) -> tuple[Bytes, Array, Array, Array, dict[str, Any]]:
         """Play the learner's `actions` [game], and then the opponents' moves."""
@@ -83,7 +85,9 @@ class ElferVectorEnv(VectorEnv[Bytes, Any, Array]):
         if self._episodes is not None:
             ends |= self._statistics(out.rewards, out.done)
         observations, cut = self._batch.observe(), np.zeros_like(out.done)
-        return observations, out.rewards, out.done, cut, self._info(out.substituted) | ends
+        info = self._info(out.substituted) | ends
+        self._batch.needs_reset = False
+        return observations, out.rewards, out.done, cut, info
 
     @property
     def opponent_names(self) -> list[str]:
