@@ -20,7 +20,7 @@ from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.positions import Positions
 from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules
-from elfer_env.envs.session import INTERRUPTED
+from elfer_env.envs.stepping import INTERRUPTED
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, Reward
 

@@ -8,7 +8,8 @@ from elfer_env.core.arrays import Observation
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.seats import Seats
-from elfer_env.envs.session import INTERRUPTED, METADATA, Session
+from elfer_env.envs.session import METADATA, Session
+from elfer_env.envs.stepping import INTERRUPTED
 from elfer_env.errors import ElferError, IllegalActionError, NotResetError
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 

@@ -41,8 +41,6 @@ from elfer_env.version import ENV_VERSION
 RENDER_MODES: list[RenderMode] = [*get_args(RenderMode)]
 METADATA = {"name": f"elfer_raus_{ENV_VERSION}", "render_modes": RENDER_MODES, "render_fps": 2}
 
-INTERRUPTED = "the last step or reset was cut short, by Ctrl-C or an error: call reset()"
-
 _ROW = np.zeros(1, np.int64)
 _SEATS = [np.array([seat]) for seat in range(MAX_PLAYERS)]
 _ONE_ROUND = MatchOptions()

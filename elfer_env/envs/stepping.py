@@ -14,6 +14,7 @@ from elfer_env.core.compiled.jit import inlined, jit
 CHOSEN, PLAIN, PLAY_ON, SHOW = range(4)
 #: A seat's role: it is asked for every move, or only when it has a choice.
 ASKED, CHOOSES = range(2)
+INTERRUPTED = "the last step or reset was cut short, by Ctrl-C or an error: call reset()"
 
 
 @inlined

@@ -16,7 +16,8 @@ from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.positions import MAX_GAMES
 from elfer_env.core.rng import checked_seed, deal_key
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.envs.session import INTERRUPTED, SetByReset, action_space
+from elfer_env.envs.session import SetByReset, action_space
+from elfer_env.envs.stepping import INTERRUPTED
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, Reward, RuleFields
 from elfer_env.solo.seating import Opponents, Seating

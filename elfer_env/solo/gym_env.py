@@ -13,8 +13,8 @@ from elfer_env.core.game import Game
 from elfer_env.core.illegal import as_action
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.envs.session import INTERRUPTED, METADATA, Session, action_space
-from elfer_env.envs.stepping import ASKED, CHOOSES, PLAIN
+from elfer_env.envs.session import METADATA, Session, action_space
+from elfer_env.envs.stepping import ASKED, CHOOSES, INTERRUPTED, PLAIN
 from elfer_env.errors import ElferError, NotResetError, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 from elfer_env.solo.seating import Opponents, Seating
