@@ -132,8 +132,10 @@ class TextEnv(gymnasium.Env[str, str]):
         Returns:
             The prompt, and an info with the `messages` to send and the `legal_moves`.
         """
-        shown = self._shown(*self._env.reset(seed=seed, options=options))
-        self.np_random = self._env.np_random
+        seen = self._env.reset(seed=seed, options=options)
+        self._env._session.needs_reset = True
+        shown, self.np_random = self._shown(*seen), self._env.np_random
+        self._env._session.needs_reset = False
         return shown
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -159,7 +161,9 @@ class TextEnv(gymnasium.Env[str, str]):
             return dialogue.messages[-1]["content"], 0.0, False, False, self._info() | heard
         chosen = NO_ACTION if dialogue.action is None else dialogue.action
         observation, reward, is_over, _, info = self._env.step(chosen)
+        self._env._session.needs_reset = True  # until the prompt has followed the game
         text, info = self._shown(observation, info)
+        self._env._session.needs_reset = False
         return text, reward, is_over, False, info | heard
 
     def _loss(self, dialogue: Dialogue) -> float:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 
 @functools.cache
@@ -18,6 +18,11 @@ def in_parts(work: Callable[[int, int, int], None], count: int, threads: int) ->
     edges = [count * part // threads for part in range(threads + 1)]
     own, *others = ((part, *ends) for part, ends in enumerate(itertools.pairwise(edges)))
     futures = [_helpers(len(others), os.getpid()).submit(work, *each) for each in others]
-    work(*own)
+    try:
+        work(*own)
+        wait(futures)
+    except BaseException:
+        wait(futures)  # or after Ctrl-C, a helper would still write while the caller goes on
+        raise
     for future in futures:
         future.result()
