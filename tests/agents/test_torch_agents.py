@@ -1,6 +1,7 @@
 """Torch modules and SB3 models of any kind, as agents."""
 
 import copy
+import sys
 from functools import partial
 
 import gymnasium
@@ -18,7 +19,7 @@ from elfer_env.solo import ElferGymEnv
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import TorchAgent, train
 
-from helpers import TINY
+from helpers import STORED, TINY
 
 SEEN, MASKS = BatchEnv(Rules(2), 16, 0, skip_forced=True).reset()[:2]
 SHORT, FEW = compact.encode(SEEN, MASKS)
@@ -162,6 +163,35 @@ def test_vec_normalize_statistics_are_used_when_given_and_missed_when_not(encodi
     ]
 
 
+@pytest.mark.parametrize("is_normalised", [True, False])
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+def test_a_zip_that_was_saved_again_must_be_told_its_statistics(algorithm, is_normalised, tmp_path):
+    env = ElferVecEnv(4, players=2, encoding="compact", illegal="substitute")
+    env = VecNormalize(env, norm_obs=is_normalised)
+    sizes = {"buffer_size": 16} if algorithm is DQN else {"n_steps": 16, "n_epochs": 1}
+    model = algorithm("MlpPolicy", env, seed=0, **sizes).learn(64)
+    model.save(path := tmp_path / "m.zip")
+    (again := algorithm.load(path, env=env)).save(path)
+    for unclear in (f"trusted:{path}", algorithm.load(path)):
+        with pytest.raises(ElferError, match=r"\+vecnormalize.pkl.*vec_normalize=False"):
+            load_agent(unclear)
+    told = load_agent(f"trusted:{path}", vec_normalize=env if is_normalised else False)
+    expected = model.predict(env.normalize_obs(SHORT), deterministic=True)[0]
+    for agent in (told, load_agent(again)):
+        assert agent.act_batch(SHORT, np.ones_like(FEW)).tolist() == expected.tolist()
+
+
+def test_a_model_that_was_loaded_again_does_not_hide_a_wrapper_that_scales(tmp_path):
+    def again(env):
+        PPO("MlpPolicy", env, n_steps=8, batch_size=8).learn(8).save(tmp_path / "m.zip")
+        return PPO.load(tmp_path / "m.zip", env=env)
+
+    env = ElferGymEnv(players=2, illegal="substitute")
+    assert evaluate(again(env), players=2, games=2).games == 2
+    with pytest.raises(ElferError, match="whether it was trained on normalised observations"):
+        load_agent(again(gymnasium.wrappers.NormalizeObservation(env)))
+
+
 def memories_at_first_decisions(agent):
     """Of each round of some matches: whether the agent had a memory then."""
     found, step = [], agent.step_batch
@@ -234,6 +264,34 @@ def test_a_frame_stack_plays_as_in_its_own_env(algorithm, encoding, wrap):
         stack, seen = env.step(actions)[0], plain.step(actions[0])[0]
     assert len(chosen) > 1 or algorithm is not PPO
     assert evaluate(agent, players=2, games=4, rounds=2).games == 4
+
+
+@pytest.mark.parametrize("skip_forced", [False, True])
+def test_a_memory_must_be_told_what_its_zip_does_not_say_of_forced_moves(skip_forced, tmp_path):
+    env = ElferGymEnv(players=2, encoding="compact", skip_forced=skip_forced)
+    model = RecurrentPPO("MlpLstmPolicy", env, seed=0, policy_kwargs={"lstm_hidden_size": 8})
+    for weights in model.policy.parameters():
+        weights.data *= 8  # so that its choices hang on its memory
+    expected = evaluate(model, players=2, games=20)
+    model.action_space = gymnasium.spaces.Discrete(env.action_space.n)  # as a wrapper may do
+    model.save(path := tmp_path / "m.zip")
+    for unclear in (model, f"trusted:{path}"):
+        with pytest.raises(ElferError, match="needs the skip_forced of its training env"):
+            load_agent(unclear)
+    right, wrong = (
+        evaluate(load_agent(f"trusted:{path}", skip_forced=each), players=2, games=20)
+        for each in (skip_forced, not skip_forced)
+    )
+    assert right.mean_penalty == expected.mean_penalty != wrong.mean_penalty
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it holds bytecode")
+def test_an_older_zip_with_a_memory_plays_as_it_did_once_it_is_told():
+    name = f"trusted:{STORED}/release-810411e/zips/lstm.zip"
+    with pytest.raises(ElferError, match="needs the skip_forced"):
+        load_agent(name)
+    result = evaluate(load_agent(name, skip_forced=True), "random", players=2, games=10)
+    assert result.mean_penalty == pytest.approx(14.0)
 
 
 @pytest.mark.parametrize("skip_forced", [False, True])

@@ -23,7 +23,6 @@ from elfer_env.core.common.family import Family
 from elfer_env.core.common.state import BOUND
 from elfer_env.core.matches import SCORE_SIZE, MatchOptions
 from elfer_env.core.variants import variants_of
-from elfer_env.errors import warn_once
 from elfer_env.global_rng import global_generators
 from elfer_env.networks.torch_policy import set_unregistered, unregistered
 from elfer_env.options import Encoding
@@ -54,7 +53,10 @@ class _Network(nn.Module):
         if self.statistics is None:
             return observations
         mean, spread, clip = self.statistics
-        return torch.from_numpy(((observations.numpy() - mean) / spread).clip(-clip, clip)).float()
+        # SB3 works in float64, which many ONNX runtimes lack.
+        kind = torch.float32 if torch.compiler.is_exporting() else torch.float64
+        mean, spread = torch.as_tensor(mean, dtype=kind), torch.as_tensor(spread, dtype=kind)
+        return ((observations - mean) / spread).clip(-clip, clip).float()
 
     def _scores(self, observations: Tensor, memory: Any) -> Any:
         policy = self.policy
@@ -141,8 +143,14 @@ def _is_unchanged(observations: Array, inputs: _Inputs) -> bool:
     return True
 
 
+def _has_own_bounds(space: Any, inputs: _Inputs) -> bool:
+    """Whether the space is the env's. That of `compact` was recognised by its bounds."""
+    high = inputs.family.observation.high
+    return inputs.encoding == "compact" or np.array_equal(space.high.ravel()[: len(high)], high)
+
+
 def _statistics(normalizer: Any) -> Any:
-    if normalizer is None or not normalizer.norm_obs:
+    if not normalizer or not normalizer.norm_obs:
         return None
     spread = np.sqrt(normalizer.obs_rms.var + normalizer.epsilon)
     return normalizer.obs_rms.mean.copy(), spread, normalizer.clip_obs
@@ -155,8 +163,9 @@ def from_zip(
     seed: int | None = None,
     temperature: float = 0.0,
     original: nn.Module | None = None,
+    skip_forced: bool | None = None,
 ) -> TorchAgent:
-    """`data` is unpickled. `normalizer` is the `VecNormalize` that the model was trained under.
+    """`data` is unpickled. `normalizer` is the model's `VecNormalize`, or False if it had none.
 
     A zip holds only a `state_dict`. The `original` policy gives the tensors outside it.
     """
@@ -196,16 +205,19 @@ def from_zip(
             if was_normalised
             else f"{name}: was not trained on normalised observations, so leave the statistics out"
         )
-    if last is None and plain is not None and normalizer is None:
-        warn_once(
-            f"{name} was trained under VecNormalize: if that changed its observations, name its "
-            "statistics too"
-        )
-    found = trained_on(plain if was_normalised else last)
+    found = trained_on(plain if was_normalised or last is None else last)
     if found is None or not isinstance(saved["action_space"], spaces.Discrete):
         raise ElferError(
             f"{name}: was not trained on this env's Box of observations, or a wrapper had scaled, "
             "normalised or reshaped them"
+        )
+    # `load(path, env)` drops the last observations. DQN keeps plain ones even without VecNormalize.
+    may_be_scaled = plain is not None or not _has_own_bounds(saved["observation_space"], found)
+    if last is None and may_be_scaled and normalizer is None:
+        raise ElferError(
+            f"{name}: does not show whether it was trained on normalised observations. Name the "
+            "statistics of its VecNormalize, as in trusted:model.zip+vecnormalize.pkl, or if it "
+            'saw them unchanged, use load_agent("trusted:model.zip", vec_normalize=False)'
         )
     is_stacked = found.frames > 1 or len(saved["observation_space"].shape) == 2
     network = (
@@ -215,11 +227,13 @@ def from_zip(
     )
     network.resets_each_round = match.rounds == 1
     has_memory = is_stacked or hasattr(policy, "lstm_actor")
-    skipped_forced = getattr(saved["action_space"], "skip_forced", None)
-    if has_memory and found.family.in_turns and skipped_forced is None:
-        warn_once(
-            f"{name} does not say whether it was trained with skip_forced, and is not shown forced "
-            "moves. If it was trained on them, set model.action_space.skip_forced = False"
+    if skip_forced is None:
+        skip_forced = getattr(saved["action_space"], "skip_forced", None)
+    if has_memory and found.family.in_turns and not isinstance(skip_forced, bool):
+        raise ElferError(
+            f"{name}: has a memory, and needs the skip_forced of its training env, True or False. "
+            'Use load_agent("trusted:model.zip", skip_forced=...), or set '
+            "model.action_space.skip_forced"
         )
     agent = TorchAgent(
         network.eval(),
@@ -231,7 +245,7 @@ def from_zip(
         observe_score=match.observe_score,
     )
     agent.name, agent.variants = name, variants_of(found.family)
-    if has_memory and found.family.in_turns and skipped_forced is False:
+    if has_memory and found.family.in_turns and not skip_forced:
         vars(agent).update(wants_moves=True, _sees_forced_moves=True)
     return agent
 
