@@ -23,7 +23,7 @@ from elfer_env.core.arrays import Array, Bytes
 from elfer_env.core.common.families import family_of
 from elfer_env.core.encoding import Compact, check_actions, compacted, encoding_name
 from elfer_env.core.matches import SCORE_SIZE
-from elfer_env.errors import ElferError, quoted, warn_once
+from elfer_env.errors import ElferError, quoted
 from elfer_env.networks.base import UNREACHABLE
 from elfer_env.networks.tensors import check_shapes
 from elfer_env.options import Encoding
@@ -89,13 +89,16 @@ def _is_recurrent(network: nn.Module) -> bool | None:
         if second.default is second.empty and second.kind == second.POSITIONAL_OR_KEYWORD:
             return True
         if second.default is None:
-            if re.search("mem|state|hid|carry|^hx?$", second.name):  # as earlier releases guessed
-                return None
-            warn_once(
-                f"the argument {second.name} of {type(network).__name__}.forward gets no memory. "
-                "If it is one, give the class recurrent = True, and otherwise recurrent = False"
-            )
+            return None
     return False
+
+
+def has_unclear_argument(network: nn.Module) -> bool:
+    """Whether `forward` has an optional argument that gets no memory, though it may be one."""
+    if _is_recurrent(network) is not None:
+        return False
+    name = [*inspect.signature(network.forward).parameters][1]
+    return not re.search("mem|state|hid|carry|^hx?$", name)  # stored runs rely on these names
 
 
 class Policy:
@@ -103,12 +106,15 @@ class Policy:
 
     #: Whether the network also takes the score of a match. That is then how a memory begins.
     observes_score = False
+    _is_unclear = False
 
     def __init__(
         self, network: nn.Module, encoding: Encoding = "v0", recurrent: bool | None = None
     ) -> None:
         self.network, self.is_compact = network, encoding_name(encoding) == "compact"
-        recurrent = _is_recurrent(network) if recurrent is None else recurrent
+        if recurrent is None:
+            self._is_unclear = has_unclear_argument(network)
+            recurrent = False if self._is_unclear else _is_recurrent(network)
         self.is_recurrent, self._may_be_unused = recurrent is not False, recurrent is None
         # What the first call finds out: its outputs, the type of its input, its memory's form.
         self._actions, self._needs_floats, self._is_tuple = 0, False, False
@@ -173,22 +179,19 @@ class Policy:
                 self._needs_floats = True
                 one = self._forward(inputs[:1], None)
             # An optional argument may go unused: then nothing comes back for it, or only values.
-            last = one[-1]
-            if (
-                len(one) <= 2
-                and self._may_be_unused
-                and (
-                    last is None
-                    or len(one) == 1
-                    or (isinstance(last, Tensor) and last.numel() == 1)
-                )
-            ):
+            name, last = type(self.network).__name__, one[-1]
+            is_value = len(one) == 2 and isinstance(last, Tensor) and last.numel() == 1
+            is_unused = len(one) == 1 or last is None or is_value
+            if self._may_be_unused and is_unused and len(one) <= 2:
                 self.is_recurrent = False
-            if not isinstance(one[0], Tensor) or one[0].ndim != 2 or len(one) <= self.is_recurrent:
+            if self._is_unclear and not is_unused:
                 raise ElferError(
-                    f"{type(self.network).__name__} must return logits [game, action] first"
-                    + ", and its memory last" * self.is_recurrent
+                    f"{name}.forward has an optional argument, and its last output may be a "
+                    "memory for it. Give the class recurrent = True or recurrent = False"
                 )
+            if not isinstance(one[0], Tensor) or one[0].ndim != 2 or len(one) <= self.is_recurrent:
+                then = ", and its memory last" if self.is_recurrent else ""
+                raise ElferError(f"{name} must return logits [game, action] first{then}")
             if self.is_recurrent:  # the games' axis is the one that grows with the batch
                 self._is_tuple = not isinstance(one[-1], Tensor)
                 two = self._forward(inputs[[0, 0]], None)

@@ -269,9 +269,36 @@ class Counting(nn.Module):
         return count.expand(-1, 82), count[:, 0], count
 
 
-def test_a_network_states_that_it_is_recurrent(caplog):
+def test_a_network_states_that_it_is_recurrent():
     seen = a_choice()[0]
-    assert not hasattr(TorchAgent(Counting()), "step")
-    assert "the argument rnn of Counting.forward gets no memory" in caplog.text
+    with pytest.raises(ElferError, match="recurrent = True or recurrent = False"):
+        evaluate(TorchAgent(Counting()), players=2, games=2)
     agent = TorchAgent(type("Stated", (Counting,), {"recurrent": True})())
     assert agent.step(seen, agent.step(seen, None)[1])[1].tolist() == [2]
+    assert TorchAgent(Counting(), recurrent=False).act(seen) == seen["action_mask"].argmax()
+
+
+class Masking(nn.Linear):
+    def __init__(self, has_extra=False):
+        super().__init__(1052, 83)
+        self.has_extra = has_extra
+
+    def forward(self, observations, mask=None):
+        out = super().forward(observations.float())
+        return (out[:, 1:], out[:, 0], out) if self.has_extra else (out[:, 1:], out[:, 0])
+
+
+def test_an_optional_argument_for_which_nothing_comes_back_needs_no_statement(caplog):
+    assert TorchAgent(Masking()).action_probs(SEEN, MASKS).sum() == len(SEEN)
+    assert caplog.text == ""
+
+
+def test_an_unclear_network_is_not_trained_but_a_stored_one_still_plays(tmp_path, monkeypatch):
+    make, settings = partial(Masking, has_extra=True), SMALL | {"encoding": "v0"}
+    with pytest.raises(ElferError, match="recurrent = True or recurrent = False"):
+        train(make_network=make, out=tmp_path / "new", **settings)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(nn.Module, "recurrent", False, raising=False)
+        run = train(make_network=make, out=tmp_path / "old", **settings)
+        expected = load_agent(f"trusted:{run}").act_batch(SEEN, MASKS)
+    assert np.array_equal(load_agent(f"trusted:{run}").act_batch(SEEN, MASKS), expected)
