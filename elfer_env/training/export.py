@@ -22,7 +22,7 @@ from elfer_env.agents.loading.registry import AgentLike, load_agent
 from elfer_env.agents.network import PolicyAgent, StoredAgent
 from elfer_env.agents.probe import some_positions
 from elfer_env.core.rules import Rules
-from elfer_env.errors import ElferError, require
+from elfer_env.errors import ElferError, require, warn
 from elfer_env.files import PathLike, expanded, stamp, write_atomically
 from elfer_env.networks.torch_modules import Network
 from elfer_env.networks.torch_policy import set_arrays
@@ -31,10 +31,14 @@ from elfer_env.outputs import reserved
 _POSITIONS = 500
 #: Logits that are closer than this may be ordered differently by another library's rounding.
 _NEAR_TIE = 1e-3
+#: The newest opset of Unity's older runtimes, the oldest of torch's exporter, and the IR of both.
+_OPSET, _TORCH_OPSET, _IR_VERSION = 15, 18, 8
+#: Attributes that `_OPSET` may lack, with the values that change nothing.
+_NEWER_DEFAULTS = {"noop_with_empty_axes": 0, "reduction": b"none"}
 
 
 class _Exported(nn.Module):
-    """It hands floats to a network that takes them, since onnxruntime does little with int8."""
+    """It works on floats wherever it can, since runtimes do little with int8."""
 
     def __init__(self, network: nn.Module, example: Tensor) -> None:
         super().__init__()
@@ -46,17 +50,24 @@ class _Exported(nn.Module):
     def forward(self, observation: Tensor, action_mask: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.network(observation.to(self._type))
         logits = outputs if isinstance(outputs, Tensor) else outputs[0]
-        logits = logits.masked_fill(action_mask == 0, -torch.inf)
+        logits = logits.masked_fill(action_mask.float() == 0, -torch.inf)
         return logits.argmax(dim=1), logits
 
 
 def _network(agent: Any, rules: Rules) -> nn.Module:
     if isinstance(agent, RecurrentAgent):
         raise ElferError("it has a memory, and the file has no input for one")
-    if isinstance(agent, TorchAgent) and not agent._has_written_features():
-        return copy.deepcopy(agent.network).to("cpu", torch.float32)
     if not isinstance(agent, TorchAgent | StoredAgent):
         raise ElferError("it is no torch network. pretrained-portable-v1 can be exported")
+    for name in ("act", "act_batch", "forward", "checked"):
+        owner = next(each for each in type(agent).__mro__ if name in vars(each))
+        if name in vars(agent) or not owner.__module__.startswith("elfer_env."):
+            raise ElferError(
+                f"it has its own {name}, which the file would lack. Put that into the forward of "
+                "a torch module, and export TorchAgent(module)"
+            )
+    if isinstance(agent, TorchAgent) and not agent._has_written_features():
+        return copy.deepcopy(agent.network).to("cpu", torch.float32)
     if isinstance(agent, TorchAgent) or agent.weights_for(rules).architecture.has_written_features:
         raise ElferError(
             "its inputs are worked out outside torch. Export pretrained-portable-v1, or train "
@@ -71,7 +82,11 @@ def _converted(network: nn.Module, rules: Rules) -> Any:
     """The exporter prints, logs and warns about its own workings, which is kept from the user."""
     example, batch = tuple(map(torch.from_numpy, some_positions(rules, 3))), {0: "batch"}
     was_disabled, did_validate = logging.root.manager.disable, Distribution._validate_args
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
         logging.disable()
         Distribution.set_default_validate_args(False)  # SB3's policies would branch on their data
         try:
@@ -82,6 +97,7 @@ def _converted(network: nn.Module, rules: Rules) -> Any:
                 output_names=OUTPUTS,
                 dynamic_shapes=(batch, batch),
                 dynamo=True,
+                opset_version=_TORCH_OPSET,
                 verbose=False,
             )
         except FAILURES as error:
@@ -92,6 +108,29 @@ def _converted(network: nn.Module, rules: Rules) -> Any:
             Distribution.set_default_validate_args(did_validate)
     assert program is not None
     return program.model
+
+
+def _in_older_opset(model: Any) -> Any:
+    """The model in `_OPSET`, or as it is if one of its operators has no older form."""
+    from onnx import checker, inliner, version_converter
+
+    older = inliner.inline_selected_functions(
+        model, [("", "LayerNormalization")], inline_schema_functions=True
+    )
+    try:
+        # ONNX cannot convert from 16, which only adds types and options. The checker finds those.
+        older = version_converter.convert_version(older, _OPSET + 1)
+        next(each for each in older.opset_import if not each.domain).version = _OPSET
+        for node in older.graph.node:
+            for each in [*node.attribute]:
+                if _NEWER_DEFAULTS.get(each.name) == (each.s or each.i):
+                    node.attribute.remove(each)
+        checker.check_model(older)
+    except (RuntimeError, version_converter.ConvertError, checker.ValidationError) as error:
+        cause = str(error).strip().partition("\n")[0].rpartition(": ")[2]
+        warn(f"the file has opset {_TORCH_OPSET}, since ONNX cannot make it {_OPSET}: {cause}")
+        return model
+    return older
 
 
 def _described(model: Any, agent: PolicyAgent, games: Sequence[Rules]) -> bytes:
@@ -114,12 +153,14 @@ def _described(model: Any, agent: PolicyAgent, games: Sequence[Rules]) -> bytes:
         action=json.dumps({action: family.action_name(action) for action in actions}),
         logits="One for each action, and minus infinity for an illegal one. action is the highest.",
     )
-    return bytes(onnx_ir.to_proto(model).SerializeToString())
+    written = _in_older_opset(onnx_ir.to_proto(model))
+    written.ir_version = _IR_VERSION
+    return bytes(written.SerializeToString())
 
 
 def _check(file: OnnxAgent, agent: PolicyAgent, rules: Rules) -> None:
     seen, masks = some_positions(rules, _POSITIONS)
-    expected, logits = agent.action_probs(seen, masks), file._logits(seen, masks)
+    expected, logits = PolicyAgent.action_probs(agent, seen, masks), file._logits(seen, masks)
     assert expected is not None
     differs = (abs(file.action_probs(seen, masks) - expected) > _NEAR_TIE).any(axis=1)
     if not agent.temperature:

@@ -7,16 +7,21 @@ import subprocess
 import sys
 
 import gymnasium
+import minari
 import numpy as np
 import onnx
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from elfer_env import OBSERVATION, ElferError, Game, Rules, evaluate, load_agent
+from elfer_env.agents.pretrained import PretrainedAgent
 from elfer_env.agents.probe import some_positions
+from elfer_env.offline import write_dataset
+from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import TorchAgent, export_onnx, train
 
 from helpers import PARTNERS, ROOT, STORED, TINY
@@ -32,10 +37,23 @@ def exported(tmp_path_factory):
     return path
 
 
-def foreign(path, batch="n", size=1052, output="logits", name="observation", **saving):
-    """A linear policy on floats, without a mask or metadata, as another framework might write."""
-    nodes = [helper.make_node("MatMul", [name, "weights"], ["logits"])]
-    nodes.append(helper.make_node("ArgMax", ["logits"], ["action"], axis=1))
+def node(kind, *inputs, to="logits", **attributes):
+    return helper.make_node(kind, inputs, [to], **attributes)
+
+
+def constant(name, value):
+    return node("Constant", to=name, value=numpy_helper.from_array(np.array(value)))
+
+
+def foreign(
+    path, batch="n", size=1052, output="logits", name="observation", head=(), inner=(), **saving
+):
+    """A linear policy on floats, without a mask or metadata, as another framework might write.
+
+    The nodes of `head` lead from its `scores` to the output. `inner` is the body of a function.
+    """
+    usual = [node("Identity", "scores"), node("ArgMax", "logits", to="action", axis=1)]
+    nodes = [node("MatMul", name, "weights", to="scores"), *(head or usual)]
     kind = TensorProto.FLOAT if output == "logits" else TensorProto.INT64
     graph = helper.make_graph(
         nodes,
@@ -44,7 +62,10 @@ def foreign(path, batch="n", size=1052, output="logits", name="observation", **s
         [helper.make_tensor_value_info(output, kind, None)],
         [numpy_helper.from_array(WEIGHTS[:size], "weights")],
     )
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("own", 1)]
+    model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
+    if inner:
+        model.functions.append(helper.make_function("own", "Inner", ["x"], ["y"], inner, opsets))
     onnx.save(model, path, **saving)
     return path
 
@@ -82,6 +103,35 @@ def test_the_file_describes_itself_and_names_no_path(exported):
     assert b".py" not in exported.read_bytes()
     with pytest.raises(ElferError, match="cannot play junior"):
         evaluate(exported, variant="junior")
+
+
+@pytest.mark.slow
+def test_the_file_suits_older_runtimes(exported):
+    model = onnx.load(exported)
+    assert (model.ir_version, [each.version for each in model.opset_import]) == (8, [15])
+    inputs = {each.name for each in model.graph.input}
+    assert {each.op_type for each in model.graph.node if inputs & {*each.input}} == {"Cast"}
+
+
+class Averaging(nn.Linear):
+    def forward(self, observations):
+        return (
+            nn.functional.layer_norm(super().forward(observations), [164]).view(-1, 2, 82).mean(1)
+        )
+
+
+class Gated(nn.Linear):
+    def forward(self, observations):
+        logits, gates = super().forward(observations).chunk(2, 1)
+        return logits * gates.sigmoid()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("network", "opset"), [(Averaging, 15), (Gated, 18)])
+def test_a_newer_opset_is_kept_only_where_it_must_be(network, opset, tmp_path, caplog):
+    export_onnx(TorchAgent(network(1052, 164)), path := tmp_path / "mine.onnx")
+    assert onnx.load(path).opset_import[0].version == opset
+    assert ("Split" in caplog.text) == (opset == 18)
 
 
 @pytest.mark.slow
@@ -138,6 +188,20 @@ def test_a_model_of_sb3_is_exported(tmp_path):
     assert np.array_equal(load_agent(path).act_batch(SEEN, MASKS), expected)
 
 
+@pytest.mark.slow
+def test_a_model_is_exported_with_its_statistics(tmp_path, capfd):
+    env = VecNormalize(ElferVecEnv(4, players=3))
+    model = MaskablePPO("MlpPolicy", env, n_steps=16, n_epochs=1, seed=0).learn(64)
+    export_onnx(model, path := tmp_path / "mine.onnx")
+    assert capfd.readouterr() == ("", "")
+    right, raw = (
+        model.predict(seen, deterministic=True, action_masks=MASKS)[0].tolist()
+        for seen in (env.normalize_obs(SEEN), SEEN)
+    )
+    assert load_agent(path).act_batch(SEEN, MASKS).tolist() == right != raw
+    assert TensorProto.DOUBLE not in {each.data_type for each in onnx.load(path).graph.initializer}
+
+
 class Remembering(nn.Linear):
     def forward(self, observations, memory):
         return super().forward(observations), torch.zeros(len(observations), 1)
@@ -148,10 +212,33 @@ class Outside(nn.Linear):
         return super().forward(torch.tensor(np.sort(observations.numpy())).float())
 
 
+class Noisy(nn.Linear):
+    def forward(self, observations):
+        logits = super().forward(observations)
+        return logits + 1e-6 * torch.rand_like(logits)
+
+
+class OtherInExport(nn.Linear):
+    def forward(self, observations):
+        logits = super().forward(observations)
+        return -logits if torch.compiler.is_exporting() else logits
+
+
 class Contrary(TorchAgent):
     def forward(self, observations):
         logits, values = super().forward(observations)
         return -logits, values
+
+
+class Lowest(PretrainedAgent):
+    def act(self, observation):
+        return observation["action_mask"].argmax()
+
+
+def changed_on_the_object():
+    agent = TorchAgent(nn.Linear(1052, 82))
+    agent.act_batch = lambda observations, masks: masks.argmax(axis=1)
+    return agent
 
 
 @pytest.mark.parametrize(
@@ -163,7 +250,13 @@ class Contrary(TorchAgent):
         (lambda: TorchAgent(nn.Linear(91, 21), encoding="compact"), "worked out outside torch"),
         (lambda: TorchAgent(Remembering(1052, 82)), "has a memory"),
         pytest.param(lambda: TorchAgent(Outside(1052, 82)), "exporter", marks=pytest.mark.slow),
-        pytest.param(lambda: Contrary(nn.Linear(1052, 82)), "not choose", marks=pytest.mark.slow),
+        pytest.param(lambda: TorchAgent(Noisy(1052, 82)), "random", marks=pytest.mark.slow),
+        pytest.param(
+            lambda: TorchAgent(OtherInExport(1052, 82)), "not choose", marks=pytest.mark.slow
+        ),
+        (lambda: Contrary(nn.Linear(1052, 82)), "its own forward"),
+        (lambda: Lowest(PORTABLE), "its own act,"),
+        (changed_on_the_object, "its own act_batch"),
     ],
 )
 def test_a_refusal_has_its_reason_and_writes_nothing(make, reason, tmp_path, capfd):
@@ -183,11 +276,100 @@ def test_a_file_from_another_framework_plays(saving, tmp_path):
     assert agent.act_batch(SEEN[:0], MASKS[:0]).shape == (0,)
 
 
-def test_a_files_illegal_action_is_not_hidden(tmp_path):
-    path = foreign(tmp_path / "mine.onnx", output="action")
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_files_illegal_action_is_not_hidden(temperature, tmp_path):
+    agent = load_agent(foreign(tmp_path / "mine.onnx", output="action"), temperature=temperature)
     with pytest.raises(ElferError, match="illegal"):
-        evaluate(path, games=4)
-    assert evaluate(path, games=4, illegal="substitute").games == 4
+        evaluate(agent, games=4)
+    assert evaluate(agent, games=4, illegal="substitute").games == 4
+    assert np.array_equal(agent.action_probs(SEEN, MASKS), np.eye(82)[(SEEN @ WEIGHTS).argmax(1)])
+
+
+@pytest.mark.parametrize("temperature", [0, 10])
+def test_a_file_states_its_probabilities(temperature, tmp_path):
+    agent = load_agent(foreign(tmp_path / "mine.onnx"), temperature=temperature)
+    written = write_dataset(agent, players=3, episodes=1, out=tmp_path / "data", reference_games=0)
+    episode = minari.MinariDataset(f"{written['path']}/data")[0]
+    logits = np.where(episode.infos["action_mask"], episode.observations @ WEIGHTS, -np.inf)[:-1]
+    expected = torch.tensor(logits / (temperature or 1e-9)).softmax(1).numpy()
+    assert episode.infos["action_probs"][:-1] == pytest.approx(expected, abs=1e-4)
+    assert ("policy" in episode.infos) == (temperature == 0)
+
+
+def branches(*nodes):
+    out = [helper.make_tensor_value_info("out", TensorProto.FLOAT, None)]
+    graph = helper.make_graph(nodes, "branch", [], out)
+    return [constant("yes", True), node("If", "yes", then_branch=graph, else_branch=graph)]
+
+
+def dropout(is_on):
+    settings = [constant("ratio", np.float32(0.5)), constant("mode", is_on)]
+    return [*settings, node("Dropout", "scores", "ratio", "mode")]
+
+
+RANDOM = {
+    "Multinomial": {
+        "head": [node("Multinomial", "scores", to="action", dtype=7)],
+        "output": "action",
+    },
+    "RandomUniformLike": {"head": branches(node("RandomUniformLike", "scores", to="out"))},
+    "RandomNormalLike": {
+        "head": [node("Inner", "scores", domain="own")],
+        "inner": [node("RandomNormalLike", "x", to="y", seed=1.0)],
+    },
+    "Bernoulli": {"head": [node("Sigmoid", "scores", to="p"), node("Bernoulli", "p")]},
+    "Dropout": {"head": dropout(True)},
+}
+
+
+@pytest.mark.parametrize("operator", RANDOM)
+def test_a_file_that_no_seed_would_repeat_is_refused(operator, tmp_path):
+    with pytest.raises(ElferError, match=f"mine.onnx: draws random numbers with {operator},"):
+        load_agent(foreign(tmp_path / "mine.onnx", **RANDOM[operator]))
+
+
+def test_a_seed_repeats_the_samples_of_a_file(tmp_path):
+    path = foreign(tmp_path / "mine.onnx", head=dropout(False))
+    one, again, other = (
+        load_agent(path, seed, temperature=50).act_batch(SEEN, MASKS).tolist() for seed in (1, 1, 2)
+    )
+    assert one == again != other
+
+
+@pytest.mark.parametrize("batch", [1, "n"])
+def test_an_output_may_be_squeezed(batch, tmp_path):
+    head = [node("Squeeze", "scores"), node("ArgMax", "logits", to="action", axis=-1, keepdims=0)]
+    for output, masks in (("logits", MASKS), ("action", np.ones_like(MASKS))):
+        agent = load_agent(foreign(tmp_path / "mine.onnx", batch, output=output, head=head))
+        agent.check_rules(Rules(3))
+        expected = np.where(masks, SEEN @ WEIGHTS, -np.inf).argmax(axis=1)
+        assert np.array_equal(agent.act_batch(SEEN, masks), expected)
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [("action", r"action has the shape \[\].* needs \[200\]"), ("logits", r"needs \[200, 82\]")],
+)
+def test_an_output_that_loses_its_batch_is_named(output, cause, tmp_path):
+    head = [constant("flat", [-1]), node("Reshape", "scores", "flat")]
+    head.append(node("ArgMax", "logits", to="action", keepdims=0))
+    agent = load_agent(foreign(tmp_path / "mine.onnx", output=output, head=head))
+    with pytest.raises(ElferError, match=cause):
+        agent.act_batch(SEEN, MASKS)
+
+
+@pytest.mark.parametrize(("tensors", "length"), [(1, {}), (3, {"length": "800000000"})])
+def test_external_data_counts_towards_the_size_limit(tensors, length, tmp_path):
+    model = onnx.load(path := foreign(tmp_path / "mine.onnx"))
+    for index in range(tensors):
+        tensor = model.graph.initializer.add(name=f"t{index}", data_location=TensorProto.EXTERNAL)
+        for key, value in ({"location": "big.data"} | length).items():
+            tensor.external_data.add(key=key, value=value)
+    path.write_bytes(model.SerializeToString())
+    with (tmp_path / "big.data").open("wb") as sparse:
+        sparse.truncate(2_000_000_000)
+    with pytest.raises(ElferError, match="external data, is larger than the limit of 2000 MB"):
+        load_agent(path)
 
 
 def test_a_bad_file_is_refused_by_name(elfer, tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,23 +23,70 @@ from elfer_env.networks.base import UNREACHABLE
 
 ONNX_VERSION = 1
 INPUTS, OUTPUTS = ("observation", "action_mask"), ("action", "logits")
+#: The operators that draw from onnxruntime's own generator, which no agent's seed reaches.
+_RANDOM = {
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    *("Bernoulli", "Multinomial", "Sampling"),
+}
+
+
+def _parts(message: Any, kind: type) -> Iterator[Any]:
+    """All parts of that kind in a model, in its subgraphs and functions too."""
+    if isinstance(message, kind):
+        yield message
+    for field, value in message.ListFields():
+        if field.message_type:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                yield from _parts(each, kind)
 
 
 def read_model(path: Path) -> bytes:
     """With any weights that it keeps in a file beside it, as torch's exporter does by default."""
     require("onnx")
     import onnx
+    from onnx import external_data_helper as external
 
-    with about(path):
-        data = read_bytes(path, MAX_STORED_BYTES)
-    with naming_failures_of(f"{path}: reading it as an ONNX model"):
-        onnx.load_external_data_for_model(model := onnx.load_from_string(data), str(path.parent))
+    with about(path), naming_failures_of("reading it as an ONNX model"):
+        model = onnx.load_from_string(read_bytes(path, MAX_STORED_BYTES))
+        tensors = [*filter(external.uses_external_data, _parts(model, onnx.TensorProto))]
+        size = model.ByteSize()
+        for info in map(external.ExternalDataInfo, tensors):
+            size += info.length or (path.parent / info.location).stat().st_size - (info.offset or 0)
+            if size > MAX_STORED_BYTES:
+                raise ElferError(
+                    "with its external data, is larger than the limit of "
+                    f"{MAX_STORED_BYTES // 1_000_000} MB"
+                )
+        for tensor in tensors:
+            external.load_external_data_for_tensor(tensor, str(path.parent))
+            tensor.data_location = onnx.TensorProto.DEFAULT
+            del tensor.external_data[:]
         return bytes(model.SerializeToString())
+
+
+def _refuse_chance(data: bytes) -> None:
+    import onnx
+
+    model = onnx.load_from_string(data)
+    nodes = [*_parts(model, onnx.NodeProto)]
+    fixed = {each.name: each for each in model.graph.initializer}
+    fixed |= {each.output[0]: each.attribute[0].t for each in nodes if each.op_type == "Constant"}
+    for node in nodes:
+        is_random = node.op_type in _RANDOM
+        if node.op_type == "Dropout" and any(node.input[2:]):  # its training_mode
+            mode = fixed.get(node.input[2])
+            is_random = mode is None or bool(onnx.numpy_helper.to_array(mode).any())
+        if is_random:
+            raise ElferError(
+                f"draws random numbers with {node.op_type}, so no seed would repeat its games. "
+                "Export its logits without that, and sample from them with a temperature"
+            )
 
 
 @functools.lru_cache(16)
 def _session(model: bytes) -> Any:
-    require("onnxruntime")
+    require("onnx", "onnxruntime")
+    _refuse_chance(model)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports its use to its makers
     import onnxruntime
 
@@ -49,13 +97,13 @@ def _session(model: bytes) -> Any:
 
 
 class OnnxAgent(PolicyAgent):
-    """Plays the file's `action`. Without one, or with a `temperature`, it plays its `logits`."""
+    """Plays the file's `action`. Without one, or with a `temperature`, it plays any `logits`."""
 
     def __init__(
         self, model: bytes, name: str, seed: int | None = None, temperature: float | None = None
     ) -> None:
         self._model, self.name = model, name
-        with naming_failures_of(f"{name}: reading it as an ONNX model"):
+        with about(name), naming_failures_of("reading it as an ONNX model"):
             session = _session(model)
         inputs = {each.name: each.shape for each in session.get_inputs()}
         outputs = [each.name for each in session.get_outputs()]
@@ -99,10 +147,8 @@ class OnnxAgent(PolicyAgent):
     def _run(self, output: str, observations: Bytes, masks: Bytes) -> Array:
         from onnx import TensorProto, helper
 
-        session, given = (
-            _session(self._model),
-            dict(zip(INPUTS, (observations, masks), strict=True)),
-        )
+        session = _session(self._model)
+        given = dict(zip(INPUTS, (observations, masks), strict=True))
         declared, count = session.get_inputs(), len(masks)
         # Most exporters fix the size of a batch unless they are told not to.
         size = declared[0].shape[0] if isinstance(declared[0].shape[0], int) else count
@@ -112,16 +158,34 @@ class OnnxAgent(PolicyAgent):
                 given[each.name] = given[each.name].astype(helper.tensor_dtype_to_np_dtype(kind))
             batches = (np.arange(start, start + size) % count for start in range(0, count, size))
             feeds = ({each.name: given[each.name][rows] for each in declared} for rows in batches)
-            return np.concatenate([session.run([output], feed)[0] for feed in feeds])[:count]
+            parts = [np.asarray(session.run([output], feed)[0]) for feed in feeds]
+        # An exporter may drop or add an axis of size 1.
+        shape = [size, masks.shape[1]] if output == "logits" else [size]
+        if [*parts[0].squeeze().shape] != [each for each in shape if each != 1]:
+            raise ElferError(
+                f"{self.name}: its output {output} has the shape {[*parts[0].shape]}, and a batch "
+                f"of {size} in this game needs {shape}"
+            )
+        return np.concatenate([part.reshape(shape) for part in parts])[:count]
+
+    @property
+    def _plays_logits(self) -> bool:
+        return "logits" in self._outputs and (self.temperature > 0 or "action" not in self._outputs)
 
     def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        if self.temperature or "action" not in self._outputs or not len(action_masks):
+        if self._plays_logits or not len(action_masks):
             return super().act_batch(observations, action_masks)
         return self._actions(*self.checked(observations, action_masks))
 
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
+        if self._plays_logits:
+            return super().action_probs(observations, action_masks)
+        return one_hot(self.act_batch(observations, action_masks), action_masks)
+
     def _actions(self, observations: Bytes, masks: Bytes) -> Ints:
+        actions = self._run("action", observations, masks)
         with about(self.name):
-            return as_actions(self._run("action", observations, masks).ravel(), len(masks))
+            return as_actions(actions, len(masks))
 
     def _logits(self, observations: Bytes, masks: Bytes) -> Floats:
         if not len(masks):
