@@ -8,6 +8,20 @@ EXAMPLES := tests/training/test_examples.py tests/test_install.py
 JAX := tests/test_jax.py
 BROWSER := $(addprefix tests/play/test_,browser.py table_page.py viewer_page.py)
 MAIN := $(addprefix --ignore ,$(EXAMPLES) $(JAX) $(BROWSER))
+# A test or two for each library that an extra names.
+OF_EXTRAS := \
+	tests/training/test_training.py::test_the_run_folder_holds_all_and_loads_as_an_agent \
+	tests/training/test_tuning.py::test_it_prunes_widens_and_resumes_to_the_same_trials \
+	tests/play/test_server.py::test_an_illegal_move_gets_its_reason_and_changes_nothing \
+	tests/language/test_chat.py::test_requests_run_side_by_side_with_the_models_name_and_options \
+	tests/language/test_textarena.py \
+	tests/test_offline.py::test_minari_normalises_random_to_0_and_the_best_network_to_1 \
+	tests/test_jax.py::test_a_stored_agent_holds_nothing_of_jax_and_plays_alike \
+	tests/agents/test_onnx.py::test_the_file_suits_older_runtimes \
+	tests/agents/test_onnx.py::test_a_model_is_exported_with_its_statistics \
+	tests/evaluation/test_openspiel.py::test_a_resampled_state_is_the_same_to_its_player_and_depends_on_nothing_else \
+	tests/training/test_many_machines.py::test_ray_gives_the_same_results_without_a_shared_disk_and_survives_a_killed_worker \
+	tests/test_extras.py
 # Where torch comes from, if not from PyPI, whose Linux build brings 3 GB of CUDA packages.
 TORCH_INDEX ?=
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
@@ -50,12 +64,19 @@ docs: .venv/.dev
 benchmark: .venv/.dev
 	$(BIN)/python benchmarks/speed.py --write
 
-# The envs and the command line at the lowest versions that pyproject.toml allows.
+# The envs and the command line, and then the extras, at the lowest versions that pyproject.toml
+# allows. An older torch would bring 3 GB of CUDA, so torch and the test tools come from .venv.
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip install --quiet --python .venv-lowest pytest hypothesis
 	.venv-lowest/bin/pytest -q tests/envs tests/test_cli.py
+	echo torch > .venv-lowest/excluded.txt
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		--excludes .venv-lowest/excluded.txt --all-extras -r pyproject.toml
+	echo "$(CURDIR)"/.venv/lib/*/site-packages > "$$(echo .venv-lowest/lib/*/site-packages)/borrowed.pth"
+	@# The borrowed packages name pytest plugins that their lowest versions lack.
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-lowest/bin/pytest -q $(OF_EXTRAS)
 
 test-rllib: .venv-rllib
 	.venv-rllib/bin/python -m pytest -q tests/training/test_examples.py -k rllib
