@@ -11,6 +11,7 @@ from pathlib import Path
 import minari
 import numpy as np
 import pytest
+from sb3_contrib import RecurrentPPO
 
 import elfer_env
 from elfer_env import (
@@ -182,6 +183,13 @@ def of_0_2(tmp_path, monkeypatch):
     yield from in_a_copy("release-810411e", tmp_path, monkeypatch)
 
 
+def note_skip_forced():
+    """The changelog's step for a zip with a memory that does not say how it was trained."""
+    model = RecurrentPPO.load("zips/lstm.zip")
+    model.action_space.skip_forced = True
+    model.save("zips/lstm.zip")
+
+
 @pytest.fixture
 def of_0_3(tmp_path, monkeypatch):
     yield from in_a_copy("release-c621908", tmp_path, monkeypatch)
@@ -191,6 +199,8 @@ def of_0_3(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", AGENTS)
 def test_an_agent_plays_as_it_did_from_0_2(of_0_2, name):
     then = AGENTS[name]
+    if name.endswith("lstm.zip"):
+        note_skip_forced()
     assert load_agent(name, 0)
     if "rules" in then:  # a chat agent has no server here
         result = evaluate(name, "random", games=10, **then["rules"])
@@ -253,6 +263,7 @@ def test_an_unfinished_sweep_resumes_from_0_2(of_0_2):
 
 @holds_bytecode
 def test_an_unfinished_tournament_resumes_from_0_2(of_0_2):
+    note_skip_forced()
     now = tournament(OLDER_FIELD, "tournament", players=2, games=4, resume=True)
     then = json.loads(Path("tournament.json").read_text())
     for name, row in then["cross_play"].items():
@@ -263,6 +274,7 @@ def test_an_unfinished_tournament_resumes_from_0_2(of_0_2):
 
 @holds_bytecode
 def test_unfinished_reports_resume_from_0_2(of_0_2):
+    note_skip_forced()
     options = {"resume": True, "workers": 1}
     now = report(OLDER_FIELD[:2], "report", players=[2], games=4, **options)
     then = json.loads(Path("report.json").read_text())

@@ -27,11 +27,10 @@ def _bell(distances: Array, deviation: float) -> Array:
 class Heuristic(Agent):
     """A rule in NumPy, which refuses to act off turn."""
 
-    weights: dict[str, float] = {}
-
     def __init__(self, seed: int | None = None) -> None:
         super().__init__(seed)
-        self.weights = {**self.weights}  # so that a change is this agent's alone, and is pickled
+        if hasattr(self, "weights"):  # so that a change is this agent's alone, and is pickled
+            self.weights: dict[str, float] = {**self.weights}
 
     def checked(self, observations: Any, action_masks: Any) -> tuple[Bytes, Bytes]:
         observations, masks = super().checked(observations, action_masks)

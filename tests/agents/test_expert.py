@@ -108,7 +108,7 @@ def test_expert_overrules_the_network_but_seldom():
 def test_expert_takes_a_budget_and_can_do_without_beliefs():
     assert load_agent("Expert: 1e3").name == "expert:1000"
     blind = load_agent("expert", 0, beliefs=False)
-    assert blind.identity() != load_agent("expert").identity() != load_agent("expert:9").identity()
+    assert blind.name != load_agent("expert").name != load_agent("expert:9").name
     decisions = [as_batch(seen) for _, seen in own_games(Rules(2), 1)]
     one, other = ([a.win_probs(*d)[0] for d in decisions] for a in (blind, load_agent("expert", 0)))
     assert one != other

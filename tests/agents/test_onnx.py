@@ -18,8 +18,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from elfer_env import OBSERVATION, ElferError, Game, Rules, evaluate, load_agent
-from elfer_env.agents.pretrained import PretrainedAgent
 from elfer_env.agents.positions import some_positions
+from elfer_env.agents.pretrained import PretrainedAgent
 from elfer_env.offline import write_dataset
 from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.training import TorchAgent, export_onnx, train

@@ -4,6 +4,7 @@ import gymnasium
 import minari
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
 from torch import nn
 
 import elfer_env
@@ -24,6 +25,7 @@ from elfer_env.evaluation import call_meanings, grade, tournament
 from elfer_env.evaluation.exact import exact_exploitability
 from elfer_env.offline import write_dataset
 from elfer_env.play.analysis import opinions
+from elfer_env.solo.sb3 import ElferVecEnv
 from elfer_env.text import TextAgent
 from elfer_env.training import TorchAgent, train
 
@@ -195,6 +197,14 @@ def test_what_could_not_take_effect_is_refused():
     (env := elfer_env.env(players=2, encoding="compact")).reset(seed=0)
     with pytest.raises(ElferError, match="overrides forward"):
         agent.act(env.last()[0])
+
+
+def test_an_sb3_model_with_its_own_predict_is_refused_and_one_with_act_plays(expected):
+    model = PPO("MlpPolicy", ElferVecEnv(1, rules=MINI))
+    model.predict = lambda observation: (0, None)
+    with pytest.raises(ElferError, match="PPO has its own predict"):
+        load_agent(model)
+    assert INTERFACES[0](patched(model, "act")) == expected[0]
 
 
 def test_a_rules_weights_are_its_own():

@@ -46,7 +46,7 @@ def test_each_column_has_its_own_partner(tmp_path):
 
 
 def test_a_copy_of_a_seed_is_no_partner_in_cross_play(tmp_path):
-    row = row_of(speakers(0, 0, 3), tmp_path)
+    row = row_of(["regular-needy", "Regular_Needy", "caller"], tmp_path)
     assert (row["seeds"], "cross" in row["columns"]) == (2, False)
 
 

@@ -36,8 +36,6 @@ def test_each_member_of_the_league_has_its_share_of_the_games(module):
         """
         class Member:
             most = 0
-            def identity(self):
-                return "so that it is not asked in the fixed positions"
             def act_batch(self, observations, masks):
                 type(self).most = max(self.most, len(masks))
                 return masks.argmax(axis=1)
@@ -46,7 +44,7 @@ def test_each_member_of_the_league_has_its_share_of_the_games(module):
         """,
     )
     league = {"members:Large": 0.25, "members:Small": 0.125}
-    train(out="run", league=league, **TINY | {"players": 6})
+    train(out="run", league=league, **TINY)
     assert [getattr(__import__("members"), name).most for name in ("Large", "Small")] == [8, 4]
 
 

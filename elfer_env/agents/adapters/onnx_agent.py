@@ -131,9 +131,6 @@ class OnnxAgent(PolicyAgent):
         self.variants = tuple(each for each in own if each in listed(noted.get("variants", own)))
         self.gives_q_values = bool(noted.get("q_values"))
 
-    def _content(self) -> Any:
-        return self.temperature, self._model
-
     def check_rules(self, rules: Rules) -> None:
         super().check_rules(rules)
         game = Game(Rules() if rules.setup.partners and self._is_deaf else rules, 0)
@@ -172,15 +169,15 @@ class OnnxAgent(PolicyAgent):
     def _plays_logits(self) -> bool:
         return "logits" in self._outputs and (self.temperature > 0 or "action" not in self._outputs)
 
-    def act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
+    def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
         if self._plays_logits or not len(action_masks):
-            return super().act_batch(observations, action_masks)
+            return super()._act_batch(observations, action_masks)
         return self._actions(*self.checked(observations, action_masks))
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
         if self._plays_logits:
             return super().action_probs(observations, action_masks)
-        return one_hot(self.act_batch(observations, action_masks), action_masks)
+        return one_hot(self._act_batch(observations, action_masks), action_masks)
 
     def _actions(self, observations: Bytes, masks: Bytes) -> Ints:
         actions = self._run("action", observations, masks)

@@ -42,10 +42,6 @@ class _Network(nn.Module):
     def gives_q_values(self) -> bool:
         return hasattr(self.policy, "q_net") or hasattr(self.policy, "quantile_net")
 
-    def _content(self) -> Any:
-        content = type(self.policy), [*self.policy.state_dict().items()], self.statistics
-        return content if self.resets_each_round else (*content, "match")
-
     def forward(self, observations: Tensor, memory: Any = None) -> Any:
         return self._scores(self._normalised(observations), memory)
 
@@ -252,6 +248,12 @@ def from_zip(
 
 def from_model(model: Any) -> TorchAgent:
     """The model as it is now."""
+    for owner in (model, model.policy):
+        if not owner.predict.__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
+            raise ElferError(
+                f"{type(owner).__name__} has its own predict, which would not be asked: call it "
+                "from the act of an Agent"
+            )
     model.save(data := io.BytesIO())
     name, normalizer = type(model).__name__, model.get_vec_normalize_env()
     return from_zip(data.getvalue(), name, normalizer, original=model.policy)

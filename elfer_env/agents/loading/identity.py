@@ -5,11 +5,13 @@ parts of the same kind can be compared.
 """
 
 import ast
+import functools
 import hashlib
 import inspect
 import textwrap
+import tokenize
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,16 +37,21 @@ def own_classes(classes: Iterable[type]) -> list[type]:
     return [base for base in bases if base.__module__.partition(".")[0] not in _LIBRARIES]
 
 
+@functools.cache  # so that an edit of the file is not held against a process that runs the old code
+def _source(function: Callable[..., Any]) -> str:
+    text = inspect.getsource(function)
+    try:
+        return ast.unparse(ast.parse(textwrap.dedent(text)))  # without its comments
+    except SyntaxError:  # a lambda in the middle of a line
+        return text
+
+
 def _source_lines(kind: type) -> Iterator[str]:
     """Method by method, since Python finds the text of a notebook's functions but not classes."""
     for name, member in vars(kind).items():
         function: Any = member.fget if isinstance(member, property) else member
         if inspect.isfunction(function := inspect.unwrap(function)):
-            text = inspect.getsource(function)
-            try:
-                yield ast.unparse(ast.parse(textwrap.dedent(text)))  # without its comments
-            except SyntaxError:  # a lambda in the middle of a line
-                yield text
+            yield _source(function)
         elif isinstance(member, int | float | str) and not name.startswith("__"):
             yield f"{name} = {member!r}"
 
@@ -53,7 +60,7 @@ def source_identity(classes: Iterable[type]) -> str:
     """Empty for code that has no text, as from `python -c`."""
     try:
         lines = [line for kind in own_classes(classes) for line in _source_lines(kind)]
-    except OSError:
+    except (OSError, tokenize.TokenError):
         return ""
     return f"source:{digest(*lines)}"
 

@@ -16,7 +16,13 @@ from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
 from elfer_env.global_rng import global_generators
-from elfer_env.networks.torch_policy import Policy, as_array, evaluating, set_arrays
+from elfer_env.networks.torch_policy import (
+    Policy,
+    as_array,
+    evaluating,
+    has_unclear_argument,
+    set_arrays,
+)
 from elfer_env.networks.weights import Weights
 from elfer_env.options import Encoding
 
@@ -71,6 +77,8 @@ def rebuilt(make: Callable[[], nn.Module], weights: Weights) -> nn.Module:
     seed = build_seed(weights.about.get("seed", 0))
     with naming_failures_of("building its network"), global_generators(seed):
         network = make()
+        if has_unclear_argument(network):  # it was trained without a memory
+            vars(network)["recurrent"] = False
         if stored:
             complete(network, Rules(**stored["rules"]), encoding)
     check_outputs(network, weights)

@@ -5,7 +5,6 @@ import inspect
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
@@ -14,12 +13,12 @@ from elfer_env.agents.asking import actions_of
 from elfer_env.agents.base import Agent
 from elfer_env.agents.caller import CallerAgent, Convention
 from elfer_env.agents.decoder import DecoderAgent
-from elfer_env.agents.errors import FAILURES, naming_failures_of
+from elfer_env.agents.errors import FAILURES
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.heuristics import ResponderAgent, SpreaderAgent, StallerAgent
 from elfer_env.agents.loading.code import CODE, imported, is_defined
+from elfer_env.agents.loading.factory import Factory as Factory
 from elfer_env.agents.loading.identity import digest
-from elfer_env.agents.muted import muted_agent
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search.expert import ExpertAgent
 from elfer_env.agents.search.ismcts import ISMCTSAgent
@@ -29,7 +28,7 @@ from elfer_env.core.arrays import Bytes, Ints
 from elfer_env.core.rng import checked_seed
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, plain_name, quoted, unknown, warn
-from elfer_env.files import MAX_STORED_BYTES, about, expanded, read_bytes
+from elfer_env.files import expanded
 
 SCRIPTED = {each.name: each for each in (RandomAgent, GreedyAgent, BlockerAgent, CounterAgent)}
 HEURISTICS = {
@@ -42,36 +41,6 @@ UNNAMED = "the object "
 #: By name, as a plug-in is, since language models are a layer above the agents.
 _CHAT = "elfer_env.text.chat:chat_agent"
 SOLVED = {EquilibriumAgent.name: EquilibriumAgent}
-
-
-@dataclass
-class Factory:
-    """Makes fresh agents. It holds what it needs, so it can travel to a worker."""
-
-    make: Callable[..., Agent]
-    #: Whether it is a user's `module:Class`, which might keep what it sees.
-    is_code: bool = False
-    #: Whether it is one of the package's own agents, which its name identifies.
-    is_shipped: bool = False
-    #: Of the files that it was read from, if there are any.
-    digest: str = ""
-
-    def __call__(self, seed: int) -> Agent:
-        return self.make(seed=seed)
-
-    def muted(self) -> "Factory":
-        of_files = self.digest and digest("muted", self.digest)
-        return replace(self, make=partial(muted_agent, self.make), digest=of_files)
-
-    def identity(self) -> str:
-        """What its agents are recognised by. It is empty if they cannot be."""
-        agent = self(0)
-        if self.is_shipped:
-            return f"name:{digest(agent.name)}"
-        with naming_failures_of(agent.name):
-            stated = agent.identity()
-        parts = {"bytes": self.digest, "stated": "" if stated is None else digest(str(stated))}
-        return " ".join(f"{kind}:{text}" for kind, text in parts.items() if text)
 
 
 class Shipped(str):
@@ -102,8 +71,10 @@ class AgentOptions(TypedDict, total=False):
     convention: Convention
     #: For `equilibrium`.
     tolerance: float
-    #: For an SB3 zip: the `VecNormalize` that it was trained under, or its file.
+    #: For an SB3 zip: the `VecNormalize` that it was trained under, its file, or False for none.
     vec_normalize: object
+    #: For an SB3 zip with a memory that does not say so itself: that option of its training env.
+    skip_forced: bool
     #: For `chat:MODEL`, which also takes the other arguments of a chat completion.
     retries: int
     parallel: int
@@ -270,7 +241,7 @@ def _is_onnx(path: Path) -> bool:
 
 
 def _from_path(path: Path, trusted: Factory | None = None) -> Factory:
-    from elfer_env.agents.loading.trusted import untrusted_maker
+    from elfer_env.agents.loading.trusted import files_digest, untrusted_maker
     from elfer_env.networks.weights import Weights
     from elfer_env.runs import RunFolder
 
@@ -289,16 +260,6 @@ def _from_path(path: Path, trusted: Factory | None = None) -> Factory:
     if run.is_unfinished:
         warn(f"{path} is unfinished, so this is the agent of its last checkpoint")
     return make
-
-
-def files_digest(path: Path) -> str:
-    """Of a weights file, or of those in a run folder that make its agent."""
-    from elfer_env.runs import RunFolder
-
-    run = RunFolder(path)
-    files = [run.path / name for name in (run.WEIGHTS, run.NETWORK) if run.has(name)] or [path]
-    with about(path):
-        return digest(*(read_bytes(file, MAX_STORED_BYTES) for file in files))
 
 
 def _instance(make: Callable[..., Any], name: str, *, seed: int, **options: Any) -> Agent:
@@ -324,7 +285,7 @@ def _adopted(agent: Any) -> Agent:
     if isinstance(agent, Agent):
         return agent
     has_act = hasattr(agent, "act") or hasattr(agent, "act_batch")
-    if any(each.__name__ == "BaseAlgorithm" for each in type(agent).__mro__):
+    if not has_act and any(each.__name__ == "BaseAlgorithm" for each in type(agent).__mro__):
         from elfer_env.agents.adapters import sb3
 
         return sb3.from_model(agent)

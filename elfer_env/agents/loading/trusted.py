@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -15,8 +16,8 @@ import cloudpickle
 from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.loading.code import imported
+from elfer_env.agents.loading.factory import Factory
 from elfer_env.agents.loading.identity import digest
-from elfer_env.agents.loading.registry import Factory, files_digest
 from elfer_env.agents.network import NetworkAgent
 from elfer_env.baselines import NETWORKS
 from elfer_env.errors import ElferError, require, whole_number
@@ -119,6 +120,13 @@ def _read(path: PathLike) -> bytes:
         return read_bytes(path, MAX_STORED_BYTES)
 
 
+def files_digest(path: Path) -> str:
+    """Of a weights file, or of those in a run folder that make its agent."""
+    run = RunFolder(path)
+    files = [run.path / name for name in (run.WEIGHTS, run.NETWORK) if run.has(name)]
+    return digest(*map(_read, files or [path]))
+
+
 def _unpickled(data: bytes, path: PathLike) -> Any:
     with naming_failures_of(f"{path}: unpickling it"):
         return unpickle(data)
@@ -185,12 +193,13 @@ def _from_zip(
     seed: int,
     temperature: float = 0.0,
     vec_normalize: Any = None,
+    skip_forced: bool | None = None,
 ) -> Agent:
     from elfer_env.agents.adapters import sb3
 
     given = statistics or vec_normalize
     given = _read(given) if isinstance(given, str | os.PathLike) else given
     normalizer = _unpickled(given, "its statistics") if isinstance(given, bytes) else given
-    if normalizer is not None and not hasattr(normalizer, "norm_obs"):
+    if normalizer is not None and normalizer is not False and not hasattr(normalizer, "norm_obs"):
         raise ElferError(f"{name}: its statistics must be a VecNormalize, or a file that one saved")
-    return sb3.from_zip(data, name, normalizer, seed, temperature)
+    return sb3.from_zip(data, name, normalizer, seed, temperature, skip_forced=skip_forced)

@@ -1,0 +1,40 @@
+"""What makes fresh agents, and what those are recognised by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from elfer_env.agents.base import Agent
+from elfer_env.agents.errors import naming_failures_of
+from elfer_env.agents.loading.identity import digest
+from elfer_env.agents.muted import muted_agent
+
+
+@dataclass
+class Factory:
+    """Makes fresh agents. It holds what it needs, so it can travel to a worker."""
+
+    make: Callable[..., Agent]
+    #: Whether it is a user's `module:Class`, which might keep what it sees.
+    is_code: bool = False
+    #: Whether it is one of the package's own agents, which its name identifies.
+    is_shipped: bool = False
+    #: Of the files that it was read from, if there are any.
+    digest: str = ""
+
+    def __call__(self, seed: int) -> Agent:
+        return self.make(seed=seed)
+
+    def muted(self) -> "Factory":
+        of_files = self.digest and digest("muted", self.digest)
+        return replace(self, make=partial(muted_agent, self.make), digest=of_files)
+
+    def identity(self) -> str:
+        """What its agents are recognised by. It is empty if they cannot be."""
+        agent = self(0)
+        if self.is_shipped:
+            return f"name:{digest(agent.name)}"
+        with naming_failures_of(agent.name):
+            stated = agent.identity()
+        parts = {"bytes": self.digest, "stated": "" if stated is None else digest(str(stated))}
+        return " ".join(f"{kind}:{text}" for kind, text in parts.items() if text)
