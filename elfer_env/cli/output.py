@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -76,6 +77,12 @@ def working(label: str) -> Iterator[Callable[..., None]]:
         yield update
 
 
+def can_fill_cache() -> bool:
+    """Whether what is compiled now is kept."""
+    folder = cache_folder()
+    return folder is not None and os.access(folder, os.W_OK)
+
+
 class _CompileNote(event.Listener):  # type: ignore[misc]
     """Says once for a command that it is compiling."""
 
@@ -86,8 +93,8 @@ class _CompileNote(event.Listener):  # type: ignore[misc]
             self.said = True
             advice = (
                 "Each part is compiled once, and `elfer compile` does them all ahead"
-                if cache_folder()
-                else "That happens each time until NUMBA_CACHE_DIR names a folder"
+                if can_fill_cache()
+                else "That happens each time until NUMBA_CACHE_DIR names a writable folder"
             )
             note(f"Compiling the engine, which takes some seconds. {advice}.")
 

@@ -32,12 +32,12 @@ def run(tmp_path):
         header + "from elfer_env.core.callee import rule\n@jit\ndef call():\n    return rule()\n"
     )
 
-    def run(answer, cache):
+    def run(answer, cache, *launcher):
         (tmp_path / "elfer_env/core/callee.py").write_text(
             header + f"rule = jit(lambda: {answer})\n"
         )
         environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
-        command = [sys.executable, "-c", PROGRAM]
+        command = [*launcher, sys.executable, "-c", PROGRAM]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
     return run
@@ -54,6 +54,21 @@ def test_without_a_writable_cache_it_compiles_and_writes_nothing(run, tmp_path):
     (tmp_path / "a file").touch()
     assert run(1, tmp_path / "a file" / "cache") == ["1", "0"]
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file modes")
+def test_a_filled_cache_is_used_when_it_is_read_only(run, tmp_path):
+    cache = tmp_path / "cache"
+    assert run(1, cache) == ["1", "0"]
+    subprocess.run(["chmod", "-R", "a-w", cache], check=True)
+    # Root ignores file modes, unless it gives that power up.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    try:
+        assert run(1, cache, *as_user) == ["1", "1"]
+        assert run(2, cache, *as_user) == ["2", "0"]
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", cache], check=True)
 
 
 @pytest.mark.slow

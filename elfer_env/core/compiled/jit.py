@@ -14,15 +14,14 @@ import functools
 import hashlib
 import inspect
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, Self, TypeVar, cast
 
 import numba
 import platformdirs
 from llvmlite import binding as llvm
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, UserProvidedCacheLocator
 from numba.core.codegen import get_host_cpu_features
 
 from elfer_env.core.compiled.linking import Entry, Helper
@@ -48,7 +47,7 @@ def _cpu() -> str:
 
 @functools.cache
 def cache_folder(package: Path = _CORE) -> Path | None:
-    """Where the compiled code of `package` is kept; None if nowhere is writable."""
+    """Where the compiled code of `package` is kept, perhaps read-only. None if nowhere."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {_cpu()}".encode())
     used = (_CORE, package, *(_CORE.parent / each for each in _ALSO_CALLS.get(package.name, ())))
     for source in sorted({source for each in used for source in each.rglob("*.py")}):
@@ -57,10 +56,20 @@ def cache_folder(package: Path = _CORE) -> Path | None:
         root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("elfer-env")
         folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
     except (OSError, RuntimeError):  # the second if there is no home folder
         return None
     return folder
+
+
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Numba's own passes over a folder that it cannot write, however full that is."""
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> Self:
+        return cls(function, file)
+
+    def get_source_stamp(self) -> None:
+        """The folder's name covers the source. Numba may use file times, which images change."""
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -69,7 +78,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], folder: Path, allocates: bool) -> None:
         # Numba reads these settings here, and users' own functions must not see ours.
         before = numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES
-        numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES = str(folder), ""
+        numba.config.CACHE_DIR = str(folder)
+        numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{_Locator.__name__}"
         try:
             super().__init__(function)
         finally:
