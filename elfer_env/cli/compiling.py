@@ -18,13 +18,13 @@ from elfer_env import BatchEnv, Rules, evaluate
 from elfer_env.agents.network import sample
 from elfer_env.agents.pretrained import NEWEST, PretrainedAgent
 from elfer_env.cli import options as flag
-from elfer_env.cli.output import note_compiling, say
+from elfer_env.cli.output import can_fill_cache, note_compiling, say
 from elfer_env.core.compiled.jit import cache_folder
 from elfer_env.core.rng import generator
 from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.errors import ElferError, choice
 from elfer_env.evaluation.exact import exact_exploitability
-from elfer_env.evaluation.jobs import Workers, cores
+from elfer_env.evaluation.jobs import Workers, cores, may_start_processes
 from elfer_env.solo import ElferGymEnv, ElferVectorEnv
 
 _FAMILIES = (Rules(2), Rules(2, "ratefix"))
@@ -91,7 +91,7 @@ def compile_all(
     workers: flag.WorkerCount = None,
 ) -> None:
     """Compile now what would be compiled on first use, for a container image or a cluster job."""
-    if not (folder := cache_folder()):
+    if not (folder := cache_folder()) or not can_fill_cache():
         raise ElferError("there is no cache folder that can be written: set NUMBA_CACHE_DIR to one")
     possible = [name for name in PARTS if name != "trainer" or importlib.util.find_spec("torch")]
     chosen = [choice("part", name, PARTS) for name in parts or possible]
@@ -105,7 +105,8 @@ def compile_ahead(agents: Sequence[str]) -> None:
     """The first time that `pretrained` plays, compile it and the engine side by side."""
     folder = cache_folder(Path(elfer_env.__file__).parent / "networks")
     is_needed = not {"pretrained", NEWEST["pretrained"]}.isdisjoint(agents)
-    if is_needed and folder and not any(folder.rglob("*.nbc")) and cores() > 1:
+    can_help = cores() > 1 and may_start_processes() and can_fill_cache()
+    if is_needed and can_help and folder and not any(folder.rglob("*.nbc")):
         note_compiling()
         weights = PretrainedAgent().weights_for(_FAMILIES[0])
         with loky.ProcessPoolExecutor(1) as helper:  # if it fails, this process compiles later

@@ -38,6 +38,11 @@ def cores() -> int:
     return int(loky.cpu_count())
 
 
+def may_start_processes() -> bool:
+    """A worker of a `multiprocessing.Pool` may not."""
+    return not multiprocessing.current_process().daemon
+
+
 def _run(job: Job) -> Any:
     with threadpoolctl.threadpool_limits(1, "blas"):  # the workers already fill the cores
         return job()
@@ -90,7 +95,8 @@ class Workers:
         if self.ray is not None and jobs:
             return _on_ray(jobs, needs, self.ray, if_killed)
         threads = max((needs[name].threads for name in jobs), default=1)
-        if (count := min(self.count or cores() // threads, len(jobs))) > 1:
+        count = min(self.count or cores() // threads, len(jobs))
+        if count > 1 and may_start_processes():
             return _on_processes(dict(jobs), count, if_killed)
         return ((name, _run(job)) for name, job in jobs.items())
 

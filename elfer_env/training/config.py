@@ -60,7 +60,12 @@ League = Annotated[
 
 
 def _default_threads() -> int:
-    return 1 if "WORLD_SIZE" in os.environ else min(cores(), 4)
+    if "WORLD_SIZE" in os.environ:
+        return 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit) > 0:  # OpenMP ignores any other value too
+        return min(cores(), 4, int(limit))
+    return min(cores(), 4)
 
 
 def _network_name(name: Any) -> str:
@@ -128,7 +133,7 @@ class TrainConfig(_RuleFields):
     device: str = "cpu"
     """The torch device, such as cuda."""
     threads: Count = Field(default_factory=_default_threads, ge=1, le=256)
-    """Torch threads; by default the cores, up to 4."""
+    """Torch threads; by default the cores, up to 4 and up to OMP_NUM_THREADS."""
     encoding: Annotated[Encoding, BeforeValidator(encoding_name)] | None = None
     """What an mlp, or a network of your own, takes and scores: v0 (the default) or compact."""
     network: Annotated[str, BeforeValidator(_network_name)] = Field(
