@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,7 +51,7 @@ class RunFolder:
         )
         self._replaces = False
         self._board: Any = None
-        self._in_use: set[str] = set()
+        self._unwritten: set[str] = set()
 
     @classmethod
     def under(cls, path: Path) -> list[Self]:
@@ -85,31 +85,40 @@ class RunFolder:
         if self._held:
             self._held[0][name] = data
             return
-        try:
+        with self._writing(name):
             write_atomically(self.path / name, data)
-        except PermissionError:
-            # Windows locks a file that a spreadsheet has open. These two only repeat the record.
-            if name not in (self.METRICS, self.CURVE):
+
+    @contextlib.contextmanager
+    def _writing(self, name: str) -> Iterator[None]:
+        """The run goes on without a file that only repeats its record."""
+        try:
+            yield
+        except OSError as error:
+            is_locked = isinstance(error, PermissionError)  # as a spreadsheet does on Windows
+            if name not in (self.CURVE, self.BOARD) and not (name == self.METRICS and is_locked):
                 raise
-            if name not in self._in_use:
-                warn(f"{self.path / name} is open in another program, so it is not kept up to date")
-            self._in_use.add(name)
+            cause = "it is open in another program" if is_locked else error.strerror
+            if name not in self._unwritten:
+                warn(f"{self.path / name} is not kept up to date: {cause}")
+            self._unwritten.add(name)
 
     def log(self, steps: int, values: Mapping[str, float]) -> None:
         """Write to TensorBoard. The first call drops an earlier attempt's values from there on."""
         if self._held:
             self._held[1].append((steps, values))
             return
-        if self._board is None:
-            from torch.utils.tensorboard import SummaryWriter
+        with self._writing(self.BOARD):
+            if self._board is None:
+                from torch.utils.tensorboard import SummaryWriter
 
-            self._board = SummaryWriter(self.path / self.BOARD, purge_step=steps)
-        for name, value in values.items():
-            self._board.add_scalar(name, value, steps)
+                self._board = SummaryWriter(self.path / self.BOARD, purge_step=steps)
+            for name, value in values.items():
+                self._board.add_scalar(name, value, steps)
 
     def close(self) -> None:
         if self._board is not None:
-            self._board.close()
+            with self._writing(self.BOARD):
+                self._board.close()
             self._board = None
 
     def delete(self) -> None:

@@ -15,9 +15,10 @@ from elfer_env.core.game_array import GameArray
 from elfer_env.core.rng import deal_key, derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, require, whole_number
-from elfer_env.evaluation.curves import draw_heat_map, literal, new_figure, save_figure
+from elfer_env.evaluation.curves import draw_heat_map, drawing, literal, new_figure, save_figure
 from elfer_env.evaluation.results import CallMeanings
 from elfer_env.files import PathLike, Stamp, expanded, stamp
+from elfer_env.outputs import reserved
 from elfer_env.version import __version__
 
 CALLS_VERSION = 1
@@ -68,10 +69,26 @@ def call_meanings(
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
     """
     count, seed = whole_number("games", games, 1, 100_000), whole_number("seed", seed)
-    if out is not None:
-        require("matplotlib")
-        if expanded(out).suffix.lower() != ".png" or expanded(out).exists():
-            raise ElferError(f"{out} is not the name of a new PNG file")
+    if out is None:
+        return _measure(agent, against, meaning, count, seed, progress)
+    require("matplotlib")
+    if expanded(out).suffix.lower() != ".png":
+        raise ElferError(f"{out} is not the name of a new PNG file")
+    with reserved(out, "name a new PNG file") as picture:
+        result = _measure(agent, against, meaning, count, seed, progress)
+        with drawing(picture):
+            _draw(result, picture)
+    return result
+
+
+def _measure(
+    agent: AgentLike,
+    against: AgentLike,
+    meaning: str,
+    count: int,
+    seed: int,
+    progress: Callable[[float], None],
+) -> CallMeanings:
     rule = CallerAgent(convention=Convention(meaning))
     seats = [load_for(_RULES, each, derive(seed, i)) for i, each in enumerate([agent, against] * 2)]
     tables = GameArray([_RULES], count, keeps_history=True)
@@ -91,7 +108,7 @@ def call_meanings(
         progress(1 - len(rows) / count)
     caller, needed, said = np.hstack(found)
     needed, said = (each[caller.argsort(kind="stable")] for each in (needed, said))
-    result: CallMeanings = {
+    return {
         **cast(Stamp, stamp("calls", CALLS_VERSION)),
         "agent": seats[0].name,
         "against": seats[1].name,
@@ -105,6 +122,3 @@ def call_meanings(
         "env_version": _RULES.env_version,
         "package_version": __version__,
     }
-    if out is not None:
-        _draw(result, out)
-    return result

@@ -1,8 +1,11 @@
 """Learning curves, drawn from the records of runs, and heat maps."""
 
+import contextlib
 import io
+import os
+import sys
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +14,40 @@ import numpy as np
 from elfer_env.core.arrays import Array
 from elfer_env.core.outcome import even_share
 from elfer_env.core.rules import Rules
-from elfer_env.errors import require
+from elfer_env.errors import require, warn
 from elfer_env.evaluation.stats import estimate
 from elfer_env.files import PathLike, write_atomically
+from elfer_env.global_rng import one_thread_at_a_time
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@contextlib.contextmanager
+def drawing(picture: PathLike) -> Iterator[None]:
+    """Every picture is made in here, so that no failure of it costs a result."""
+    try:
+        with one_thread_at_a_time("drawing"):  # matplotlib's fonts and settings are global
+            yield
+    except Exception as error:
+        warn(f"{picture} was not drawn, but the results are kept. {type(error).__name__}: {error}")
+
+
+def _import_matplotlib() -> None:
+    """Its import fails if MPLBACKEND names a missing module, as a notebook's shell may have it."""
+    require("matplotlib")
+    if "matplotlib" not in sys.modules and (backend := os.environ.pop("MPLBACKEND", None)):
+        try:
+            import matplotlib
+        finally:
+            os.environ["MPLBACKEND"] = backend
+        with contextlib.suppress(ValueError):
+            matplotlib.rcParams["backend"] = backend  # for the caller's own plots
+
+
 def new_figure(width: float, height: float) -> "Figure":
     """A figure that needs no display and leaves pyplot's state alone."""
-    require("matplotlib")
+    _import_matplotlib()
     from matplotlib.figure import Figure
 
     return Figure((width, height), dpi=120, layout="constrained")

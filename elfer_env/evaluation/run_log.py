@@ -25,7 +25,7 @@ from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, quoted, require, whole_number
-from elfer_env.evaluation.curves import as_png, plot_curves
+from elfer_env.evaluation.curves import as_png, drawing, plot_curves
 from elfer_env.evaluation.exact import best_response
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.files import PathLike, as_csv, as_json, stamp
@@ -106,7 +106,8 @@ class Curve:
         folder.write(folder.METRICS, as_csv(header, rows))
 
     def draw(self, folder: RunFolder, label: str) -> None:
-        folder.write(folder.CURVE, as_png(plot_curves({label: [self.record({})]})))
+        with drawing(folder.path / folder.CURVE):
+            folder.write(folder.CURVE, as_png(plot_curves({label: [self.record({})]})))
 
 
 class RunLog:

@@ -1,6 +1,5 @@
 """Every agent against every other, and in mixed lineups, all on the same deals."""
 
-import importlib.util
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -18,9 +17,9 @@ from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.outcome import even_share, win_reward, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules, rules_from
-from elfer_env.errors import ElferError, listed, warn, whole_number
+from elfer_env.errors import ElferError, listed, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
-from elfer_env.evaluation.curves import plot_cross_play, save_for_papers
+from elfer_env.evaluation.curves import drawing, plot_cross_play, save_for_papers
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
 from elfer_env.evaluation.ratings import rate
@@ -240,12 +239,11 @@ def tournament(
         }
         if pairs:
             results |= {"against": everyone[-1], "as_partners": (matrix := _matrix(names, pairs))}
-            if importlib.util.find_spec("matplotlib"):
-                save_for_papers(plot_cross_play(matrix, everyone[-1]), folder / "cross-play")
-            else:
-                warn("the heat map needs matplotlib: install it, and resume the tournament")
         _write_games(folder / "games.csv", everyone, played)
         write_json(folder / "results.json", results)
+        if pairs:
+            with drawing(out / "cross-play.png"):
+                save_for_papers(plot_cross_play(matrix, everyone[-1]), folder / "cross-play")
     return cast(TournamentResult, results)
 
 

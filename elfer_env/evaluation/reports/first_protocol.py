@@ -14,7 +14,7 @@ from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules, in_words, rules_from
 from elfer_env.core.variants import VARIANTS, variant_name
 from elfer_env.errors import ElferError, warn
-from elfer_env.evaluation.curves import plot_curves, save_for_papers
+from elfer_env.evaluation.curves import drawing, plot_curves, save_for_papers
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.parts import Plan
 from elfer_env.evaluation.reports.entries import HAS_COPIES, Entry
@@ -125,10 +125,12 @@ def write(track: Track, rows: Sequence[Measured], folder: Path, illegal: Illegal
         "comparisons": _comparisons(wins),
     }
     save_tables(folder, results, grids(results), partial(caption, results))
-    save_for_papers(plot_heat_map(results), folder / "cross-play")
+    with drawing(folder / "cross-play.png"):
+        save_for_papers(plot_heat_map(results), folder / "cross-play")
     entries = [row.contender.entries[0] for row in rows]
     if curves := {entry.name: entry.runs for entry in entries if entry.runs}:
-        save_for_papers(plot_curves(curves), folder / "curves")
+        with drawing(folder / "curves.png"):
+            save_for_papers(plot_curves(curves), folder / "curves")
     return results
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from elfer_env.evaluation.curves import literal, new_figure, save_for_papers
+from elfer_env.evaluation.curves import drawing, literal, new_figure, save_for_papers
 from elfer_env.evaluation.reports.tables import DIFFERENCES, save_tables
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.evaluation.stats import Estimate
@@ -166,10 +166,7 @@ def _draw_curves(axes: Any, rows: list[Row]) -> None:
     axes.grid(alpha=0.3)
 
 
-def save(track: Track, report: Report, folder: Path) -> None:
-    save_tables(
-        folder, report, grids(track, report), partial(caption, track, report), notes(report)
-    )
+def _save_leaderboard(track: Track, report: Report, folder: Path) -> None:
     figure = new_figure(2 + 4.5 * len(track.leading), 1.6 + 0.3 * len(report["rows"]))
     for place, column in enumerate(track.leading, 1):
         draw_scores(axes := figure.add_subplot(1, len(track.leading), place), track, report, column)
@@ -178,6 +175,15 @@ def save(track: Track, report: Report, folder: Path) -> None:
     shown = (row for row in report["rows"] if {*row["columns"]} & {*track.leading})
     add_legend(figure, {row["role"] for row in shown})
     save_for_papers(figure, folder / "leaderboard")
+
+
+def save(track: Track, report: Report, folder: Path) -> None:
+    save_tables(
+        folder, report, grids(track, report), partial(caption, track, report), notes(report)
+    )
+    with drawing(folder / "leaderboard.png"):
+        _save_leaderboard(track, report, folder)
     if rows := [row for row in report["rows"] if "curve" in row]:
-        _draw_curves((figure := new_figure(7.5, 4)).subplots(), rows)
-        save_for_papers(figure, folder / "curves")
+        with drawing(folder / "curves.png"):
+            _draw_curves((figure := new_figure(7.5, 4)).subplots(), rows)
+            save_for_papers(figure, folder / "curves")
