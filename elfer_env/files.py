@@ -172,19 +172,27 @@ def read_stamped(path: PathLike, kind: str, newest: int) -> Any:
 
 
 @contextlib.contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """A failure of the disk inside names `target`, in place of a temporary file or of nothing."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(target)) from None
+
+
+@contextlib.contextmanager
 def written_atomically(path: PathLike) -> Iterator[BinaryIO]:
     """After a crash or a full disk, `path` holds either its old content or the new."""
     target = expanded(path)
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(target)) from None
+        with writing(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()

@@ -24,7 +24,8 @@ from elfer_env.evaluation.reports import tables
 from elfer_env.evaluation.reports.tasks import GAMES
 from elfer_env.evaluation.results import Interval, TournamentResult
 from elfer_env.evaluation.stats import Estimate
-from elfer_env.outputs import claimed, new_claimed, new_folder, reserved
+from elfer_env.files import expanded
+from elfer_env.outputs import claimed, new_folder, reserved
 from elfer_env.runs import RunFolder
 
 
@@ -114,7 +115,7 @@ def evaluate(
                     f"{error} The {finished.games:,} games before that had a win rate of "
                     f"{finished.estimate.percent()}%"
                 ) from None
-            with claimed(record, None) if record else new_claimed("eval") as folder:
+            with claimed(record, None) if record else new_folder("eval") as folder:
                 raise error.saved(folder / "failure.json") from None
         if deals:
             result.save_deals(deals)
@@ -147,8 +148,7 @@ def tournament(
 ) -> None:
     """Play every agent against every other, and in mixed lineups."""
     rules = game.rules()
-    folder = flag.output_folder(out, resume, "tournament")
-    with working("playing") as update:
+    with flag.output_folder(out, resume, "tournament") as folder, working("playing") as update:
         *players, others = chat.applied(*agents, against)
         results = evaluation.tournament(
             players,
@@ -257,8 +257,7 @@ def report(
     """Run the benchmark protocol, and write tables and plots for a paper."""
     if not agents and track is None:
         raise ElferError("name an agent or a run folder, or pass --track to see a leaderboard")
-    folder = flag.output_folder(out, resume, "report")
-    with working("playing") as update:
+    with flag.output_folder(out, resume, "report") as folder, working("playing") as update:
         results = evaluation.report(
             chat.applied(*_by_method(agents or [])),
             folder,
@@ -307,8 +306,8 @@ def calls(
     chat: flag.Chat,
 ) -> None:
     """Draw what an agent's calls in partners mean: each call against the half-row that it needs."""
-    out = out or new_folder("calls") / "calls.png"
-    with working("playing") as update:
+    with contextlib.ExitStack() as stack, working("playing") as update:
+        out = out or stack.enter_context(new_folder("calls")) / "calls.png"
         result = evaluation.call_meanings(
             *chat.applied(agent, against),
             meaning=meaning,
@@ -322,7 +321,8 @@ def calls(
     else:
         bits = "{mutual_information:.2f} bits, of which chance explains {by_chance:.2f}"
         say(f"The mutual information between call and half-row is {bits.format(**result)}.")
-    note(f"Wrote {out}")
+    if expanded(out).exists():
+        note(f"Wrote {out}")
 
 
 def agents(json: flag.Json = False) -> None:

@@ -188,7 +188,9 @@ def ignored(reason: str, **flags: object) -> None:
         warn(f"{', '.join(given)} has no effect {reason}")
 
 
-def output_folder(out: Path | None, resume: bool, stem: str) -> Path:
+def output_folder(
+    out: Path | None, resume: bool, stem: str
+) -> contextlib.AbstractContextManager[Path]:
     if out is None and resume:
         raise ElferError("--resume needs the folder to resume: pass --out")
-    return expanded(out or new_folder(stem))
+    return contextlib.nullcontext(expanded(out)) if out else new_folder(stem)

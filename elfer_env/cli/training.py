@@ -103,7 +103,8 @@ def train(
     if run.get("compiled"):
         say(STAND_IN)
     spent = "{steps:,} decisions in {seconds:.0f} s; updates: {updates:,}".format(**run)
-    say(f"{spent}. Curve: {folder / RunFolder.CURVE}")
+    curve = folder / RunFolder.CURVE
+    say(f"{spent}. Curve: {curve}" if curve.exists() else f"{spent}. The run is in {folder}")
 
 
 @flag.with_groups
@@ -119,6 +120,7 @@ def exploit(
     steps: Annotated[int | None, flag.count("Training budget in decisions.")] = None,
     config: Annotated[Path | None, typer.Option(help="Training settings, as TOML.")] = None,
     init: Annotated[str | None, typer.Option(help="Start from these weights.")] = None,
+    threads: Annotated[int | None, flag.count("Torch threads, as for elfer train.")] = None,
     games: Annotated[int, flag.count("Rounds to measure the best response on.")] = 20_000,
     seed: Annotated[int | None, flag.count("Fixes the training and the deals.")] = None,
     out: flag.Out = None,
@@ -135,6 +137,7 @@ def exploit(
     rules = RulesSettings.parse({name: given[name] for name in OPTIONS if name in given}).rules
     deck = {*game.given} & {*decks.OPTIONS}
     settings: Any = {"minutes": minutes, "steps": steps, "seed": seed, "init": init, "out": out}
+    settings["threads"] = threads
     trains = minutes or steps or config or init or resume
     if exact is None and (rules.variant == "mini" or (deck and rules.players == 2 and not trains)):
         exact = True  # even if the flags spell out a usual deck
@@ -199,8 +202,7 @@ def sweep(
     ray: flag.Ray = None,
 ) -> None:
     """Train a grid of settings and seeds."""
-    folder = flag.output_folder(out, resume, "sweep")
-    with working("training") as update:
+    with flag.output_folder(out, resume, "sweep") as folder, working("training") as update:
         overrides: dict[str, Any] = {"players": players, "variant": variant, "steps": steps}
         overrides |= deck.given | ({} if seeds is None else {"seeds": first_seeds(config, seeds)})
         runs = training.sweep(
@@ -221,8 +223,7 @@ def tune(
     json: flag.Json = False,
 ) -> None:
     """Search for a method's best settings, as the baselines' were found."""
-    folder = flag.output_folder(out, resume, "tune")
-    with working("tuning") as update:
+    with flag.output_folder(out, resume, "tune") as folder, working("tuning") as update:
         options: dict[str, Any] = {"resume": resume, "workers": workers, "ray": ray, "track": track}
         options["announce"] = note
         studies = training.tune(config, folder, trials=trials, progress=update, **options)

@@ -87,7 +87,10 @@ def _by_training(
     latest: dict[str, AgentLike] = {}
     settings = _against(key, rules, settings) | {"agents": {key: agent}}
     callbacks = [lambda run: latest.update(agent=run.agent()), *settings.pop("callbacks", ())]
-    folder = RunFolder(train(**vars(rules) | settings, callbacks=callbacks))
+    with contextlib.ExitStack() as stack:
+        if "out" not in _with_config(settings) and not settings.get("resume"):
+            settings["out"] = stack.enter_context(new_folder("exploit"))
+        folder = RunFolder(train(**vars(rules) | settings, callbacks=callbacks))
     # No name loads what `make_network` built.
     response = latest.get("agent") if "make_network" in settings else None
     run = folder.record()
@@ -111,16 +114,18 @@ def _by_training(
     return result
 
 
+def _with_config(settings: dict[str, Any]) -> dict[str, Any]:
+    config = settings.get("config")
+    return (read_settings(config) if isinstance(config, str | os.PathLike) else {}) | settings
+
+
 def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any]:
     """`settings` with that one opponent, under the key that their trainer has for it."""
-    config = settings.get("config")
-    given = (read_settings(config) if isinstance(config, str | os.PathLike) else {}) | settings
+    given = _with_config(settings)
     algo = given.get("trainer") or given.get("algo") or ("selfplay" if rules.is_row_game else "sb3")
     is_sb3 = plain_name(str(algo)) == "sb3"
     method: dict[str, Any] = {"algo": "sb3", "opponents": name} if is_sb3 else {"league": {name: 1}}
-    if "out" not in given:
-        method["out"] = None if given.get("resume") else new_folder("exploit")
-    elif given.get("resume") and not {"minutes", "steps", "config"} & set(given):
+    if "out" in given and given.get("resume") and not {"minutes", "steps", "config"} & set(given):
         folder = RunFolder(given["out"])
         if not folder.has(folder.CONFIG):
             raise ElferError(

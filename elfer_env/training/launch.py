@@ -5,6 +5,7 @@ import errno
 import json
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -32,6 +33,17 @@ from elfer_env.training.config_loader import given_settings, make_config, overri
 from elfer_env.training.keywords import TrainSettings
 from elfer_env.training.recipe import MAY_CHANGE, Loader, Recipe, resumed
 from elfer_env.training.run import Callback, Reporter, Run
+
+
+def _end_idle_threads() -> None:
+    """A forked child would wait for ever for torch's OpenMP threads. They start again if needed."""
+    for each in threadpoolctl.ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        with contextlib.suppress(AttributeError):  # it came with OpenMP 5
+            each.dynlib.omp_pause_resource_all(1)  # omp_pause_soft
+
+
+if sys.platform == "linux":
+    os.register_at_fork(before=_end_idle_threads)
 
 
 def train(
@@ -75,11 +87,13 @@ def train(
         leads, stored = ranks.rank() == 0, _stored_settings(given) if resume else None
         with about(None if stored or isinstance(config, TrainConfig) else config):
             chosen = resumed(stored, given) if stored else make_config(given)
-        folder = RunFolder(chosen.out or new_folder(chosen.algo))
-        needs_start = not stored or (leads and not folder.has(folder.CHECKPOINT))
-        loader = Loader(agents, _noted(folder) if stored else None)
+        before = RunFolder(str(chosen.out)) if stored else None
+        needs_start = not before or (leads and not before.has(before.CHECKPOINT))
+        loader = Loader(agents, _noted(before) if before else None)
         recipe = loader.recipe(chosen, needs_start, make_network)
         _check_device(chosen)  # all that can be, before anything is written or deleted
+        new = stack.enter_context(new_folder(chosen.algo)) if leads and not chosen.out else None
+        folder = RunFolder(chosen.out or _from_first(new))
         if leads:
             advice = "pass --resume to go on, --overwrite to replace it, or another --out"
             stack.enter_context(claimed(folder.path, None if stored or overwrite else advice))
@@ -180,9 +194,9 @@ def _check_device(config: TrainConfig) -> None:
 def _torch_set_up(config: TrainConfig) -> Iterator[None]:
     """Seed the global generators and set torch's threads, and leave the caller's as they were."""
     _check_device(config)
-    threads = torch.get_num_threads()
     # NumPy's BLAS threads, which network opponents wake, would fight torch's for the cores.
     with global_generators(build_seed(config.seed)), threadpoolctl.threadpool_limits(1, "blas"):
+        threads = torch.get_num_threads()
         torch.set_num_threads(config.threads)
         try:
             yield
