@@ -54,6 +54,8 @@ DATASET_VERSION = 1
 REFERENCE_GAMES = 4096
 MAX_EPISODES = 100_000_000
 _BATCH, _SLOW_BATCH = 256, 64
+#: Bytes. More than HDF5 needs for an episode's small columns and its indexes.
+_EPISODE_OVERHEAD = 65_536
 
 _REFERENCES = ("random", "pretrained-v1")
 
@@ -175,6 +177,17 @@ def _episodes(
         }
 
 
+def _make_room(file: Path, episodes: Sequence[Episode]) -> None:
+    """HDF5 crashes the process if a write fails, so a full disk must show before it writes.
+
+    It then writes over these zeros, and cuts off the rest.
+    """
+    with file.open("ab") as end:
+        for episode in episodes:
+            arrays = episode["observations"], *episode["infos"].values()
+            end.write(bytes(2 * sum(each.nbytes for each in arrays) + _EPISODE_OVERHEAD))
+
+
 def _place(name: str, out: PathLike | None) -> Path:
     from minari.storage import get_dataset_path
 
@@ -273,6 +286,7 @@ def write_dataset(
         folder.mkdir()
         spaces = encoder.observation_space(), action_space(rules, encoder)
         storage = MinariStorage.new(folder / "data", *spaces, spec)
+        storage.update_episodes([])  # the file's header, which the zeros must follow
         if reference_games:  # first, so that a failure here loses no episodes
             scores = _reference_scores(sitting[1:], rules, reward, illegal, reference_games)
             storage.update_metadata(scores)
@@ -288,6 +302,7 @@ def write_dataset(
                     raise
                 failure = ServerError(f"{error} The {count:,} episodes before that are in {path}")
                 break
+            _make_room(folder / "data" / "main_data.hdf5", played)
             storage.update_episodes(EpisodeBuffer(seed=seed, **each) for each in played)
             progress((count := count + len(played)) / wanted)
         about = {"agent": agents[0].name, "against": names, "seed": seed, "illegal": illegal}

@@ -111,6 +111,7 @@ class Chat:
     )
     temperature: Annotated[float | None, typer.Option(min=0, help="For chat:MODEL.")] = None
     prompt_version: Annotated[int | None, count("For chat:MODEL; by default the newest.")] = None
+    identity: Annotated[str | None, word("For chat:MODEL, if its server has moved.")] = None
 
     def applied(self, *agents: Any) -> list[Any]:
         """The names, lists of names and dicts of those, with the flags given to each chat model."""

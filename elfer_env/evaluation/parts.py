@@ -42,7 +42,6 @@ class Part(NamedTuple):
     job: Job
     #: The places, among all agents, of those that play in it.
     agents: Collection[int]
-    rules: Any = None
 
 
 def _is_being_replaced(folder: Path) -> bool:

@@ -209,7 +209,7 @@ class RunLog:
         progress = {"steps": decisions, "seconds": time.monotonic() - self._started}
         began, agent = time.monotonic(), load_agent(agent)
         with naming_failures_of(f"pickling {agent.name}"):
-            packed = pack_agent(agent, self._curve.rules)
+            packed = pack_agent(agent)
         # A copy, because an evaluation reseeds its agent.
         scores = self._curve.measure(copy.deepcopy(agent), progress)
         points[-1] |= own

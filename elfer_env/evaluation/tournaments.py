@@ -200,7 +200,7 @@ def tournament(
                 part,
                 illegal,
             )
-            parts[part] = Part(partial(_play, *arguments), seated, rules)
+            parts[part] = Part(partial(_play, *arguments), seated)
             pairing.parts.append(part)
     settings = {
         "env_version": rules.env_version,

@@ -27,12 +27,14 @@ _SEEN = OBSERVATION.size
 
 def _is_reader(agent: Any, rules: Rules) -> bool:
     """The one shipped reader. A subclass may play otherwise, and a user's weights may be NaN."""
-    is_ours = is_plain(agent, PretrainedAgent) and agent._folder == "pretrained-v1"
+    is_ours = type(agent) is PretrainedAgent and agent._folder == "pretrained-v1"
     return is_ours and rules.family is ROWS
 
 
 def role_of(agent: Any, rules: Rules) -> int:
-    if is_plain(agent, BlockerAgent):
+    if not is_plain(agent, BlockerAgent, PretrainedAgent):
+        return CHOOSES
+    if isinstance(agent, BlockerAgent):
         return BLOCKER
     return READER if _is_reader(agent, rules) and agent.temperature == 0 else CHOOSES
 

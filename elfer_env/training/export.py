@@ -24,6 +24,7 @@ from elfer_env.agents.positions import some_positions
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, require, warn
 from elfer_env.files import PathLike, expanded, stamp, write_atomically
+from elfer_env.global_rng import global_generators
 from elfer_env.networks.torch_modules import Network
 from elfer_env.networks.torch_policy import set_arrays
 from elfer_env.outputs import reserved
@@ -74,7 +75,8 @@ def _network(agent: Any, rules: Rules) -> nn.Module:
             "the network portable, mlp, or one of your own on the encoding v0"
         )
     weights = agent.weights_for(rules)
-    set_arrays(network := Network(weights.architecture), weights.tensors)
+    with global_generators():
+        set_arrays(network := Network(weights.architecture), weights.tensors)
     return network
 
 

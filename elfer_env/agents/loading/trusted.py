@@ -79,7 +79,7 @@ def with_own_code(value: Any) -> bytes:
     return data.getvalue()
 
 
-def pack_agent(agent: Agent, _: object = None) -> bytes:
+def pack_agent(agent: Agent) -> bytes:
     """It is loaded once, so that a pickle which could never be is found out now."""
     data = with_own_code(stamp("agent", AGENT_VERSION) | {"agent": agent})
     _unpacked(data, agent.name)

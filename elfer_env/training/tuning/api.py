@@ -9,7 +9,7 @@ import numpy as np
 import tomli_w
 
 from elfer_env.errors import ElferError, choice, warn, whole_number
-from elfer_env.evaluation.curves import literal, new_figure, save_for_papers
+from elfer_env.evaluation.curves import drawing, literal, new_figure, save_for_papers
 from elfer_env.evaluation.jobs import Workers
 from elfer_env.evaluation.parts import planned, read_plan
 from elfer_env.evaluation.reports.tracks import TRACKS
@@ -231,6 +231,7 @@ def tune(
         _write_recipe(folder, recipe := tomli_w.dumps(_recipe(values, by_case)), written)
         results = save(recipe)
         progress(1)
-        draw_effort((figure := new_figure(6.5, 4)).subplots(), chosen, results)
-        save_for_papers(figure, folder / "effort")
+        with drawing(folder / "effort.png"):
+            draw_effort((figure := new_figure(6.5, 4)).subplots(), chosen, results)
+            save_for_papers(figure, folder / "effort")
     return results
