@@ -179,6 +179,8 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         elif self.game.is_over:
             raise ElferError("the round is over: call reset()")
         else:
+            if not all(self._seating._are_ours):  # their owner may have changed them
+                self._assign_roles()
             session.play(action)
             self._play_to_learner()
         observation, info = self._shown()

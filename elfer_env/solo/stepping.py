@@ -32,9 +32,9 @@ def _is_reader(agent: Any, rules: Rules) -> bool:
 
 
 def role_of(agent: Any, rules: Rules) -> int:
-    if not is_plain(agent, BlockerAgent, PretrainedAgent):
+    if not is_plain(agent, type(agent)):
         return CHOOSES
-    if isinstance(agent, BlockerAgent):
+    if type(agent) is BlockerAgent:
         return BLOCKER
     return READER if _is_reader(agent, rules) and agent.temperature == 0 else CHOOSES
 

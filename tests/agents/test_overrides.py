@@ -187,6 +187,16 @@ def test_a_replaced_network_plays_in_the_envs_compiled_step_and_states_its_own_g
     assert agent.action_probs(step.observation, step.action_mask)[0, 40] == pytest.approx(1)
 
 
+def test_a_change_in_the_middle_of_an_episode_counts_at_once():
+    agent, asked = load_agent("blocker"), []
+    env = gymnasium.make("elfer/ElferRaus-v0", players=2, opponents=agent).unwrapped
+    env.reset(seed=0)
+    agent.act = lambda seen: asked.append(seen) or highest(seen["action_mask"])
+    while not env.step(env.action_masks().argmax())[2]:
+        pass
+    assert asked
+
+
 def test_what_could_not_take_effect_is_refused():
     with pytest.raises(ElferError, match="never asked to act: override step"):
         evaluate(derived(Mixture(["random"]), "act"), games=4)

@@ -66,9 +66,6 @@ def test_a_full_disk_gets_one_line_and_the_work_resumes(command, elfer, monkeypa
 
 def test_a_killed_local_worker_loses_no_work(tmp_path):
     class Mortal:
-        def identity(self):  # or it would be asked for moves, in this process
-            return "mortal"
-
         def act_batch(self, observations, masks):
             try:
                 (tmp_path / "die").unlink()

@@ -43,9 +43,10 @@ def test_each_member_of_the_league_has_its_share_of_the_games(module):
         class Small(Member): pass
         """,
     )
-    league = {"members:Large": 0.25, "members:Small": 0.125}
-    train(out="run", league=league, **TINY)
-    assert [getattr(__import__("members"), name).most for name in ("Large", "Small")] == [8, 4]
+    large, small = __import__("members").Large(), __import__("members").Small()
+    agents = {"large": large, "small": small}
+    train(out="run", agents=agents, league={"large": 0.25, "small": 0.125}, **TINY | {"players": 6})
+    assert [large.most, small.most] == [8, 4]
 
 
 @pytest.mark.parametrize(
