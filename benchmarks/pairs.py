@@ -13,7 +13,7 @@ from elfer_env import CALLS, SILENT, Agent, RoundEnd, Rules, evaluate, load_agen
 from elfer_env.agents.caller import MEANINGS, CallerAgent, Convention
 from elfer_env.agents.decoder import DecoderAgent
 from elfer_env.agents.populations import STYLES, population
-from elfer_env.core.encoding import Encoder, compacted
+from elfer_env.core.encoding import compacted
 from elfer_env.core.partners.compact import ACTIONS, FIRST_CALL, WHOLE
 from elfer_env.core.partners.observation import OBSERVATION, STATE
 from elfer_env.core.rows.compact import SLOT, SLOTS
@@ -47,16 +47,9 @@ def with_partners_hand(own, partners):
     return own
 
 
-class Peeking(Encoder):
-    def look(self, games, rows, seats):
-        own, masks, compact = super().look(games, rows, seats)
-        partners = super().look(games, rows, (seats + 2) % 4)[0]
-        return with_partners_hand(own, partners), masks, compact
-
-
 class OpenHandsTrainer(SelfPlay):
-    def _quickest_encoder(self):
-        return Peeking("compact", [RULES])
+    def transform_observations(self, rows, seats, observations, masks):
+        return with_partners_hand(observations, self.look(rows, (seats + 2) % 4)[0]), masks
 
 
 class OpenHands(Agent):

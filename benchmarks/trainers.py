@@ -13,8 +13,7 @@ from pathlib import Path
 
 import typer
 
-from elfer_env.training import train
-from elfer_env.training.compiled.selfplay import FusedSelfPlay
+from elfer_env.training import SelfPlay, train
 
 from pages import machine, peak_megabytes, publish, table
 
@@ -22,7 +21,7 @@ app = typer.Typer()
 
 
 def timed(name, spent):
-    method = getattr(FusedSelfPlay, name)
+    method = getattr(SelfPlay, name)
 
     def wrapper(*arguments):
         start = time.perf_counter()
@@ -30,14 +29,14 @@ def timed(name, spent):
         spent.setdefault(name, []).append(time.perf_counter() - start)
         return result
 
-    setattr(FusedSelfPlay, name, wrapper)
+    setattr(SelfPlay, name, wrapper)
 
 
 @app.command(hidden=True)
 def one(out: Path, algo: str, threads: int, seconds: float):
     """One run in a process of its own. It reports the median update."""
     spent, speeds = {}, []
-    for name in ("collect", "_decide", "update"):
+    for name in ("collect", "decide", "update"):
         timed(name, spent)
 
     def progress(_, status):
@@ -84,7 +83,7 @@ def main(context: typer.Context, seconds: float = 10.0, write: bool = False):
     for name, result in results.items():
         split = ""
         if "update" in result:
-            parts = (result["collect"] - result["_decide"], result["_decide"], result["update"])
+            parts = (result["collect"] - result["decide"], result["decide"], result["update"])
             split = " / ".join(f"{part / sum(parts):.0%}" for part in parts)
         ratio = result["speed"] / results["MaskablePPO, 1 thread"]["speed"]
         speed, memory = round(result["speed"], -2), result["megabytes"]

@@ -85,14 +85,6 @@ def warn(text: str) -> None:
 warn_once = functools.cache(warn)
 
 
-def refuse_renamed(cls: type, **new_names: str) -> None:
-    """A class that overrides a method under its old name would never be asked."""
-    for old, new in new_names.items():
-        owners = (vars(base) for base in cls.__mro__)
-        if any(callable(own.get(old)) and new not in own for own in owners):
-            raise ElferError(f"{cls.__name__} defines {old}, which is now named {new}: rename it")
-
-
 def quoted(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     text = repr(value)

@@ -39,9 +39,11 @@ class RunFolder:
     AGENT = "agent.pickle"
     #: Beside the weights: the code that builds a network of the user's own.
     NETWORK = "network.pickle"
+    #: A folder in it for each checkpoint that was kept as an agent.
+    KEPT = "checkpoints"
     METRICS, CURVE, BOARD = "metrics.csv", "curve.png", "tensorboard"
     #: In the order of deleting. The config goes first, so that half a run cannot be resumed.
-    _ALL = (CONFIG, CHECKPOINT, RUN, WEIGHTS, AGENT, EXPLOIT, NETWORK, METRICS, CURVE, BOARD)
+    _ALL = (CONFIG, CHECKPOINT, RUN, WEIGHTS, AGENT, EXPLOIT, NETWORK, KEPT, METRICS, CURVE, BOARD)
 
     def __init__(self, path: PathLike) -> None:
         self.path = expanded(path)

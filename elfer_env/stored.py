@@ -1,4 +1,4 @@
-"""For the pickles and plans of earlier releases, which name things as they were then."""
+"""For stored pickles and runs, which name things as they were when they were written."""
 
 import contextlib
 import io
@@ -9,7 +9,7 @@ from typing import Any
 
 __all__ = ["unpickle"]
 
-#: For each module of release 0.2.0 whose names have moved, the modules that have them now.
+#: For each module that stored pickles name, the modules that have those names now.
 _MOVED = {
     "agents.base": "agents.generators",
     "agents.blame": "agents.errors",
@@ -39,30 +39,19 @@ _MOVED = {
 }
 _RENAMED = {"RecallAgent": "InfostateAgent", "Witness": "SeatLog", "certainly": "one_hot"}
 #: Of an `Agent`, from the old name to the new one.
-RENAMED_METHODS = {f"{what}_chances": f"{what}_probs" for what in ("action", "step", "win")}
-#: Where release 0.3.0 had the baselines' networks. A clone still has those names.
-_NETWORKS = {
-    "elfer_env.baselines.cards:CompactGRU": "training.gru_self_play:GRU",
-    "elfer_env.baselines.cards:": "training.card_networks:",
-    "elfer_env.baselines.guesses:": "training.guess_networks:",
+_RENAMED_METHODS = {f"{what}_chances": f"{what}_probs" for what in ("action", "step", "win")}
+#: The modules in which stored runs name the baselines' networks.
+MOVED_NETWORKS = {
+    "training.card_networks": "elfer_env.baselines.cards",
+    "training.guess_networks": "elfer_env.baselines.guesses",
 }
-
-
-def with_networks_of(plan: str, settings: Any) -> Any:
-    """The settings with the networks' old names, where the text of the begun `plan` has those."""
-    if isinstance(settings, dict):
-        return {key: with_networks_of(plan, value) for key, value in settings.items()}
-    for new, old in _NETWORKS.items():
-        if isinstance(settings, str) and settings.startswith(new):
-            settings = then if (then := settings.replace(new, old)) in plan else settings
-    return settings
 
 
 def _with_new_methods(set_state: Callable[..., type]) -> Callable[..., type]:
     """Cloudpickle stores a user's class with its code, which may define and call old names."""
 
     def renamed(names: Any) -> tuple[str, ...]:
-        return tuple(RENAMED_METHODS.get(name, name) for name in names)
+        return tuple(_RENAMED_METHODS.get(name, name) for name in names)
 
     def fill(cls: type, state: tuple[dict[str, Any], Any]) -> type:
         if hasattr(cls, "action_probs"):

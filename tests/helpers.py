@@ -207,3 +207,9 @@ def calls_of(agent, games=2):
 
 def calling():
     return played(PARTNERS, moves=1)
+
+
+def gae(gamma, gae_lambda):
+    from elfer_env.training.algorithms.trajectories import lambda_advantages
+
+    return lambda decisions: lambda_advantages(decisions, gamma, gae_lambda)

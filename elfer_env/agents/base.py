@@ -22,8 +22,7 @@ from elfer_env.core.partners.observation import without_calls
 from elfer_env.core.rng import generator
 from elfer_env.core.rules import Rules
 from elfer_env.core.variants import ROW_GAMES, VARIANTS, variants_of
-from elfer_env.errors import ElferError, refuse_renamed
-from elfer_env.stored import RENAMED_METHODS
+from elfer_env.errors import ElferError
 
 #: Follows the name of an agent that sees hidden cards, wherever it is listed.
 PEEKS = " (sees every hand)"
@@ -57,7 +56,6 @@ class Agent:
     def __init_subclass__(cls) -> None:
         if cls.name == Agent.name or cls.name in (base.__name__ for base in cls.__mro__):
             cls.name = cls.__name__
-        refuse_renamed(cls, **RENAMED_METHODS)
 
     def __init__(self, seed: int | None = None) -> None:
         reseed(self, seed)

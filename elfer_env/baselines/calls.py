@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from elfer_env.core.partners.compact import FIRST_CALL
 from elfer_env.core.rows.compact import SLOTS
 from elfer_env.networks.talker import PARTNERS_CALL
-from elfer_env.networks.torch_modules import Network
-from elfer_env.networks.weights import Architecture
+from elfer_env.networks.torch_modules import TalkerNetwork
 
 
 class TalkerWithMemory(nn.Module):
@@ -17,7 +16,7 @@ class TalkerWithMemory(nn.Module):
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.talker = Network(Architecture(network="talker", width=width, calls=True))
+        self.talker = TalkerNetwork(width)
         self.read, self.cell = nn.Linear(inputs, 2 * width), nn.GRUCell(2 * width, 2 * width)
         self.translate = nn.Linear(2 * width, SLOTS * SLOTS)
 

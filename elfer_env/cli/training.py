@@ -22,7 +22,7 @@ from elfer_env.evaluation import evaluate
 from elfer_env.evaluation.results import ExploitResult
 from elfer_env.runs import RunFolder
 from elfer_env.settings import RulesSettings
-from elfer_env.training.config import STAND_IN, configs_with_flags
+from elfer_env.training.config import configs_with_flags
 from elfer_env.training.config_loader import (
     has_own_network,
     just_trained,
@@ -100,8 +100,6 @@ def train(
         show_json(summary | {"evaluations": [each.to_dict() for each in results]})
         return
     show_evaluations(results)
-    if run.get("compiled"):
-        say(STAND_IN)
     spent = "{steps:,} decisions in {seconds:.0f} s; updates: {updates:,}".format(**run)
     curve = folder / RunFolder.CURVE
     say(f"{spent}. Curve: {curve}" if curve.exists() else f"{spent}. The run is in {folder}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from elfer_env.agents.errors import AgentError
-from elfer_env.agents.loading.code import unnumbered
+from elfer_env.agents.loading.code import comparable
 from elfer_env.agents.loading.identity import INIT, joined, verdicts
 from elfer_env.agents.loading.registry import Factory
 from elfer_env.agents.pretrained import NAMES, as_begun
@@ -74,7 +74,7 @@ def unverified(folder: Path, before: Any, now: Mapping[str, str]) -> list[str]:
         raise ElferError(f"{folder} is damaged: it does not say which agents it was begun with")
     # Earlier releases noted the first weights of a sweep alone.
     first = {name: now[name] for name in now if name.startswith(INIT)}
-    found = verdicts(first | unnumbered(before), now)
+    found = verdicts(first | comparable(before), now)
     for name in (name for name, is_same in found.items() if is_same is False):
         raise ElferError(f"{name} has changed since {folder} was begun, so that cannot resume")
     return [name for name, is_same in found.items() if is_same is None]
@@ -90,7 +90,7 @@ def _begin(
     if stored:
         before = stored.pop("identities", None)
         named = json.loads(re.sub(r'@[0-9a-f]{12}"', '"', json.dumps(stored)))  # as version 1 did
-        old, new = unnumbered(named), unnumbered(plan)
+        old, new = comparable(named), comparable(plan)
         for key in (key for key in {**new, **old} if old.get(key) != new.get(key)):
             raise ElferError(f"{folder} was begun with other {key}, so it cannot resume")
         if not (names := unverified(folder, before, identities)):

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from elfer_env.agents.loading.registry import default_partner
 from elfer_env.agents.seats import opponents_at
-from elfer_env.core.common.state import NO_ACTION
+from elfer_env.core.common.state import NO_ACTION, NOBODY
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
@@ -100,27 +100,24 @@ class SoloEnv(Env):
         game, has_forfeited, _ = lax.while_loop(goes_on, move, (game, jnp.bool(0), key))
         return game, has_forfeited
 
-    def _deal(self, key: Array) -> Any:
-        """Its `player` is the learner's seat. A forfeit adds the offender's, and inverts it."""
+    def _deal(self, key: Array) -> tuple[Any, Array]:
+        """The game, whose `player` is the learner's seat, and the state's `_offender`."""
         _, *keys = jax.random.split(key, 4)
         seat = jax.random.randint(keys[0], (), 0, self.rules.players)
         game, has_forfeited = self._play_to(seat, super()._deal(keys[1]), jnp.bool(0), keys[2])
-        both = ~(game.player * self.rules.players + seat)
-        return game._replace(player=jnp.where(has_forfeited, both, seat))
+        return game._replace(player=seat), jnp.where(has_forfeited, game.player, NOBODY)
 
-    def _seated(self, game: Any) -> tuple[Any, Array]:
-        """The game with the learner as its `player`, and whether it is decided."""
-        is_decided = (game.player < 0) | self._engine.is_over(self.rules, game)
-        return game._replace(
-            player=jnp.maximum(game.player, ~game.player) % self.rules.players
-        ), is_decided
+    def _is_decided(self, state: State) -> Array:
+        """Whether the round ended before the learner's first step, which will then pay it."""
+        has_ended = (state._offender != NOBODY) | self._engine.is_over(self.rules, state._game)
+        return jnp.asarray(has_ended & ~state.terminated)
 
     def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
-        after, (game, is_decided) = super()._play(state, action, key), self._seated(state._game)
-        offender = ~state._game.player // self.rules.players
-        owed = self._rewards(game._replace(player=offender), state._game.player < 0)
+        game, offender = state._game, state._offender
+        owed = self._rewards(game._replace(player=offender), jnp.bool(offender != NOBODY))
         closed = game, owed[game.player, None], True, state._step_count + 1
-        return tuple(where(is_decided & ~state.terminated, closed, after))
+        game, *rest = where(self._is_decided(state), closed, super()._play(state, action, key))
+        return (game, jnp.int32(NOBODY)), *rest
 
     def _settled(
         self, game: Any, is_forfeit: Array, before: State, key: Array | None
@@ -132,11 +129,10 @@ class SoloEnv(Env):
         game, rewards, ends = super()._settled(game, is_forfeit | has_forfeited, before, key)
         return game._replace(player=seat), rewards[seat, None], ends  # at the end, its own view
 
-    def _state(self, game: Any, *fields: Any) -> State:
-        game_of_learner, is_decided = self._seated(game)
-        state = super()._state(game_of_learner, *fields)
-        closing = (
-            jnp.arange(self.num_actions) == Encoder(self.encoding, [self.rules]).closing_action
-        )
-        mask = jnp.where(is_decided & ~state.terminated, closing, state.legal_action_mask)
-        return state.replace(current_player=jnp.int32(0), legal_action_mask=mask, _game=game)
+    def _state(self, dealt: Any, *fields: Any) -> State:
+        game, offender = dealt
+        state = super()._state(game, *fields).replace(_offender=offender)
+        closing = Encoder(self.encoding, [self.rules]).closing_action
+        only_closing = jnp.arange(self.num_actions) == closing
+        mask = jnp.where(self._is_decided(state), only_closing, state.legal_action_mask)
+        return state.replace(current_player=jnp.int32(0), legal_action_mask=mask)

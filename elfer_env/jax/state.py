@@ -36,6 +36,8 @@ class State:
     _game: Any
     #: [action]: the `v0` action that each stands for, in the compact encoding.
     _moves: Array | None
+    #: In a `SoloEnv`: the seat that forfeited before the learner's first step, or -1.
+    _offender: Array | None = None
 
     @property
     def env_id(self) -> str:
@@ -71,5 +73,7 @@ if importlib.util.find_spec("flax"):  # which keeps a list of types of its own
     serialization.register_serialization_state(
         State,
         lambda state: serialization.to_state_dict(vars(state)),
-        lambda state, stored: State(**serialization.from_state_dict(vars(state), stored)),
+        lambda state, stored: State(
+            **serialization.from_state_dict(vars(state), {"_offender": state._offender} | stored)
+        ),
     )

@@ -65,6 +65,20 @@ class HalfRowNetwork(Network):
         super().__init__(architecture or Architecture())
 
 
+class TalkerNetwork(Network):
+    """The network `talker`, for `partners`. It speaks and hears through one table.
+
+    That table links the calls to the half-rows. It takes compact observations or those of `v0`,
+    and scores the actions of the same encoding.
+
+    Args:
+        width: Units in a hidden layer.
+    """
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__(Architecture(network="talker", width=width, calls=True))
+
+
 class TorchLayers:
     """A network's layers as a kind's forward pass takes them."""
 
@@ -117,7 +131,7 @@ class _SumRuns(torch.autograd.Function):
 
 def architecture_of(network: nn.Module) -> Architecture:
     """A subclass may compute something else, and so may one of ours with other layers put in."""
-    if isinstance(network, Network) and type(network) in (Network, HalfRowNetwork):
+    if isinstance(network, Network) and type(network) in (Network, HalfRowNetwork, TalkerNetwork):
         layers = {name: type(layer) for name, layer in network.items()}
         is_as_built = layers == dict.fromkeys(network.architecture.layers(), nn.Linear)
         if is_as_built and "forward" not in vars(network):

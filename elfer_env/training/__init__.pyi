@@ -1,4 +1,5 @@
 from .algorithms.dmc import DeepMonteCarlo as DeepMonteCarlo
+from .algorithms.eccles import SignallingAndListening as SignallingAndListening
 from .algorithms.escher import Escher as Escher
 from .algorithms.mmd import MagneticMirrorDescent as MagneticMirrorDescent
 from .algorithms.nfsp import FictitiousSelfPlay as FictitiousSelfPlay
@@ -12,6 +13,7 @@ from .keywords import TrainSettings as TrainSettings
 from .launch import train as train
 from .networks import HalfRowNetwork as HalfRowNetwork
 from .networks import Outputs as Outputs
+from .networks import TalkerNetwork as TalkerNetwork
 from .networks import TorchAgent as TorchAgent
 from .networks import load_weights as load_weights
 from .networks import save_weights as save_weights

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -12,6 +13,7 @@ from elfer_env.errors import ElferError
 from elfer_env.networks import tensors
 from elfer_env.networks.torch_policy import arrays_of, as_array, set_arrays
 from elfer_env.settings import Count, Settings
+from elfer_env.training.algorithms import critic
 
 CHECKPOINT_VERSION = 1
 
@@ -50,9 +52,21 @@ def pack(learner: Learner, progress: Progress, env_version: str) -> bytes:
     )
 
 
+def _with_calls(learner: Learner, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """A stored critic of `partners` may lack the inputs for the calls. They get no weight."""
+    if (first := learner.modules.state_dict().get("critic.0.weight")) is None:
+        return {**arrays}
+    widened = {**arrays}
+    for name, array in arrays.items():
+        if ".critic.0.weight" in name and array.shape[1:] == (critic.WHOLE.size,):
+            widened[name] = np.pad(array, [(0, 0), (0, max(first.shape[1] - array.shape[1], 0))])
+    return widened
+
+
 def restore(learner: Learner, data: bytes) -> Progress:
     _, header, arrays = tensors.unpack("checkpoint", CHECKPOINT_VERSION, data)
     progress = Progress.parse(header)
+    arrays = _with_calls(learner, arrays)
     set_arrays(learner.modules, _within("modules.", arrays))
     names = {parameter: name for name, parameter in learner.modules.named_parameters()}
     saved: dict[str, Any] = {**learner.optimizer.state_dict(), "state": {}}

@@ -18,7 +18,7 @@ from elfer_env.core.encoding import encoding_name
 from elfer_env.core.match import MAX_ROUNDS
 from elfer_env.core.rules import MIXABLE, OPTIONS, Rules
 from elfer_env.core.variants import VARIANTS
-from elfer_env.errors import ElferError, choice, quoted, refuse_renamed
+from elfer_env.errors import ElferError, choice, quoted
 from elfer_env.evaluation.jobs import cores
 from elfer_env.networks.kinds import KINDS
 from elfer_env.networks.weights import CUSTOM, MAX_WIDTH, Architecture
@@ -36,10 +36,6 @@ from elfer_env.settings import (
 
 CONFIG_VERSION = 1
 DEFAULT_MINUTES = 2.0
-STAND_IN = (
-    "The compiled trainer, FusedSelfPlay, runs in place of SelfPlay. It takes the same steps, up "
-    "to rounding. Any subclass of SelfPlay runs in torch."
-)
 SNAPSHOTS = "snapshots"
 _LEAST_STEPS_A_GAME = 64
 
@@ -135,7 +131,7 @@ class TrainConfig(_RuleFields):
     threads: Count = Field(default_factory=_default_threads, ge=1, le=256)
     """Torch threads; by default the cores, up to 4 and up to OMP_NUM_THREADS."""
     encoding: Annotated[Encoding, BeforeValidator(encoding_name)] | None = None
-    """What an mlp, or a network of your own, takes and scores: v0 (the default) or compact."""
+    """What the network and the hooks work in: v0 or compact, which is the default of talker."""
     network: Annotated[str, BeforeValidator(_network_name)] = Field(
         default_factory=_default_network
     )
@@ -180,9 +176,8 @@ class TrainConfig(_RuleFields):
     """Add the exact exploitability to the curve, on a deck that the solver takes."""
     checkpoint_seconds: Number = Field(20, ge=0)
     """Time between checkpoints."""
-
-    def __init_subclass__(cls) -> None:
-        refuse_renamed(cls, tables="rule_sets", to_table="to_dict")
+    keep: Count | None = Field(None, ge=1, le=1000)
+    """Keep the first weights as an agent, and this many more, evenly along the run."""
 
     @model_validator(mode="before")
     @classmethod
@@ -202,9 +197,9 @@ class TrainConfig(_RuleFields):
     def _check(self) -> Self:
         for rules in self.rule_sets():
             if self.network in KINDS and rules.variant not in KINDS[self.network].VARIANTS:
+                advice = "mlp with another trainer" if self.algo == "lookahead" else "mlp"
                 raise ElferError(
-                    f"a {self.network} network cannot play {rules.variant}: use mlp"
-                    + ", and any trainer but lookahead" * (self.algo == "lookahead")
+                    f"a {self.network} network cannot play {rules.variant}: use {advice}"
                 )
         if len({(rules.family, rules.actions) for rules in self.rule_sets()}) > 1:
             raise ElferError(

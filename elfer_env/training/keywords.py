@@ -53,6 +53,7 @@ class _Settings(TypedDict, total=False):
     eval_points: int
     eval_exact: bool
     checkpoint_seconds: float
+    keep: int
     # Self-play
     critic: Literal["state", "observation"]
     league: Mapping[str, float] | str

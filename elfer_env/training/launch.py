@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import json
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,9 +25,7 @@ from elfer_env.networks.weights import CUSTOM
 from elfer_env.outputs import claimed, new_folder
 from elfer_env.runs import RunFolder
 from elfer_env.training import ranks
-from elfer_env.training.algorithms.selfplay import SelfPlay
-from elfer_env.training.compiled.selfplay import FusedSelfPlay, can_be_fused
-from elfer_env.training.config import STAND_IN, TrainConfig
+from elfer_env.training.config import TrainConfig
 from elfer_env.training.config_loader import given_settings, make_config, overridden, read_settings
 from elfer_env.training.keywords import TrainSettings
 from elfer_env.training.recipe import MAY_CHANGE, Loader, Recipe, resumed
@@ -137,12 +134,7 @@ def fit(
 
     with contextlib.closing(folder), _torch_set_up(config):
         run = Run(recipe, folder, progress, callbacks)
-        is_stock = recipe.trainer is SelfPlay and not recipe.network and can_be_fused(config)
-        trainer = FusedSelfPlay if is_stock else recipe.trainer
-        run.facts["compiled"] = is_stock
-        if is_stock:
-            logging.getLogger("elfer_env").info(STAND_IN)
-        trainer(config._with_games_for_budget(), run, first_network).train()
+        recipe.trainer(config._with_games_for_budget(), run, first_network).train()
         run.finish()
 
 

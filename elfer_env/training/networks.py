@@ -4,11 +4,18 @@ from torch import nn
 
 from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.files import PathLike, about
-from elfer_env.networks.torch_modules import HalfRowNetwork, architecture_of
+from elfer_env.networks.torch_modules import HalfRowNetwork, TalkerNetwork, architecture_of
 from elfer_env.networks.torch_policy import Outputs, arrays_of, set_arrays
 from elfer_env.networks.weights import Weights
 
-__all__ = ["HalfRowNetwork", "Outputs", "TorchAgent", "load_weights", "save_weights"]
+__all__ = [
+    "HalfRowNetwork",
+    "Outputs",
+    "TalkerNetwork",
+    "TorchAgent",
+    "load_weights",
+    "save_weights",
+]
 
 
 def save_weights(network: nn.Module, path: PathLike) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from elfer_env.agents.loading.code import imported, unnumbered
+from elfer_env.agents.loading.code import comparable, imported
 from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, digest, joined, source_identity
 from elfer_env.agents.loading.registry import (
     AgentLike,
@@ -48,7 +48,7 @@ def resumed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> TrainConfig:
     """A stored run's settings under those that were given now."""
     stored = {**stored}
     for key in {"network", "trainer"} & {*stored} & {*given}:
-        if unnumbered(stored[key]) == unnumbered(given[key]):
+        if comparable(stored[key]) == comparable(given[key]):
             stored[key] = given[key]
     if (
         names_code(trainer := str(stored.get("trainer", "")))
@@ -195,10 +195,10 @@ class Loader:
         own = _own_network(config, network) if network else {}
         identities = self._identities(config, agents)
         if config.trainer:
-            identities[unnumbered(config.trainer)] = self._source_identity((trainer,))
+            identities[comparable(config.trainer)] = self._source_identity((trainer,))
         if network:
             how = (*own["arguments"].items(),), rule_sets[0], own["encoding"]
-            identities[unnumbered(config.network)] = self._network_identity(network, *how)
+            identities[comparable(config.network)] = self._network_identity(network, *how)
             network = functools.partial(network, **own["arguments"])
         if make_network:
             how = (), rule_sets[0], config.encoding or "v0"

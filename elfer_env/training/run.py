@@ -21,10 +21,11 @@ from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.parts import unverified, warn_unverified
 from elfer_env.evaluation.run_log import Curve, as_metrics
 from elfer_env.files import MAX_STORED_BYTES, about, read_bytes
-from elfer_env.networks.torch_modules import Network, architecture_of
+from elfer_env.networks.torch_modules import architecture_of
 from elfer_env.networks.torch_policy import arrays_of
 from elfer_env.networks.weights import CUSTOM, Weights
 from elfer_env.options import Encoding
+from elfer_env.outputs import remove
 from elfer_env.runs import OVERSHOOT, RunFolder
 from elfer_env.training import checkpoint, ranks
 from elfer_env.training.checkpoint import Learner, Progress
@@ -71,7 +72,7 @@ class Run:
         self._make_network = recipe.network
         self._gives_q_values = getattr(recipe.trainer, "learns_q_values", False)
         self._rules, against = config.rule_sets()[0], next(iter(self.agents))
-        self._is_stopped = False
+        self._is_stopped, self._code = False, b""
         self._curve = Curve(
             self._rules,
             against,
@@ -91,8 +92,13 @@ class Run:
 
     @property
     def encoding(self) -> Encoding:
-        """What the network is given. The package's own kinds make their features from `v0`."""
-        return "v0" if isinstance(self.network, Network) else self.config.encoding or "v0"
+        """What the network is given. By default `v0`, but compact for ours in `partners`."""
+        shape = architecture_of(self.network)
+        if shape.network == CUSTOM:
+            return self.config.encoding or "v0"
+        if not hasattr(shape.kind, "in_compact"):
+            return "v0"
+        return self.config.encoding or ("compact" if self._rules.setup.partners else "v0")
 
     def agent(self) -> TorchAgent:
         """The network as it is now, ready for `evaluate`."""
@@ -114,6 +120,15 @@ class Run:
             return copy.deepcopy(self.agent())
         arrays = {name: each.astype(np.float32) for name, each in arrays_of(self.network).items()}
         return NetworkAgent(Weights(shape, arrays, {}, self._rules.env_version))
+
+    def keep(self) -> None:
+        """Keep the network as it is now, in `checkpoints/STEPS`. That folder loads as an agent."""
+        if not self._leads:
+            return
+        name = f"{self.folder.KEPT}/{self.progress.steps}"
+        if self._code:
+            self.folder.write(f"{name}/{self.folder.NETWORK}", self._code)
+        self.folder.write(f"{name}/{self.folder.WEIGHTS}", self._weights().to_bytes())
 
     def stop(self) -> None:
         """End the run after this update, as finished."""
@@ -185,6 +200,15 @@ class Run:
             self._save_config()
             self.folder.log(self.progress.steps + bool(self.curve), {})
             self._save_network()
+            for kept in (self.folder.path / self.folder.KEPT).glob("*"):
+                if (
+                    self.progress.updates
+                    and kept.name.isdecimal()
+                    and int(kept.name) > self.progress.steps
+                ):
+                    remove(kept)  # it is from updates that were lost
+            if self.config.keep and not self.progress.updates:
+                self.keep()
             # A run that resumes with a lower budget may be done, and lack its last point.
             if not self.curve or (self.is_done and self.curve[-1]["steps"] < self.progress.steps):
                 self.folder.log(self.progress.steps, self._measure())
@@ -217,6 +241,8 @@ class Run:
         if self._leads:
             if int(self.spent * self.config.eval_points) > int(before * self.config.eval_points):
                 scores = self._measure()
+            if int(self.spent * (self.config.keep or 0)) > int(before * (self.config.keep or 0)):
+                self.keep()
             for callback in self._callbacks:
                 callback(self)
         self._is_stopped = bool(ranks.total(self._is_stopped)[0])
@@ -230,8 +256,7 @@ class Run:
             self._save()
         self.folder.commit()
         rate, against = self.curve[-1]["win_rate"], self._curve.against
-        status = f"{rate:.1%} against {against}, {speed:,.0f} decisions/s"
-        self._report(self.spent, status + " (compiled)" * self.facts.get("compiled", False))
+        self._report(self.spent, f"{rate:.1%} against {against}, {speed:,.0f} decisions/s")
 
     def diverged(self) -> DivergedError:
         """The error to raise when the loss is no longer finite."""
@@ -262,37 +287,39 @@ class Run:
         is_custom = architecture_of(self.network).network == CUSTOM
         if self._make_network and is_custom and self._own_network.get("network") not in NETWORKS:
             try:
-                packed = pack_network(self._make_network)
+                self._code = pack_network(self._make_network)
             except Exception as error:
                 warn(
                     f"the network's code cannot be stored with the run ({error}). Loading the run "
                     "will import it, so define it in a module"
                 )
             else:
-                self.folder.write(self.folder.NETWORK, packed)
+                self.folder.write(self.folder.NETWORK, self._code)
 
     def _checkpoint(self) -> bytes:
         return checkpoint.pack(self._learner, self.progress, self._rules.env_version)
 
-    def _save(self) -> None:
-        """The checkpoint goes last: whatever it says was done is in the other files."""
-        config, folder, network, packed = self.config, self.folder, self.network, self._checkpoint()
-        if len(packed) > MAX_STORED_BYTES:
-            raise ElferError("the checkpoint is past the limit of 2 GB: lower width or snapshots")
-        summary = {"seed": config.seed, "reward": config.reward, **self.progress.model_dump()}
+    def _summary(self) -> dict[str, Any]:
+        config = self.config
+        return {"seed": config.seed, "reward": config.reward, **self.progress.model_dump()}
+
+    def _weights(self) -> Weights:
         played_as = {"q_values": self._gives_q_values, "rounds": self._rounds}
         played_as |= {"encoding": self.encoding, "variants": variants_of(self._rules.family)}
-        if (shape := architecture_of(network)).network == CUSTOM:
-            played_as |= proof(network, self._rules, self.encoding)
-        weights = Weights(
-            shape,
-            arrays_of(network),
-            summary | played_as | self._own_network,
-            self._rules.env_version,
-        )
-        folder.write(folder.WEIGHTS, weights.to_bytes())
-        summary = {"algo": config.algo, **summary, "finished": self.is_done, "ranks": ranks.count()}
-        libraries = ["torch", *["sb3-contrib"] * (config.algo == "sb3")]
+        if (shape := architecture_of(self.network)).network == CUSTOM:
+            played_as |= proof(self.network, self._rules, self.encoding)
+        about = self._summary() | played_as | self._own_network
+        return Weights(shape, arrays_of(self.network), about, self._rules.env_version)
+
+    def _save(self) -> None:
+        """The checkpoint goes last: whatever it says was done is in the other files."""
+        config, folder, packed = self.config, self.folder, self._checkpoint()
+        if len(packed) > MAX_STORED_BYTES:
+            raise ElferError("the checkpoint is past the limit of 2 GB: lower width or snapshots")
+        folder.write(folder.WEIGHTS, self._weights().to_bytes())
+        summary = {"algo": config.algo, **self._summary(), "encoding": self.encoding}
+        summary |= {"finished": self.is_done, "ranks": ranks.count()}
+        libraries = ["torch", "sb3-contrib"] if config.algo == "sb3" else ["torch"]
         self._curve.save(
             folder,
             self._curve.record(summary | self.facts | {"identities": self._identities}, libraries),

@@ -16,7 +16,6 @@ from elfer_env.evaluation.parts import planned, read_plan
 from elfer_env.files import PathLike, about, expanded, plain_keys
 from elfer_env.runs import RunInMemory
 from elfer_env.settings import Count, OneOrMore, Settings, parse_count
-from elfer_env.stored import with_networks_of
 from elfer_env.training.config import TrainConfig
 from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.keywords import SweepSettings
@@ -72,7 +71,6 @@ def expand(
             name = _folder_name([case, *(f"{key}={value}" for key, value in point.items())])
             name = f"{name}/seed-{parse_count(seed)}"
             kept = {key: value for key, value in begun.get(name, {}).items() if key == "critic"}
-            settings = with_networks_of(str(begun.get(name)), settings)
             runs[name] = make_config(kept | settings | {"seed": seed, "out": None})
         if len(set(map(str.lower, runs))) < count:
             raise ElferError("names the same run twice")

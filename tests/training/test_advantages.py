@@ -3,6 +3,8 @@ import pytest
 
 from elfer_env.training.algorithms.trajectories import Trajectories
 
+from helpers import gae
+
 
 def decide(trajectories, game, seat, value):
     trajectories.add(np.array([game]), np.array([seat]), value=np.array([value], np.float32))
@@ -24,7 +26,7 @@ def test_advantages_follow_each_seats_own_decisions():
     decide(trajectories, 1, 0, 0.7)  # another game
     trajectories.end(np.array([0]), np.array([[-0.5, 1, -0.5]]))
     decide(trajectories, 0, 0, 0.9)  # the slot's next round
-    batch = trajectories.take(gamma=0.9, gae_lambda=0.5)
+    batch = trajectories.take(gae(0.9, 0.5))
     assert batch["advantage"] == pytest.approx([-0.03025, -0.245, 1.02, -0.9, 0.4], abs=1e-6)
     assert batch["target"] == pytest.approx(batch["advantage"] + batch["value"])
 
@@ -33,6 +35,6 @@ def test_a_decision_at_the_end_of_a_batch_still_gets_its_reward():
     trajectories = Trajectories(games=1, seats=2, capacity=10)
     for seat, value in [(0, 0.1), (1, 0.2), (0, 0.5)]:
         decide(trajectories, 0, seat, value)
-    assert trajectories.take(1.0, 0.5)["advantage"] == pytest.approx([0.4])
+    assert trajectories.take(gae(1.0, 0.5))["advantage"] == pytest.approx([0.4])
     trajectories.end(np.array([0]), np.array([[-1, 1]]))
-    assert trajectories.take(1.0, 0.5)["advantage"] == pytest.approx([-1.5, 0.8])
+    assert trajectories.take(gae(1.0, 0.5))["advantage"] == pytest.approx([-1.5, 0.8])

@@ -10,7 +10,7 @@ import torch
 from torch.fx.experimental import _config
 
 from elfer_env import ElferError, Rules, evaluate, load_agent
-from elfer_env.agents.loading.code import imported
+from elfer_env.agents.loading.code import comparable, imported
 from elfer_env.baselines import NETWORKS, RECIPES
 from elfer_env.networks.kinds import KINDS
 from elfer_env.networks.weights import Weights
@@ -113,4 +113,4 @@ def test_work_that_was_begun_with_the_old_names_resumes(monkeypatch, tmp_path):
     shutil.rmtree(sweep(file, out, workers=1, **TINY)[1])
     file.write_text("network = 'elfer_env.baselines.cards:GRU'\nseeds = [0, 1]")
     runs = sweep(file, out, resume=True, workers=1, **TINY)
-    assert [Weights.load(run).about["network"] for run in runs] == [old, old]
+    assert {comparable(Weights.load(run).about["network"]) for run in runs} == {NETWORKS[2]}

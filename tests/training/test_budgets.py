@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from elfer_env.training import SelfPlay, load_config, train
-from elfer_env.training.algorithms.trajectories import Trajectories
+from elfer_env.training.algorithms.trajectories import Trajectories, lambda_advantages
 
 from helpers import TINY, stop_at
 
@@ -73,4 +73,6 @@ def test_a_return_stops_at_a_move_that_was_not_greedy():
     for value, is_greedy in ((0.1, True), (0.2, True), (0.3, False)):
         trajectories.add(one, one, value=np.float32([value]), is_greedy=np.array([is_greedy]))
     trajectories.end(one, np.float32([[-1]]))
-    assert trajectories.take(1, 1)["target"] == pytest.approx([0.3, 0.3, -1])
+    assert trajectories.take(lambda each: lambda_advantages(each, 1.0, 1.0 * each["is_greedy"]))[
+        "target"
+    ] == pytest.approx([0.3, 0.3, -1])

@@ -22,7 +22,7 @@ from elfer_env.training import (
 )
 from elfer_env.training.algorithms.meta_solvers import maximin, symmetric_equilibrium
 from elfer_env.training.algorithms.reservoir import Reservoir
-from elfer_env.training.algorithms.trajectories import Trajectories
+from elfer_env.training.algorithms.trajectories import Trajectories, lambda_advantages
 
 from helpers import TINY, stop_at
 
@@ -203,10 +203,13 @@ def test_eschers_targets_are_the_values_of_its_policy():
     """A seat moves, and then wins 9 times in 10 by its policy. It explores evenly."""
     buffer, games, seats = Trajectories(2, 1, 4), np.arange(2), np.zeros(2, np.int64)
     value, results = np.float32([0.8, 0.8]), np.float32([1, -1])
-    buffer.add(games, seats, value=value, q_value=value, is_greedy=np.float32([1, 1]))
-    buffer.add(games, seats, value=value, q_value=results, is_greedy=np.float32([1, 0.2]))
+    buffer.add(games, seats, value=value, q_value=value, trace=np.float32([1, 1]))
+    buffer.add(games, seats, value=value, q_value=results, trace=np.float32([1, 0.2]))
     buffer.end(games, results[:, None])
-    assert buffer.take(1.0, 0.9)["target"] == pytest.approx([0.8, 0.8, 1, -1])
+    batch = buffer.take(
+        lambda each: lambda_advantages(each, 1.0, 0.9 * each["trace"], each["q_value"])
+    )
+    assert batch["target"] == pytest.approx([0.8, 0.8, 1, -1])
 
 
 @pytest.mark.parametrize("is_own", [False, True])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from elfer_env import Rules, evaluate, load_agent
+from elfer_env.evaluation import report
 from elfer_env.training import train
 
 from helpers import ROOT
@@ -23,10 +24,8 @@ BUDGETS = {
     "gru_self_play": (80_000, 0.6),
     "maskable_ppo": (100_000, 0.6),
     "rllib_ppo": (24_000, 0.5),
-    "self_play": (65_000, 0.6),
     "torchrl_ppo": (40_000, 0.55),
-    # After a single update, these five win from 50% to 60%.
-    "card_networks": (200_000, 0.62),
+    # After a single update, these four win from 50% to 60%.
     "own_network": (400_000, 0.65),
     "stock_ppo": (17_000, 0.61),
     "subprocess_envs": (20_000, 0.63),
@@ -52,9 +51,9 @@ def test_no_script_is_left_out():
         "comparison",
         "distillation",
         "grpo",
-        "guess_networks",
         "jax_ppo",
         "local_ray",
+        "ppo",
         "recurrent_ppo",
         *OPENSPIEL,
         "openspiel_ismcts",
@@ -110,9 +109,19 @@ def test_recurrent_ppo(main, capfd):
     assert not load_agent("trusted:runs/recurrent_ppo.zip").resets_each_round
 
 
-def test_guess_networks(main, capfd):
-    main("guess_networks")(steps=100_000)
-    assert float(re.search(r"gains ([\d.]+)", capfd.readouterr().out)[1]) < 0.03  # random: 0.25
+def test_the_ppo_in_one_file_learns_and_a_report_takes_its_run(main, capfd):
+    main("ppo")(steps=400_000)
+    assert float(re.search(r"([\d.]+)% against random", capfd.readouterr().out)[1]) > 65
+    assert report("trusted:runs/ppo", "report", games=20)["cells"][0]["agent"] == "ppo.py"
+    source = (ROOT / "training/ppo.py").read_text()
+    assert source.count("\n") <= 200
+    assert "elfer_env.training" not in source
+
+
+def test_it_trains_a_network_for_each_seat_of_partners_with_a_central_critic(main, capfd):
+    main("ppo")("partners", steps=100_000, shared=False, central=True)
+    assert len(load_agent("trusted:runs/ppo").actor) == 4
+    assert float(re.search(r"([\d.]+)% against random", capfd.readouterr().out)[1]) > 55
 
 
 def test_hindsight_carries_over_to_another_opponent(main):

@@ -17,7 +17,7 @@ from elfer_env import ElferError, Rules, evaluate, load_agent
 from elfer_env.training import DeepMonteCarlo, SelfPlay, exploit, train
 from elfer_env.training.algorithms.trajectories import Trajectories, minibatches
 
-from helpers import TINY, flags, toml
+from helpers import TINY, flags, gae, toml
 
 MINE = """
     from torch import nn
@@ -238,7 +238,7 @@ def test_stretches_hold_each_decision_once_in_its_seats_order(decisions, unroll)
             who=np.array([3 * game + seat]),
         )
     trajectories.end(np.arange(2), np.zeros((2, 3), np.float32))
-    batch = trajectories.take(1.0, 1.0)
+    batch = trajectories.take(gae(1.0, 1.0))
     (steps,) = minibatches(batch["following"], 1, unroll, np.random.default_rng(0))
     assert sorted(np.concatenate(steps)) == [*range(len(decisions))]
     for before, after in zip(steps, steps[1:], strict=False):  # noqa: RUF007

@@ -160,19 +160,9 @@ def test_the_league_keeps_only_its_number_of_snapshots(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settings", "compiled", "state_critic"),
-    [
-        ({}, True, False),
-        ({"critic": "state"}, True, True),
-        ({"algo": "mmd", "critic": "state"}, False, True),
-        ({"algo": "dmc", "critic": "state"}, False, False),
-    ],
+    ("settings", "state_critic"),
+    [({}, False), ({"critic": "state"}, True), ({"algo": "dmc", "critic": "state"}, False)],
 )
-def test_a_run_says_which_trainer_and_critic_it_had(settings, compiled, state_critic, tmp_path):
-    lines = []
-    run = train(
-        **TINY | settings | {"steps": 64}, out=tmp_path, progress=lambda _, s: lines.append(s)
-    )
-    record = json.loads((run / "run.json").read_text())
-    assert (record["compiled"], record["state_critic"]) == (compiled, state_critic)
-    assert lines[-1].endswith("(compiled)") == compiled
+def test_a_run_says_which_critic_it_had(settings, state_critic, tmp_path):
+    run = train(**TINY | settings | {"steps": 64}, out=tmp_path)
+    assert json.loads((run / "run.json").read_text())["state_critic"] == state_critic

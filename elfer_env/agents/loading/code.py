@@ -13,6 +13,7 @@ from typing import Any
 
 from elfer_env.agents.errors import FAILURES
 from elfer_env.errors import ElferError, MissingExtraError, quoted, unknown
+from elfer_env.stored import MOVED_NETWORKS
 
 CODE = re.compile(r"([^\W\d]\w*(?:\.[^\W\d]\w*)*):([^\W\d]\w*)")
 
@@ -33,14 +34,16 @@ def name_of(code: Any) -> str:
     return name
 
 
-def unnumbered(value: Any) -> Any:
-    """Settings without the numbers that `name_of` adds, which differ from process to process."""
+def comparable(value: Any) -> Any:
+    """Settings with one name for each piece of code, and without the numbers of `name_of`."""
     if isinstance(value, dict):
-        return {unnumbered(key): unnumbered(each) for key, each in value.items()}
+        return {comparable(key): comparable(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [*map(unnumbered, value)]
-    is_code = isinstance(value, str) and CODE.fullmatch(value)
-    return re.sub(r"_[0-9a-f]{8}$", "", value) if is_code else value
+        return [*map(comparable, value)]
+    if not (isinstance(value, str) and CODE.fullmatch(value)):
+        return value
+    module, name = re.sub(r"_[0-9a-f]{8}$", "", value).split(":")
+    return f"{MOVED_NETWORKS.get(module, module)}:{name}"
 
 
 def is_defined(text: str) -> bool:
@@ -61,6 +64,8 @@ def imported(text: str) -> Any:
     if not CODE.fullmatch(text):
         raise ElferError(f"write code as module:Class, not {quoted(text)}")
     module, _, name = text.partition(":")
+    if module in MOVED_NETWORKS and not Path(*module.split(".")).with_suffix(".py").exists():
+        module = MOVED_NETWORKS[module]
     if (
         not module.startswith("elfer_env.")
         and "" not in sys.path

@@ -35,7 +35,7 @@ def nonzero_bits(_: Any, values: Any, offset: Any) -> Any:
     return types.int64(values, types.int64), generate
 
 
-def _over_rows(lanes: int, changes_rows: bool) -> Any:
+def _over_rows(lanes: int) -> Any:
     def loop(
         _: Any,
         rows: Any,
@@ -59,19 +59,17 @@ def _over_rows(lanes: int, changes_rows: bool) -> Any:
                 value = builder.load(builder.gep(values, [builder.add(args[4], index)]))
                 offset = builder.add(args[1], builder.mul(index, args[2]))
                 row = _vector_at(builder, matrix, offset, lanes)
-                source, total = (vector, row) if changes_rows else (row, vector)
-                added = _scaled(builder, builder.load(source, align=4), value)
-                added = builder.fadd(builder.load(total, align=4), added, flags=["contract"])
-                builder.store(added, total, align=4)
+                added = _scaled(builder, builder.load(row, align=4), value)
+                added = builder.fadd(builder.load(vector, align=4), added, flags=["contract"])
+                builder.store(added, vector, align=4)
 
             _for_each_bit(builder, args[5], for_input)
-            if not changes_rows:
-                builder.store(builder.load(vector), target, align=4)
+            builder.store(builder.load(vector), target, align=4)
 
         whole = types.int64
         return types.void(rows, whole, whole, inputs, whole, whole, out, whole), generate
 
-    loop.__name__ = f"{'add_to' if changes_rows else 'sum'}_rows_{lanes}"
+    loop.__name__ = f"sum_rows_{lanes}"
     return intrinsic(loop)
 
 
@@ -97,9 +95,7 @@ def _for_each_bit(builder: Any, bits: Any, body: Callable[[Any], None]) -> None:
     builder.position_at_end(end)
 
 
-# Both take (rows, start, stride, inputs, first, bits, out, at). For each bit `i`, with `x` for
+# Each takes (rows, start, stride, inputs, first, bits, out, at). For each bit `i`, with `x` for
 # `inputs[first + i]` and `row` for that many values of `rows` from `start + i * stride`:
-#: `out[at:] += x * row`
-sum_8, sum_32, sum_64 = (_over_rows(lanes, False) for lanes in (8, 32, 64))
-#: `row += x * out[at:]`
-add_8, add_32, add_64 = (_over_rows(lanes, True) for lanes in (8, 32, 64))
+# `out[at:] += x * row`
+sum_8, sum_32, sum_64 = map(_over_rows, (8, 32, 64))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from elfer_env.agents.base import Agent
-from elfer_env.agents.loading.code import CODE, unnumbered
+from elfer_env.agents.loading.code import CODE, comparable
 from elfer_env.agents.loading.identity import INIT, MADE_NETWORK, verdicts
 from elfer_env.agents.loading.registry import (
     AgentLike,
@@ -32,7 +32,7 @@ from elfer_env.runs import RunFolder
 #: By a method's name, its agents or folders of runs: one for each seed.
 Methods: TypeAlias = Mapping[str, AgentLike | Sequence[AgentLike]]
 Entrants: TypeAlias = Sequence[AgentLike | Methods] | AgentLike | Methods
-_NO_PART_OF_A_METHOD = ("seed", "out", "threads", "device", "checkpoint_seconds")
+_NO_PART_OF_A_METHOD = ("seed", "out", "threads", "device", "checkpoint_seconds", "keep")
 HAS_COPIES = "has the same agent as several seeds, which count as one"
 
 
@@ -69,7 +69,7 @@ def _config(run: RunFolder) -> dict[str, Any]:
 
 def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that all seeds of a method share."""
-    return {k: unnumbered(v) for k, v in config.items() if k not in _NO_PART_OF_A_METHOD}
+    return {k: comparable(v) for k, v in config.items() if k not in _NO_PART_OF_A_METHOD}
 
 
 def _settings(run: RunFolder) -> dict[str, Any]:
@@ -80,8 +80,8 @@ def _settings(run: RunFolder) -> dict[str, Any]:
 
 def _identities(run: RunFolder, is_trusted: bool) -> dict[str, str]:
     """Of the agents and the code that a run's settings name."""
-    record, name = run.record(), unnumbered(_config(run).get("network", ""))
-    noted = unnumbered(record.get("identities", {}))
+    record, name = run.record(), comparable(_config(run).get("network", ""))
+    noted = comparable(record.get("identities", {}))
     name = name if CODE.fullmatch(name) else MADE_NETWORK
     if is_trusted and run.has(run.NETWORK) and "arguments:" not in noted.get(name, ""):
         # Stored runs may not say what the network's arguments were.

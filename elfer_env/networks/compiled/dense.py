@@ -12,16 +12,7 @@ import numpy as np
 from elfer_env.core.arrays import Array, Floats, Ints
 from elfer_env.core.compiled.intrinsics import CACHE_LINE
 from elfer_env.core.compiled.jit import inlined, jit
-from elfer_env.core.compiled.vectors import (
-    SPAN,
-    add_8,
-    add_32,
-    add_64,
-    nonzero_bits,
-    sum_8,
-    sum_32,
-    sum_64,
-)
+from elfer_env.core.compiled.vectors import SPAN, nonzero_bits, sum_8, sum_32, sum_64
 
 _START, _INPUTS, _OUTPUTS, _STRIDE = range(4)
 
@@ -96,23 +87,6 @@ def linear(net: Dense, layer: int, inputs: Floats, out: Floats) -> None:
 
 
 @jit
-def add_gradient(gradient: Dense, layer: int, inputs: Floats, slopes: Floats) -> None:
-    """Of a layer's weights, given `slopes`: the loss's gradient at its outputs, padded with 0."""
-    weights, layers = gradient
-    start, count, stride = layers[layer, _START], layers[layer, _INPUTS], layers[layer, _STRIDE]
-    for at in range(np.uint64(stride)):
-        weights[np.uint64(start + count * stride) + at] += slopes[at]
-    for first in range(0, count, SPAN):
-        bits, rows = _nonzero(inputs, first, count), start + first * stride
-        for at in range(0, stride - 63, 64):
-            add_64(weights, rows + at, stride, inputs, first, bits, slopes, at)
-        if stride & 32:
-            add_32(weights, rows + stride - 32, stride, inputs, first, bits, slopes, stride - 32)
-        elif stride == 8:
-            add_8(weights, rows, stride, inputs, first, bits, slopes, 0)
-
-
-@jit
 def relu(values: Floats, count: int) -> None:
     """NaN stays, so that it is reported."""
     for at in range(np.uint64(count)):
@@ -129,9 +103,3 @@ def add_into(totals: Floats, values: Floats, count: int, scale: float) -> None:
 def clear(values: Floats, count: int) -> None:
     for at in range(np.uint64(count)):
         values[at] = 0
-
-
-@jit
-def through_relu(slopes: Floats, outputs: Floats, count: int) -> None:
-    for at in range(np.uint64(count)):
-        slopes[at] = slopes[at] if outputs[at] > 0 else np.float32(0)

@@ -7,11 +7,12 @@ import numpy as np
 from torch import nn
 
 from elfer_env.core.arrays import Bytes, Floats, Ints
-from elfer_env.core.cards import MAX_PLAYERS
+from elfer_env.core.cards import CALLS, MAX_PLAYERS
 from elfer_env.core.common.layout import columns
 from elfer_env.core.compiled.cardset import is_empty, pop, read_plane
 from elfer_env.core.compiled.jit import jit
-from elfer_env.core.partners.observation import without_calls
+from elfer_env.core.partners import observation as partners
+from elfer_env.core.partners.engine import SEATS
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, length
 from elfer_env.core.rows.observation import (
     DECK,
@@ -26,6 +27,7 @@ from elfer_env.core.rows.observation import (
     TABLE,
     VARIANT,
 )
+from elfer_env.core.rules import Rules
 
 _VARIANTS, _OPPONENTS = 7, 6  # any more share the last column
 
@@ -37,6 +39,8 @@ WHOLE = columns(
     seats=MAX_PLAYERS * SEAT.size, has_laid=1, pile=1, no_pile=1, play_on=1, next_fit=1,
     fits_in_pile=1, players=MAX_PLAYERS - 1, variant=_VARIANTS, opponent=_OPPONENTS,
 )  # fmt: skip
+#: In `partners`, these follow: a column for each seat and call, and whether a call is due.
+_HEARD = SEATS * len(CALLS) + 1
 
 
 @jit
@@ -77,20 +81,24 @@ def _describe_half_row(state: Bytes, card: int, direction: int, count: int, out:
 
 
 def critic_features(states: Bytes, opponents: Ints) -> Floats:
-    """[game, WHOLE.size] from full states and the league member that each game is against."""
+    """[game, size] from full states and the league member that each game is against."""
     features = np.zeros((len(states), WHOLE.size), np.float32)
-    _describe_each(without_calls(states), opponents, features)
-    return features
+    _describe_each(partners.without_calls(states), opponents, features)
+    if states.shape[1] != partners.STATE.size:
+        return features
+    seen = partners.STATE.split(states)
+    heard = seen["calls"][:, :, None] == 1 + np.arange(len(CALLS))
+    return np.column_stack([features, heard.reshape(len(states), -1), seen["calling"]])
 
 
 @jit
 def _describe_each(states: Bytes, opponents: Ints, features: Floats) -> None:
     for game in range(len(states)):
-        describe(states[game], opponents[game], features[game])
+        _describe(states[game], opponents[game], features[game])
 
 
 @jit
-def describe(state: Bytes, opponent: int, out: Floats) -> None:
+def _describe(state: Bytes, opponent: int, out: Floats) -> None:
     """Fill one game's zeroed features."""
     fits, table = read_plane(state, FITS), read_plane(state, TABLE)
     unlaid = read_plane(state, DECK) - table
@@ -112,7 +120,7 @@ def describe(state: Bytes, opponent: int, out: Floats) -> None:
     out[WHOLE.opponent + min(opponent, _OPPONENTS - 1)] = 1
 
 
-def build_critic(width: int = 64) -> nn.Module:
+def build_critic(rules: Rules, width: int = 64) -> nn.Module:
     """Predicts what the hidden cards add to the network's own value, so it starts at zero.
 
     Alone, these features say too little of the player's own options, and the policy learns less.
@@ -121,7 +129,7 @@ def build_critic(width: int = 64) -> nn.Module:
     for parameter in last.parameters():
         nn.init.zeros_(parameter)
     hidden = (
-        nn.Linear(WHOLE.size, width),
+        nn.Linear(WHOLE.size + (_HEARD if rules.setup.partners else 0), width),
         nn.ReLU(True),
         nn.Linear(width, width),
         nn.ReLU(True),

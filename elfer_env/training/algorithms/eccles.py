@@ -26,8 +26,6 @@ _COMPARED = 128
 class SignallingAndListening(SelfPlay):
     """Calls should differ between positions, and a partner's call should change the move."""
 
-    takes_compact = True
-
     class Config(SelfPlayConfig):
         """The two terms' weights, and the entropy that a call should have in one position."""
 
@@ -38,7 +36,9 @@ class SignallingAndListening(SelfPlay):
         @model_validator(mode="after")
         def _check_calls(self) -> Self:
             kind = KINDS.get(self.architecture().network)
-            is_compact = self.encoding == "compact" or hasattr(kind, "in_compact")
+            is_compact = (
+                self.encoding == "compact" if self.encoding else hasattr(kind, "in_compact")
+            )
             if not (self.rule_sets()[0].setup.partners and is_compact):
                 raise ElferError("eccles is for partners, with a network on the compact encoding")
             return self
@@ -57,7 +57,7 @@ class SignallingAndListening(SelfPlay):
             unheard, mask = batch["observation"][moves], batch["mask"][moves]
             unheard[:, PARTNERS_CALL] = 0
             with torch.no_grad():
-                without = self._policy(unheard.numpy(force=True), batch["memory"][moves]).logits
+                without = self.policy(unheard.numpy(force=True), batch["memory"][moves]).logits
             gaps = (masked_log_probs(each, mask).exp() for each in (outputs.logits[moves], without))
             listening = torch.sub(*gaps).abs().sum(1).mean()
         bonus = self.config.signalling * signalling + self.config.listening * listening

@@ -20,6 +20,7 @@ from elfer_env.networks.torch_policy import Outputs, Policy, as_array
 from elfer_env.settings import Count, Number
 from elfer_env.training.algorithms.reservoir import Reservoir
 from elfer_env.training.algorithms.selfplay import Batch, SelfPlay, masked_log_probs
+from elfer_env.training.algorithms.trajectories import lambda_advantages
 from elfer_env.training.config import League, SelfPlayConfig
 
 _HIDDEN_UNITS = 32
@@ -54,7 +55,7 @@ class Escher(SelfPlay):
     matching, and their policies are stored for the average. Both weigh more the later they come.
     """
 
-    has_critic = False
+    has_critic = takes_compact = False
 
     class Config(SelfPlayConfig):
         """Its own settings.
@@ -101,24 +102,22 @@ class Escher(SelfPlay):
         with _LeakyReLUs():
             return self._policies["regrets"](observation)
 
-    def _deal(self, rows: Ints) -> None:
+    def before_rounds(self, rows: Ints) -> None:
         self._lots[rows] = self.rng.random(len(rows))
-        super()._deal(rows)
 
-    def _assess(
-        self, rows: Ints, seats: Ints, observation: Bytes
+    def assess(
+        self, rows: Ints, seats: Ints, observations: Array, masks: Bytes
     ) -> tuple[Outputs, dict[str, Array]]:
-        if self._policy.is_recurrent:
+        if self.policy.is_recurrent:
             raise ElferError("escher trains no recurrent network: it stores lone decisions")
-        mask, state = self.games.observe(rows, seats)[1], self.games.state(rows)
-        outputs = self._regrets(observation)
-        policy = regret_matching(as_array(outputs.logits), mask)
-        q_values = as_array(self._q_values(observation, self.tensor(state))) * mask
+        outputs, state = self._regrets(observations), self.games.state(rows)
+        policy = regret_matching(as_array(outputs.logits), masks)
+        q_values = as_array(self._q_values(observations, self.tensor(state))) * masks
         value = (policy * q_values).sum(axis=1)
         explores = seats == (self._lots[rows] * self.games.states["players"][rows]).astype(int)
         epsilon = self.config.epsilon * explores[:, None]
-        played = (1 - epsilon) * policy + epsilon * mask / mask.sum(axis=1, keepdims=True)
-        columns = {"policy": policy, "regret": (q_values - value[:, None]) * mask, "value": value}
+        played = (1 - epsilon) * policy + epsilon * masks / masks.sum(axis=1, keepdims=True)
+        columns = {"policy": policy, "regret": (q_values - value[:, None]) * masks, "value": value}
         columns |= {"state": state, "explores": explores, "memory": as_array(outputs.memory)}
         self._ratios, self._action_values = policy / played.clip(_TINY), q_values
         logits = np.log(played.clip(_TINY), dtype=np.float32)
@@ -129,10 +128,14 @@ class Escher(SelfPlay):
         return self._actions, log_probs
 
     def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
-        # Retrace (Munos et al., 2016): a return runs on as far as the policy would have played so.
         played = np.arange(len(rows)), self._actions
         traces = self._ratios[played].clip(max=1).astype(np.float32)
-        return {"is_greedy": traces, "q_value": self._action_values[played]}
+        return {"trace": traces, "q_value": self._action_values[played]}
+
+    def advantages(self, decisions: dict[str, Array]) -> Floats:
+        # Retrace (Munos et al., 2016): a return runs on as far as the policy would have played so.
+        lambdas = float(self.config.gae_lambda) * decisions["trace"]
+        return lambda_advantages(decisions, self.config.gamma, lambdas, decisions["q_value"])
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         batch["weight"] = np.full(len(batch["action"]), self.run.progress.updates + 1, np.float32)
@@ -154,7 +157,7 @@ class Escher(SelfPlay):
             errors = ((regrets - kept["regret"]) * kept["mask"]).square().sum(1)
             losses["regret_loss"] = errors @ kept["weight"] / kept["weight"].sum()
         if kept := self._kept["policy"].sample(count + 1, self.rng):
-            logits = self._policy(as_array(kept["observation"])).logits
+            logits = self.policy(as_array(kept["observation"])).logits
             errors = -(kept["policy"] * masked_log_probs(logits, kept["mask"])).sum(1)
             losses["average_loss"] = errors @ kept["weight"] / kept["weight"].sum()
         value_loss = nn.functional.mse_loss(outputs.values, batch["target"])  # for the viewer

@@ -14,6 +14,7 @@ from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array, Ints
 from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.rng import derive
+from elfer_env.errors import ElferError
 from elfer_env.networks.torch_policy import arrays_of, set_arrays
 from elfer_env.training.config import SNAPSHOTS, SelfPlayConfig
 
@@ -44,18 +45,31 @@ class League:
             else load_agent(for_several_seats(agents[name]), derive(seed, "member", number))
             for number, name in enumerate([*config.league, *(config.partners or ())], 1)
         ]
-        #: [game]: a member's number, from 1, or 0 for pure self-play.
-        self.opponents = _by_shares(config.league, config.num_envs)
+        opponents = _by_shares(config.league, config.num_envs)
         orders = [np.resize(seat_order(rules), MAX_PLAYERS) for rules in config.rule_sets()]
         seats = max(rules.players for rules in config.rule_sets())
-        #: [game, seat]: 0 where the learner sits whoever the opponent is.
-        self.order = np.resize(orders, (config.num_envs, MAX_PLAYERS))[:, :seats]
-        seated = np.where(self.order * self.opponents[:, None], self.opponents[:, None] - 1, OPEN)
+        order = np.resize(orders, (config.num_envs, MAX_PLAYERS))[:, :seats]
+        seated = np.where(order * opponents[:, None], opponents[:, None] - 1, OPEN)
         if config.partners:  # shuffled, so that each partner meets each opponent
             partners = self._rng.permutation(_by_shares(config.partners, config.num_envs))
             across = config.rule_sets()[0].sides[0][1]
             seated[:, across] = np.where(partners, len(config.league) + partners - 1, OPEN)
         self.lineup = Lineup(members, seated, rounds=config.rounds or 1)
+
+    def seat(self, rows: Ints, seated: Ints) -> None:
+        """For new matches, as a trainer's hook has chosen."""
+        seated, shape = np.asarray(seated), (len(rows), self.lineup.seated.shape[1])
+        is_valid = seated.shape == shape and seated.dtype.kind == "i"
+        if not (
+            is_valid
+            and (seated.min(axis=1) == OPEN).all()
+            and seated.max() < len(self.lineup.agents)
+        ):
+            raise ElferError(
+                f"choose_seats must return whole numbers {[*shape]}: indices into members, and "
+                "LEARNER at least once in each game"
+            )
+        self.lineup.seated[rows] = seated
 
     def before_update(self, network: nn.Module, update: int) -> None:
         """Take a snapshot if one is due, and seat one from the pool."""

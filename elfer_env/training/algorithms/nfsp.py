@@ -19,6 +19,7 @@ from elfer_env.networks.torch_policy import Outputs, Policy, as_array
 from elfer_env.settings import Count, Number
 from elfer_env.training.algorithms.reservoir import Reservoir
 from elfer_env.training.algorithms.selfplay import Batch, SelfPlay, masked_log_probs
+from elfer_env.training.algorithms.trajectories import lambda_advantages
 from elfer_env.training.config import League, SelfPlayConfig
 
 
@@ -28,7 +29,7 @@ class FictitiousSelfPlay(SelfPlay):
     The network is the average of a best response's past play, and is the run's agent.
     """
 
-    has_critic = False
+    has_critic = takes_compact = False
 
     class Config(SelfPlayConfig):
         """Its own settings.
@@ -45,9 +46,9 @@ class FictitiousSelfPlay(SelfPlay):
         reservoir: Count = Field(50_000, ge=1, le=1_000_000)
 
     def __init__(self, config: Any, *rest: Any) -> None:
+        super().__init__(config, *rest)
         #: [game, seat]: who plays the response in this round.
         self._responds = np.zeros((config.num_envs, MAX_PLAYERS), bool)
-        super().__init__(config, *rest)
         self._response = Policy(self.heads["response"], self.run.encoding)
 
     def make_heads(self) -> dict[str, nn.Module]:
@@ -55,18 +56,17 @@ class FictitiousSelfPlay(SelfPlay):
         self._kept = Reservoir(self.config.reservoir, rules.family.observation.size, rules.actions)
         return {"response": copy.deepcopy(self.network), "reservoir": self._kept}
 
-    def _deal(self, rows: Ints) -> None:
+    def before_rounds(self, rows: Ints) -> None:
         self._responds[rows] = self.rng.random((len(rows), MAX_PLAYERS)) < self.config.anticipation
-        super()._deal(rows)
 
-    def _assess(
-        self, rows: Ints, seats: Ints, observation: Bytes
+    def assess(
+        self, rows: Ints, seats: Ints, observations: Array, masks: Bytes
     ) -> tuple[Outputs, dict[str, Array]]:
-        outputs, columns = super()._assess(rows, seats, observation)
-        if self._policy.is_recurrent:
+        outputs, columns = super().assess(rows, seats, observations, masks)
+        if self.policy.is_recurrent:
             raise ElferError("nfsp trains no recurrent network: its reservoir holds lone decisions")
-        mask, responds = self.games.observe(rows, seats)[1], self._responds[rows, seats]
-        q_values = np.where(mask, as_array(self._response(observation).logits), -np.inf)
+        responds = self._responds[rows, seats]
+        q_values = np.where(masks, as_array(self._response(observations).logits), -np.inf)
         best = q_values.max(axis=1, keepdims=True)
         explores = self.rng.random(best.shape) < self.config.epsilon
         response = np.where(explores | (q_values == best), 0, UNREACHABLE)
@@ -82,6 +82,10 @@ class FictitiousSelfPlay(SelfPlay):
     def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
         return {"is_greedy": self._is_best[np.arange(len(rows)), self._actions]}
 
+    def advantages(self, decisions: dict[str, Array]) -> Floats:
+        lambdas = float(self.config.gae_lambda) * decisions["is_greedy"]
+        return lambda_advantages(decisions, self.config.gamma, lambdas)
+
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         self._kept.add(batch, np.flatnonzero(batch["responds"]), self.rng)
         return super().update(batch)
@@ -95,7 +99,7 @@ class FictitiousSelfPlay(SelfPlay):
             "average_loss": chosen.new_zeros(()),
         }
         if kept := self._kept.sample(len(chosen), self.rng):
-            logits = self._policy(as_array(kept["observation"])).logits
+            logits = self.policy(as_array(kept["observation"])).logits
             log_probs = masked_log_probs(logits, kept["mask"])
             losses["average_loss"] = nn.functional.nll_loss(log_probs, kept["action"])
         total = losses["q_loss"] + losses["average_loss"]

@@ -45,6 +45,8 @@ class PolicySpaceResponseOracles(SelfPlay):
     measure the payoffs count as decisions.
     """
 
+    takes_compact = False
+
     class Config(SelfPlayConfig):
         """Its own settings.
 
@@ -68,7 +70,7 @@ class PolicySpaceResponseOracles(SelfPlay):
         #: By a lineup of three or more different members, or of two pairs: each one's gain.
         self._mixed_gains: dict[tuple[int, ...], Array] = {}
         super().__init__(config, *rest)
-        if self._policy.is_recurrent:
+        if self.policy.is_recurrent:
             raise ElferError("psro trains no recurrent network")
         self._members = [Policy(each, self.run.encoding) for each in self._population.members]
         self._actions = config.rule_sets()[0].actions
@@ -89,7 +91,7 @@ class PolicySpaceResponseOracles(SelfPlay):
     def _distils(self) -> bool:
         return int(self._population.size) > int(self.config.responses)
 
-    def _still_to_learn(self) -> float:
+    def learning_rate_share(self) -> float:
         return min(int(self._population.size) - self._phase, 1)
 
     def _solve(self) -> None:
@@ -151,11 +153,10 @@ class PolicySpaceResponseOracles(SelfPlay):
             self._add_response()
         return super().collect()
 
-    def _deal(self, rows: Ints) -> None:
+    def before_rounds(self, rows: Ints) -> None:
         self._lots[rows] = self.rng.random((len(rows), MAX_PLAYERS))
         for side in self.games.rules[0].sides:  # a pair is two copies of one member
             self._lots[rows[:, None], side] = self._lots[rows, side[0], None]
-        super()._deal(rows)
 
     def _equilibrium_logits(self, rows: Ints, seats: Ints, observation: Bytes) -> Array:
         members = np.searchsorted(self._edges, self._lots[rows, seats], "right")
@@ -166,22 +167,22 @@ class PolicySpaceResponseOracles(SelfPlay):
         return logits
 
     @torch.no_grad()
-    def _decide(self, rows: Ints, seats: Ints) -> None:
+    def decide(self, rows: Ints, seats: Ints) -> None:
         """In the distillation every seat's moves are kept, and else the response's."""
-        is_kept = (self._league.order[rows, seats] == 0) | self._distils
+        is_kept = np.isin(seats, self.games.rules[0].sides[0]) | self._distils
         if len(others := rows[~is_kept]):
             observation, mask = self.games.observe(others, seats[~is_kept])
             logits = self._equilibrium_logits(others, seats[~is_kept], observation)
             self.games.apply(others, self.choose(logits, mask)[0])
         if is_kept.any():
-            super()._decide(rows[is_kept], seats[is_kept])
+            super().decide(rows[is_kept], seats[is_kept])
 
-    def _assess(
-        self, rows: Ints, seats: Ints, observation: Bytes
+    def assess(
+        self, rows: Ints, seats: Ints, observations: Array, masks: Bytes
     ) -> tuple[Outputs, dict[str, Array]]:
-        outputs, columns = super()._assess(rows, seats, observation)
+        outputs, columns = super().assess(rows, seats, observations, masks)
         if self._distils:
-            logits = self._equilibrium_logits(rows, seats, observation)
+            logits = self._equilibrium_logits(rows, seats, observations)
             outputs = outputs._replace(logits=self.tensor(logits))
         return outputs, columns | {"played_logits": as_array(outputs.logits)}
 

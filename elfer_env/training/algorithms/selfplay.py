@@ -11,20 +11,20 @@ from torch import Tensor, nn
 
 from elfer_env.agents.lineup import OPEN
 from elfer_env.agents.network import checked_logits, sample
+from elfer_env.agents.positions import some_positions
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game_array import GameArray
+from elfer_env.core.illegal import as_actions
 from elfer_env.core.matches import Matches, MatchOptions
 from elfer_env.core.rng import deal_key, derive, generator
 from elfer_env.errors import ElferError
 from elfer_env.networks.base import UNREACHABLE
-from elfer_env.networks.kinds import KINDS
-from elfer_env.networks.torch_modules import architecture_of
 from elfer_env.networks.torch_policy import Outputs, Policy, as_array, evaluating
 from elfer_env.training import ranks
 from elfer_env.training.algorithms.critic import build_critic, critic_features
 from elfer_env.training.algorithms.league import League
-from elfer_env.training.algorithms.trajectories import Trajectories, minibatches
+from elfer_env.training.algorithms.trajectories import Trajectories, lambda_advantages, minibatches
 from elfer_env.training.algorithms.tricks import ClosingTricks
 from elfer_env.training.checkpoint import Learner
 from elfer_env.training.config import SelfPlayConfig
@@ -42,9 +42,9 @@ class SelfPlay:
     """Masked PPO in self-play: collect a batch of decisions, update on it, and repeat.
 
     To change the method, derive a class and pass it to `train` as `trainer`. The methods from
-    `make_critic` on are the hooks. They work in `v0`'s observations and actions, whatever the
-    network's encoding, unless the class sets `takes_compact`. They may ask `self.games` for
-    `state(rows)`, `penalties(rows)` or `observe(rows, seats)`.
+    `make_critic` on are the hooks. Their observations and actions are in `run.encoding`. They may
+    call `self.look` and `self.policy`, and ask `self.games` for `state(rows)`, `penalties(rows)`
+    or `observe(rows, seats)`, which are in `v0`.
 
     Args:
         run: Keeps the budget, the learning curve and the files.
@@ -60,9 +60,10 @@ class SelfPlay:
     learns_q_values = False
     #: Whether it uses a critic. If not, the setting `critic` has no effect.
     has_critic = True
-    #: Whether the hooks can work in the compact encoding. In `partners` they then do so for any
-    #: network that reads it, which is about twice as quick.
-    takes_compact = False
+    #: If not, the hooks work in `v0`, whatever the network reads.
+    takes_compact = True
+    #: In `choose_seats`: a seat that the learner plays.
+    LEARNER = OPEN
 
     def __init__(self, config: Any, run: Run, make_network: Callable[[], nn.Module]) -> None:
         self.config, self.run, self.network = config, run, make_network()
@@ -78,7 +79,7 @@ class SelfPlay:
         ]
         self.optimizer = self.make_optimizer()
         self._first_rates = [group["lr"] for group in self.optimizer.param_groups]
-        has_own_inputs = type(self).critic_inputs is not UNPATCHED["critic_inputs"]
+        has_own_inputs = type(self).critic_inputs is not SelfPlay.critic_inputs
         if has_own_inputs and self.has_critic and self.critic is None:
             raise ElferError(
                 'critic_inputs needs a critic: define make_critic, or set critic="state"'
@@ -95,7 +96,11 @@ class SelfPlay:
             generator(seed, "actions"),
             deal_key(seed),
         )
-        self._policy, past = Policy(self.network, run.encoding), run.snapshot()
+        #: The network, which takes observations in either encoding and returns `Outputs`.
+        self.policy = Policy(self.network, run.encoding)
+        #: The names in `league` and then those in `partners`.
+        self.members = [*config.league, *(config.partners or ())]
+        past = run.snapshot()
         past.temperature = self.snapshot_temperature
         self._league = League(config, run.agents, past, seed)
         self._league.snapshots, self._lineup = learner.snapshots, self._league.lineup
@@ -112,21 +117,11 @@ class SelfPlay:
         self._matches = Matches(games, options, config.reward, self._lineup)
         self._matches.is_over[:] = True
         self._earned = np.zeros((config.num_envs, games.seats), np.float32)
-        self._deal(games.rows)
-        self._encoder = self._quickest_encoder()
-
-    def _quickest_encoder(self) -> Encoder:
-        rules, kind = self.games.rules, architecture_of(self.network).network
-        is_stock = all(getattr(type(self), name) is hook for name, hook in UNPATCHED.items())
-        reads_it = self._policy.is_compact or hasattr(KINDS.get(kind), "in_compact")
-        if not (rules[0].setup.partners and reads_it and (is_stock or self.takes_compact)):
-            return Encoder("v0", rules)
-        encoder, first = Encoder("compact", rules), self.games.rows[:1]
-        with evaluating(self.network):  # it may have more actions than this game
-            encoder.actions = self._policy(encoder.look(self.games, first, first)[0]).logits.shape[
-                1
-            ]
-        return encoder
+        self._encoder = Encoder(run.encoding if self.takes_compact else "v0", games.rules)
+        if self._encoder.is_compact:  # the network may have more actions than this game
+            with evaluating(self.network):
+                self.policy(some_positions(games.rules[0], 1)[0])
+            self._encoder.actions = max(self._encoder.actions, self.policy._actions)
 
     def train(self) -> None:
         """Collect and update until the budget is spent."""
@@ -153,18 +148,20 @@ class SelfPlay:
         self.modules.eval()
         self._league.before_update(self.network, self.run.progress.updates)
         games, rows = self.games, self.games.rows
+        if self._matches.is_over.all():  # not in `__init__`, where a subclass is not ready yet
+            self._deal(rows)
         while self._trajectories.closed < self.run.affordable(self.config.batch_size):
             own, seats = games.waiting_for(rows, self._lineup.seated, OPEN)
             tricks = self.config.trick_rewards and ClosingTricks(games, self.config.expected_tricks)
             self._lineup.move(games, rows)
             if len(own):
-                self._decide(own, seats)
+                self.decide(own, seats)
             games.play_forced(rows)  # a move without a choice never reaches a network
             if tricks:
                 self._trajectories.pay(tricks.rows, tricks.rewards())
             self._deal(self._scored(rows))
         most = self.run.affordable(self._trajectories.closed)
-        return self._trajectories.take(self.config.gamma, self.config.gae_lambda, most)
+        return self._trajectories.take(self.advantages, most)
 
     def _scored(self, rows: Ints) -> Ints:
         """Pay the rounds that have ended among these, and return their rows."""
@@ -177,68 +174,55 @@ class SelfPlay:
         return ended
 
     def _deal(self, rows: Ints) -> None:
-        games = self.games
+        games, matches = self.games, self._matches
+        if len(rows):
+            self.before_rounds(rows)
         while len(rows):
-            self._matches.deal(rows, self._key, games.numbers(rows) + len(games.rows))
+            new = rows[matches.is_over[rows]]
+            matches.deal(rows, self._key, games.numbers(rows) + len(games.rows))
+            if len(new):
+                self._league.seat(new, self.choose_seats(new))
             if self._memories is not None:
-                self._memories[rows[self._matches.round[rows] == 0]] = 0
+                self._memories[new] = 0
             games.play_forced(rows)
             if len(rows := rows[games.players(rows) < 0]):  # nobody had a choice
                 self._scored(rows)
 
     @torch.no_grad()
-    def _decide(self, rows: Ints, seats: Ints) -> None:
-        """Make the learner's move in these games, and remember it."""
+    def decide(self, rows: Ints, seats: Ints) -> None:
+        """Make the learner's move at these `seats` of these `rows`, and remember it."""
         observation, mask, compact = self._encoder.look(self.games, rows, seats)
-        outputs, columns = self._assess(rows, seats, observation)
+        observation, mask = self.transform_observations(rows, seats, observation, mask)
+        outputs, columns = self.assess(rows, seats, observation, mask)
         logits = checked_logits("the network", np.ascontiguousarray(as_array(outputs.logits)), mask)
         action, log_prob = self.choose(logits, mask)
-        columns |= {
-            "observation": observation,
-            "mask": mask,
-            "action": action,
-            "log_prob": log_prob,
-        }
+        columns |= {"observation": observation, "mask": mask}
+        columns |= {"action": action, "log_prob": log_prob}
         columns |= self.remember(rows, outputs)
-        self.games.apply(rows, compact.plain(action) if compact else action)
-        reward = np.asarray(self.step_rewards(rows, seats, action), np.float32)
+        played = as_actions(self.transform_actions(rows, seats, action), len(rows))
+        moves = compact.plain(played) if compact else played
+        if refusal := self.games.refusal(rows, moves):
+            raise ElferError(f"{type(self).__name__} played an illegal move: {refusal[1]}")
+        self.games.apply(rows, moves)
+        reward = np.asarray(self.step_rewards(rows, seats, played), np.float32)
         self._trajectories.add(rows, seats, reward=reward, **columns)
-
-    def _assess(
-        self, rows: Ints, seats: Ints, observation: Bytes
-    ) -> tuple[Outputs, dict[str, Array]]:
-        """The network's outputs, and the columns that it and the critic give."""
-        if self._memories is None:
-            first = self._policy(observation[:1])
-            if first.values.isnan().any():
-                raise ElferError("to be trained, a network must return values after its logits")
-            self._memories = np.zeros(
-                (*self._lineup.seated.shape, first.memory.shape[1]), np.float32
-            )
-        memory = self._memories[rows, seats]
-        outputs = self._policy(observation, self.tensor(memory))
-        self._memories[rows, seats] = as_array(outputs.memory)
-        columns = {"memory": memory, "value": as_array(outputs.values)}
-        if self.critic:
-            columns["state"] = self.critic_inputs(rows)
-            correction = as_array(self.critic(self.tensor(columns["state"]))).ravel()
-            columns["value"] = columns["value"] + correction
-        return outputs, columns
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         """Take the gradient steps on one `batch`. Returns the means of the metrics of `loss`."""
         self.modules.train()
         for group, rate in zip(self.optimizer.param_groups, self._first_rates, strict=True):
-            group["lr"] = rate * self._still_to_learn()
+            group["lr"] = rate * self.learning_rate_share()
         advantage = batch["advantage"]
         batch["advantage"] = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         # A fixed number of steps, so that ranks with batches of different sizes stay in step.
         parts = max(self.run.affordable(self.config.batch_size) // self.config.minibatch_size, 1)
-        unroll = (self.config.unroll or 8) if self._policy.is_recurrent else 1
+        unroll = (self.config.unroll or 8) if self.policy.is_recurrent else 1
         reports = defaultdict(list)
         for _ in range(self.config.epochs):
             for steps in minibatches(batch["following"], parts, unroll, self.rng):
-                report = self._backward(batch, steps)
+                loss, report = self.loss(*self._replay(batch, steps))
+                self.optimizer.zero_grad()
+                loss.backward()
                 ranks.average_gradients(self.parameters)
                 nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm)
                 self.optimizer.step()
@@ -246,24 +230,13 @@ class SelfPlay:
                     reports[name].append(torch.as_tensor(value).item())
         return {name: float(np.mean(values)) for name, values in reports.items()}
 
-    def _still_to_learn(self) -> float:
-        """The share of the first learning rate that is used now."""
-        return 1 - self.run.spent
-
-    def _backward(self, batch: dict[str, Array], steps: list[Ints]) -> dict[str, Any]:
-        """Give the parameters a minibatch's gradients. Returns what `loss` reports."""
-        loss, report = self.loss(*self._replay(batch, steps))
-        self.optimizer.zero_grad()
-        loss.backward()
-        return report
-
     def _replay(self, batch: dict[str, Array], steps: list[Ints]) -> tuple[Batch, Outputs]:
         """A minibatch, and the network's outputs. Each stretch starts from its old memory."""
         rows = np.concatenate(steps)
         picked = {name: column.take(rows, 0) for name, column in batch.items()}
         memory, outputs = self.tensor(picked["memory"]), []
         for seen in np.split(picked["observation"], np.cumsum([*map(len, steps)])[:-1]):
-            outputs.append(self._policy(seen, memory[: len(seen)]))
+            outputs.append(self.policy(seen, memory[: len(seen)]))
             memory = outputs[-1].memory
         tensors = {name: self.tensor(column) for name, column in picked.items()}
         if len(outputs) == 1:
@@ -276,6 +249,10 @@ class SelfPlay:
         """A NumPy `array` as a tensor on the run's device."""
         return torch.from_numpy(array).to(self.run.device)
 
+    def look(self, rows: Ints, seats: Ints) -> tuple[Array, Bytes]:
+        """The observations and masks of these `seats` of these `rows`, as the hooks get them."""
+        return self._encoder.look(self.games, rows, seats)[:2]
+
     # The hooks
 
     def make_critic(self) -> nn.Module | None:
@@ -285,7 +262,9 @@ class SelfPlay:
             A module from `critic_inputs` to a correction [game] of the network's own value, or
             None.
         """
-        return build_critic() if self.has_critic and self.config.critic == "state" else None
+        if not (self.has_critic and self.config.critic == "state"):
+            return None
+        return build_critic(self.config.rule_sets()[0])
 
     def critic_inputs(self, rows: Ints) -> Array:
         """Hook: what the critic sees.
@@ -294,9 +273,9 @@ class SelfPlay:
             rows: The games, as indices into `self.games`.
 
         Returns:
-            Features [game, size]. By default they describe every hand and the pile.
+            Features [game, size]. By default they describe every hand, the pile and the calls.
         """
-        return critic_features(self.games.state(rows), self._league.opponents[rows])
+        return critic_features(self.games.state(rows), 1 + self._lineup.seated[rows, 1])
 
     def make_heads(self) -> dict[str, nn.Module]:
         """Hook: build more modules to train and to checkpoint. The run's agent does not have them.
@@ -313,6 +292,84 @@ class SelfPlay:
             One for `self.parameters`. Each of its learning rates falls linearly to zero.
         """
         return torch.optim.Adam(self.parameters, self.config.learning_rate, eps=1e-5, fused=True)
+
+    def learning_rate_share(self) -> float:
+        """Hook: the share of the first learning rates that is used now."""
+        return 1 - self.run.spent
+
+    def before_rounds(self, rows: Ints) -> None:
+        """Hook: these `rows` are about to be dealt a round. By default nothing happens."""
+
+    def choose_seats(self, rows: Ints) -> Ints:
+        """Hook: who sits where in a new match. It is the place to draw what lasts for a match.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+
+        Returns:
+            [game, seat]: `self.LEARNER`, or an index into `self.members`. By default each game
+            keeps its seating, which follows the shares of `league` and `partners`.
+        """
+        return self._lineup.seated[rows]
+
+    def transform_observations(
+        self, rows: Ints, seats: Ints, observations: Array, masks: Bytes
+    ) -> tuple[Array, Bytes]:
+        """Hook: what the learner is shown in training. The run's agent sees the game as it is.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+            seats: [game]: who is to move.
+            observations: [game, size]: that seat's. They may be changed in place.
+            masks: [game, action]: likewise.
+
+        Returns:
+            The observations and masks for the network and for `loss`.
+        """
+        return observations, masks
+
+    def transform_actions(self, rows: Ints, seats: Ints, actions: Ints) -> Ints:
+        """Hook: what the learner's choice does in the game.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+            seats: [game]: who is to move.
+            actions: [game]: its choices. `loss` gets these, so leave them as they are.
+
+        Returns:
+            The legal actions [game] to play.
+        """
+        return actions
+
+    def assess(
+        self, rows: Ints, seats: Ints, observations: Array, masks: Bytes
+    ) -> tuple[Outputs, dict[str, Array]]:
+        """Hook: run the network while it collects.
+
+        Args:
+            rows: The games, as indices into `self.games`.
+            seats: [game]: who is to move.
+            observations: [game, size]: from `transform_observations`.
+            masks: [game, action]: likewise.
+
+        Returns:
+            The outputs to choose from, and columns to keep: the `value`, and the `memory` before.
+        """
+        if self._memories is None:
+            first = self.policy(observations[:1])
+            if first.values.isnan().any():
+                raise ElferError("to be trained, a network must return values after its logits")
+            size = first.memory.shape[1]
+            self._memories = np.zeros((*self._lineup.seated.shape, size), np.float32)
+        memory = self._memories[rows, seats]
+        outputs = self.policy(observations, self.tensor(memory))
+        self._memories[rows, seats] = as_array(outputs.memory)
+        columns = {"memory": memory, "value": as_array(outputs.values)}
+        if self.critic:
+            columns["state"] = self.critic_inputs(rows)
+            correction = as_array(self.critic(self.tensor(columns["state"]))).ravel()
+            columns["value"] = columns["value"] + correction
+        return outputs, columns
 
     def choose(self, logits: Floats, mask: Bytes) -> tuple[Ints, Floats]:
         """Hook: choose the learner's moves while it collects.
@@ -363,6 +420,18 @@ class SelfPlay:
         """
         return self._earned[rows]
 
+    def advantages(self, decisions: dict[str, Array]) -> Floats:
+        """Hook: estimate the advantages. Added to the values, they are the critic's targets.
+
+        Args:
+            decisions: All that were collected, by column. `following` has the place of the same
+                seat's next one, or -1 if its episode ended and -2 if that is still to come.
+
+        Returns:
+            [decision]; by default generalised advantage estimates.
+        """
+        return lambda_advantages(decisions, self.config.gamma, float(self.config.gae_lambda))
+
     def loss(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, dict[str, Tensor]]:
         """Hook: what to minimise.
 
@@ -388,7 +457,3 @@ class SelfPlay:
         loss = policy_loss - self.run.entropy() * entropy + self.config.value_weight * value_loss
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return loss, metrics | {"kl": (ratio - 1 - log_ratio).mean()}
-
-
-#: `FusedSelfPlay` would not see a monkeypatch of these, so it stands in only while there is none.
-UNPATCHED = {name: each for name, each in vars(SelfPlay).items() if callable(each)}

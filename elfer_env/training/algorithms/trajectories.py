@@ -4,7 +4,7 @@ A seat may decide several times in a row, and is paid on whichever seat's move e
 each decision points at the same seat's next one, and the last gets that seat's reward.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -32,6 +32,25 @@ def _advantages(
         elif after != OPEN:
             surprise = lambdas[after] * (out[after] - gaps[after])
             out[i] = rewards[i] + gamma * (values[after] + surprise) - values[i]
+
+
+def lambda_advantages(
+    decisions: Mapping[str, Array],
+    gamma: float,
+    lambdas: float | Array,
+    q_values: Array | None = None,
+) -> Floats:
+    """Generalised advantage estimates, from the columns `value`, `reward` and `following`.
+
+    Args:
+        lambdas: One for all, or [decision]: how far a return runs on through each.
+        q_values: What a later return is measured against in place of `value`, as in Retrace.
+    """
+    values = decisions["value"]
+    gaps = np.zeros_like(values) if q_values is None else q_values - values
+    out, each = np.zeros_like(values), np.full(len(values), lambdas)
+    _advantages(values, gaps, decisions["reward"], decisions["following"], gamma, each, out)
+    return out
 
 
 @jit
@@ -96,19 +115,16 @@ class Trajectories:
         self.closed += int((self._in_round[games] if self._whole_rounds else decided).sum())
         self._latest[games], self._in_round[games] = OPEN, 0
 
-    def take(self, gamma: float, gae_lambda: float, most: int | None = None) -> dict[str, Array]:
-        """The ready decisions, with `advantage` and `target`. The others stay for next time.
+    def take(
+        self, estimate: Callable[[dict[str, Array]], Floats], most: int | None = None
+    ) -> dict[str, Array]:
+        """The ready decisions, with their `advantage` from `estimate`, and their `target`.
 
-        Ready ones beyond the first `most` are dropped. If there is a column `is_greedy`, it scales
-        `gae_lambda`: no return runs on through a decision for which it is 0. With a column
-        `q_value`, a later return is measured against that in place of `value`, as in Retrace.
+        The others stay for next time. Ready ones beyond the first `most` are dropped.
         """
         columns = {name: column[: self._count] for name, column in self._columns.items()}
         values, following, waiting = columns["value"], columns["following"], self._latest != OPEN
-        advantages, is_ready, kept = np.zeros_like(values), following != OPEN, self._latest[waiting]
-        lambdas = float(gae_lambda) * columns.get("is_greedy", np.ones(len(values), bool))
-        gaps = columns.get("q_value", values) - values
-        _advantages(values, gaps, columns["reward"], following, gamma, lambdas, advantages)
+        advantages, is_ready, kept = estimate(columns), following != OPEN, self._latest[waiting]
         if self._whole_rounds:
             _have_ended(following, is_ready)
             kept = np.flatnonzero(~is_ready)

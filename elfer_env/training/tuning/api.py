@@ -25,7 +25,6 @@ from elfer_env.files import (
 )
 from elfer_env.options import TrackName
 from elfer_env.settings import Stored, parse_count
-from elfer_env.stored import with_networks_of
 from elfer_env.training.config import SelfPlayConfig
 from elfer_env.training.config_loader import make_config, overridden, read_settings
 from elfer_env.training.recipe import Loader, joined_identities
@@ -45,7 +44,7 @@ def _without_trials(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_first_critic(values: Mapping[str, Any]) -> dict[str, Any]:
-    """For a tuning that release 0.3.0 began, whose default critic saw a row game's state."""
+    """For a stored tuning that names no default critic. That then saw a row game's state."""
     cases = cases_of(values)
     for own in cases.values():
         fixed = {key: value for key, value in {**values, **own}.items() if not is_range(value)}
@@ -198,7 +197,6 @@ def tune(
         Workers(workers, ray),
     )
     asked, loader, begun = read_settings(config), Loader(), read_plan(folder) if resume else {}
-    asked = with_networks_of(str(begun), asked)
     with about(config):
         plan = {"command": "tune", "track": chosen.name, "settings": _without_trials(asked)}
         if begun and "critic" not in begun:

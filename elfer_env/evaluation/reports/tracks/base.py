@@ -64,10 +64,6 @@ class Track:
     #: For a task or a column whose stored name is not the one to show.
     labels: Mapping[str, str] = {}
 
-    def __init_subclass__(cls) -> None:
-        old = {"beside": "extra_keys", "shown_beside": "extra_columns"}
-        errors.refuse_renamed(cls, **old, departures="protocol_violations")
-
     def rounds_of(self, task: Task) -> int:
         return self.rounds
 

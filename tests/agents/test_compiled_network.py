@@ -1,4 +1,4 @@
-"""The compiled network and trainer against torch, which has the plain reading of both."""
+"""The compiled forward pass against torch, which has the plain reading of it."""
 
 import copy
 import pickle
@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from elfer_env import BatchEnv, ElferError, load_agent
 from elfer_env.networks.weights import Architecture
-from elfer_env.training import HalfRowNetwork, SelfPlay, TorchAgent, save_weights, train
+from elfer_env.training import HalfRowNetwork, TorchAgent, save_weights
 
-from helpers import ROW_RULES, STORED, TINY
+from helpers import ROW_RULES, STORED
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +57,8 @@ def test_a_batch_with_forced_moves_is_played_as_one_game_after_another(positions
 )
 def test_changes_to_an_agents_tensors_count(positions, duplicate):
     agent = load_agent(STORED / "run-1")
-    identity, values = agent.identity(), agent.forward(positions[0])[1]
+    values = agent.forward(positions[0])[1]
     agent = duplicate(agent)
-    assert agent.identity() == identity
     agent.weights.tensors["end_and_value.bias"][1] += 1
     assert agent.forward(positions[0])[1] == pytest.approx(values + 1, abs=1e-5)
     agent.weights.tensors["embed.bias"] = agent.weights.tensors["embed.bias"] * np.nan
@@ -68,39 +67,3 @@ def test_changes_to_an_agents_tensors_count(positions, duplicate):
     agent.weights.tensors["embed.weight"] = np.zeros((900, 64), np.float32)
     with pytest.raises(ElferError, match="embed"):
         agent.act_batch(*positions)
-
-
-class InTorch(SelfPlay):
-    """A subclass is never fused."""
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"threads": 2},
-        {"width": 70, "history": False, "critic": "observation", "threads": 3},
-        {"width": 3, "players": [2, 5], "variant": ["free_start", "junior"], "clip": 0.01},
-    ],
-    ids=str,
-)
-def test_the_fused_trainer_takes_the_steps_that_torch_does(changes, tmp_path):
-    runs, one_update = [], TINY | {"steps": 1024, "epochs": 2} | changes
-    for name, trainer in {"fused": None, "torch": InTorch}.items():
-        train(out=tmp_path / name, trainer=trainer, callbacks=[runs.append], **one_update)
-    fused, plain = runs
-    assert fused.metrics == pytest.approx(plain.metrics, rel=1e-3, abs=1e-6)
-    torch.testing.assert_close(
-        fused.network.state_dict(), plain.network.state_dict(), rtol=0, atol=2e-3
-    )
-    assert fused.metrics["kl"] > 1e-6  # the steps moved the policy
-
-
-def test_the_stock_trainer_needs_no_backward_pass_in_torch_unless_it_is_patched(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setattr(torch.Tensor, "backward", lambda _: 1 / 0)
-    train(out=tmp_path / "fused", **TINY)
-    loss = SelfPlay.loss
-    monkeypatch.setattr(SelfPlay, "loss", lambda *arguments: loss(*arguments))
-    with pytest.raises(ZeroDivisionError):
-        train(out=tmp_path / "patched", **TINY)
