@@ -1,6 +1,5 @@
 """What every agent is: an observation goes in, an action comes out."""
 
-import contextlib
 import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.cards import MAX_PLAYERS, SILENT, WITH_CALLS
+from elfer_env.core.cards import SILENT, WITH_CALLS
 from elfer_env.core.common.families import family_of
 from elfer_env.core.common.family import Family
 from elfer_env.core.common.layout import as_masks
@@ -294,19 +293,6 @@ class CompiledAgent(Agent):
     def seed(self, seed: int | None) -> None:
         super().seed(seed)
         self._rng = generator(seed, "agent")
-
-
-def playable_rules(agent: Agent, most_players: int = MAX_PLAYERS) -> list[Rules]:
-    """The variants that it can play, with their usual decks."""
-    usual = (Rules(count, name) for name, each in VARIANTS.items() for count in each.hand_sizes)
-    playable, name = [], agent.name
-    for rules in (each for each in usual if each.players <= most_players):
-        with contextlib.suppress(ElferError):
-            agent.check_rules(rules)
-            playable.append(rules)
-    if agent.name != name:  # a bare name follows the game that it was last checked for
-        agent.name = name
-    return playable
 
 
 def is_shielded(agent: Agent, masks: Bytes) -> bool:

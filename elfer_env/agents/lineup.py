@@ -65,7 +65,7 @@ class Lineup:
         self._generators: dict[int, Generators] = {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_witnesses" in state:  # in an env that release 0.2.0 pickled
+        if "_witnesses" in state:  # a stored env may have the older names
             state |= {"_seat_logs": state.pop("_witnesses"), "keeps_history": state["wants_moves"]}
         vars(self).update(state)
 

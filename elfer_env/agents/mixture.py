@@ -76,8 +76,8 @@ class Mixture(RecurrentAgent):
         }
         #: [member]: the probability that it is drawn.
         self.weights = _checked_weights(weights, len(members))
-        for peeker in (each for each in members if each.sees_hidden_cards):
-            raise ElferError(f"{peeker.name} sees every hand, so it cannot be in a mixture")
+        if peekers := [each.name for each in members if each.sees_hidden_cards]:
+            raise ElferError(f"{peekers[0]} sees every hand, so it cannot be in a mixture")
         shares = (f"{w:.2g} {each.name}" for w, each in zip(self.weights, members, strict=True))
         full = " + ".join(shares)
         short = f"mixture {zlib.crc32(full.encode() + self.weights.tobytes()):08x}"

@@ -26,7 +26,7 @@ def seat_order(rules: Rules, opponents: int = 1, has_partner: bool = False) -> l
     if opponents not in (1, len(others)):
         raise ElferError(f"name one opponent or {len(others)}, not {opponents}")
     places = {seat: 1 + place % opponents for place, seat in enumerate(others)}
-    places |= dict.fromkeys(rules.sides[0][1:], (1 + opponents) * has_partner)
+    places |= dict.fromkeys(rules.sides[0][1:], 1 + opponents if has_partner else 0)
     return [places.get(seat, 0) for seat in range(rules.players)]
 
 
@@ -55,4 +55,4 @@ def opponents_at(
     against = default_opponent(rules) if against is None else against
     others = [*against] if isinstance(against, list | tuple) else [against]
     order = seat_order(rules, len(others), partner is not None)
-    return rules, others + [partner] * (partner is not None), order
+    return rules, others if partner is None else [*others, partner], order

@@ -12,7 +12,8 @@ from elfer_env.core.arrays import Bytes, Floats, Ints
 from elfer_env.core.cards import ACTIONS, CARDS, END_TURN, MAX_PLAYERS
 from elfer_env.core.common.layout import columns
 from elfer_env.core.common.state import NO_ACTION
-from elfer_env.core.compiled.cardset import CardSet, has, is_empty, pop, read_plane, size
+from elfer_env.core.compiled.cardset import CardSet, following, has, is_empty, pop, read_plane, size
+from elfer_env.core.compiled.intrinsics import count_ones, leading_zeros, prefetch, trailing_zeros
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, in_row, length
 from elfer_env.core.rows.observation import (
@@ -84,22 +85,24 @@ def open_cards(seen: Bytes) -> CardSet:
     return fits & read_plane(seen, HAND) if any_card_opens else fits
 
 
-@jit
+@inlined
 def _describe_cards(seen: Bytes, card: int, direction: int, row: Floats, summary: Floats) -> int:
     """Who waits for whom in a half-row. Returns the foreign cards that the observer needs."""
     count = length(card, direction, read_plane(seen, DECK) - read_plane(seen, TABLE))
-    own = foreign = own_run = foreign_run = needed = wanted = first_gap = changes = 0
-    held_before = seen[HAND + card] != 0
-    for depth in range(count):
-        held = seen[HAND + card + depth * direction] != 0
-        if depth < _DEPTH:
-            row[(ROW.own_at if held else ROW.foreign_at) + depth] = 1
-        changes, held_before = changes + (held != held_before), held
-        if held:
-            own, needed, own_run = own + 1, foreign, own_run + (foreign == 0)
-            first_gap = first_gap or foreign
-        else:
-            foreign, wanted, foreign_run = foreign + 1, own, foreign_run + (own == 0)
+    # Bit 0 is the open card. Counting bits is far quicker than a loop that branches on each card.
+    held = (
+        seen[HAND + card] | following(read_plane(seen, HAND), card, direction == UP, count - 1) << 1
+    )
+    others = ~held & (1 << count) - 1
+    own, foreign = count_ones(held), count_ones(others)
+    own_run, foreign_run = trailing_zeros(~held), trailing_zeros(~others)
+    needed = 63 - leading_zeros(held << 1 | 1) - own
+    wanted = 63 - leading_zeros(others << 1 | 1) - foreign
+    first_gap = trailing_zeros(held >> own_run) if own > own_run else 0
+    changes = count_ones((held ^ held >> 1) & (1 << count - 1) - 1)
+    for depth in range(_DEPTH):
+        row[ROW.own_at + depth] = held >> depth & 1
+        row[ROW.foreign_at + depth] = others >> depth & 1
     # Moves that open nothing to the other side: a player who runs out of them must give way.
     own_spare = own_run if foreign == 0 else max(own_run - 1, 0)
     foreign_spare = foreign_run if own == 0 else max(foreign_run - 1, 0)
@@ -137,7 +140,7 @@ def _describe_cards(seen: Bytes, card: int, direction: int, row: Floats, summary
     return needed
 
 
-@jit
+@inlined
 def _describe_holders(seen: Bytes, card: int, row: Floats, summary: Floats) -> None:
     """Who may hold a foreign fitting card, and so how likely each seat is to be stuck."""
     places = 1e-6 + seen[PILE_SIZE]
@@ -150,7 +153,7 @@ def _describe_holders(seen: Bytes, card: int, row: Floats, summary: Floats) -> N
         summary[WHOLE.stuck + seat - 1] *= 1 - share
 
 
-@jit
+@inlined
 def _describe_past(seen: Bytes, card: int, direction: int, out: Floats) -> None:
     """How long the open card has waited, and who built the row up to it."""
     laps = seen[WAITING + card] / seen[PLAYERS]
@@ -259,6 +262,7 @@ def describe(seen: Bytes, history: bool, rows: Floats, summary: Floats, held: In
 def _fill(observations: Bytes, history: bool, held: Ints, out: Features) -> tuple[int, int]:
     count = chosen = 0
     for game in range(len(observations)):
+        prefetch(observations, game + 2, observations.shape[1])
         rows = describe(observations[game], history, out.rows[count:], out.summaries[game], held)
         for row in range(rows):
             out.games[count + row] = game

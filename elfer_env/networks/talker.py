@@ -42,7 +42,8 @@ class Talker:
 
     def __post_init__(self) -> None:
         """Calls that it never meets in training must not disturb it later."""
-        self.OUTPUTS += ("code",) * (self.calls == "none")
+        if self.calls == "none":
+            self.OUTPUTS += ("code",)
 
     def layers(self, shape: Shape) -> dict[str, tuple[int, int]]:
         width, wide = shape.width, 2 * shape.width
@@ -94,6 +95,6 @@ class Talker:
             said = [ends[1:2], linear("code", 3 * scores[SLOTS:])]
         else:  # among equals the first, so silence where nothing is needed
             order = net.array(np.arange(1 + SLOTS, dtype=np.float32)[:, None] / -32)
-            wishes = most_needed(whole).T * (self.calls == "caller")
+            wishes = most_needed(whole).T if self.calls == "caller" else 0 * seen[:SLOTS]
             said = [_SURE * (net.join([0 * wishes[:1], wishes], 0) + order)]
         return net.join([ends[:1], scores[:SLOTS], *said], 0).T, ends[2]

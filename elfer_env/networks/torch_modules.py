@@ -89,7 +89,7 @@ class TorchLayers:
         return torch.as_tensor(values).to(self._like)
 
     def linear(self, layer: str, inputs: Tensor) -> Any:
-        return self._network.get_submodule(layer)(inputs)
+        return getattr(self._network, layer)(inputs)
 
     def parameters(self, layer: str) -> tuple[Any, Any]:
         module = getattr(self._network, layer)
@@ -106,7 +106,7 @@ class TorchLayers:
 
     def sum_by(self, groups: Ints, rows: Tensor, count: int, ascending: bool = False) -> Any:
         if ascending:
-            starts = self._indices(np.searchsorted(groups, np.arange(count)))
+            starts = self._indices(np.bincount(groups + 1, minlength=count + 1).cumsum()[:count])
             return _SumRuns.apply(rows, self._indices(groups), starts)  # type: ignore[no-untyped-call]
         sums = rows.new_zeros(count, rows.shape[1])
         return sums.squeeze(1).index_add(0, self._indices(groups), rows.squeeze(1)).view_as(sums)

@@ -69,7 +69,7 @@ class Architecture(Settings):
     calls: bool = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles and SB3 zips of release 0.3.0 have no `calls`."""
+        """A stored pickle or SB3 zip may lack `calls`."""
         super().__setstate__(state)
         vars(self).setdefault("calls", False)
 
@@ -86,7 +86,7 @@ class Architecture(Settings):
     def variants(self) -> tuple[str, ...]:
         """Those that it can play."""
         own = tuple(name for name in variants_of(self.rules.family) if name in self.kind.VARIANTS)
-        return own + ("partners",) * ("classic" in own)
+        return (*own, "partners") if "classic" in own else own
 
     @property
     def has_written_features(self) -> bool:
@@ -174,7 +174,7 @@ class Weights:
 
 
 def _from_config(path: Path) -> dict[str, Any]:
-    """What weights from before release 0.3 do not say of themselves, if their run says it."""
+    """What stored weights may not say of themselves, if their run says it."""
     with contextlib.suppress(ElferError):
         config = parse_toml(read_text(path))
         return {"q_values": config.get("algo") == "dmc", "rounds": config.get("rounds", 1)}

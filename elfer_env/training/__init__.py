@@ -10,7 +10,10 @@ _find, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__ and name not in ("TrainConfig", "TrainSettings", "exploit", "load_config"):
-        require("torch", *("tensorboard", "matplotlib") * (name in ("sweep", "train")))
-        require(*("optuna", "matplotlib") * (name == "tune"))
+    if name in ("sweep", "train"):
+        require("torch", "tensorboard", "matplotlib")
+    elif name == "tune":
+        require("torch", "optuna", "matplotlib")
+    elif name in __all__ and name not in ("TrainConfig", "TrainSettings", "exploit", "load_config"):
+        require("torch")
     return _find(name)

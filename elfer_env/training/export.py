@@ -16,12 +16,13 @@ from torch.distributions import Distribution
 
 from elfer_env.agents.adapters.onnx_agent import INPUTS, ONNX_VERSION, OUTPUTS, OnnxAgent
 from elfer_env.agents.adapters.torch_agent import TorchAgent
-from elfer_env.agents.base import RecurrentAgent, playable_rules
+from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.errors import FAILURES
 from elfer_env.agents.loading.registry import AgentLike, load_agent
 from elfer_env.agents.network import PolicyAgent, StoredAgent
 from elfer_env.agents.positions import some_positions
 from elfer_env.core.rules import Rules
+from elfer_env.core.variants import VARIANTS
 from elfer_env.errors import ElferError, require, warn
 from elfer_env.files import PathLike, expanded, stamp, write_atomically
 from elfer_env.global_rng import global_generators
@@ -172,6 +173,17 @@ def _check(file: OnnxAgent, agent: PolicyAgent, rules: Rules) -> None:
         raise ElferError(f"the file would not choose as the agent does in {rules}")
 
 
+def _playable(agent: Agent) -> list[Rules]:
+    """The variants that it can play, with their usual decks."""
+    playable = []
+    for name, variant in VARIANTS.items():
+        for rules in (Rules(players, name) for players in variant.hand_sizes):
+            with contextlib.suppress(ElferError):
+                agent.check_rules(rules)
+                playable.append(rules)
+    return playable
+
+
 def export_onnx(agent: AgentLike, out: PathLike) -> int:
     """Write an agent's network as an ONNX file, once onnxruntime has shown that it plays alike.
 
@@ -189,7 +201,7 @@ def export_onnx(agent: AgentLike, out: PathLike) -> int:
     if expanded(out).suffix.lower() != ".onnx":
         raise ElferError(f"{out} must end in .onnx, so that it can be loaded as an agent")
     loaded: Any = load_agent(agent, 0)
-    playable = playable_rules(loaded)
+    playable = _playable(copy.copy(loaded))  # `pretrained` takes its name from the game
     if not playable:
         loaded.check_rules(Rules())
     games = [

@@ -226,9 +226,8 @@ class Run:
             is_lazy(each) or each.isfinite().all() for each in self._learner.modules.parameters()
         )
         before, now = self.spent, time.monotonic()
-        all_steps, seconds, failed = ranks.total(
-            steps, (now - self._clock) * self._leads, not is_finite
-        )
+        own_seconds = now - self._clock if self._leads else 0
+        all_steps, seconds, failed = ranks.total(steps, own_seconds, not is_finite)
         if failed:
             raise self.diverged()
         self._clock = now
@@ -239,9 +238,9 @@ class Run:
         )
         self.metrics, scores = dict(metrics), {}
         if self._leads:
-            if int(self.spent * self.config.eval_points) > int(before * self.config.eval_points):
+            if self._has_passed(before, self.config.eval_points):
                 scores = self._measure()
-            if int(self.spent * (self.config.keep or 0)) > int(before * (self.config.keep or 0)):
+            if self.config.keep and self._has_passed(before, self.config.keep):
                 self.keep()
             for callback in self._callbacks:
                 callback(self)
@@ -257,6 +256,10 @@ class Run:
         self.folder.commit()
         rate, against = self.curve[-1]["win_rate"], self._curve.against
         self._report(self.spent, f"{rate:.1%} against {against}, {speed:,.0f} decisions/s")
+
+    def _has_passed(self, before: float, marks: int) -> bool:
+        """Whether one of that many even marks in the budget lies between `before` and now."""
+        return int(self.spent * marks) > int(before * marks)
 
     def diverged(self) -> DivergedError:
         """The error to raise when the loss is no longer finite."""

@@ -181,9 +181,9 @@ def from_zip(
         raise ElferError(
             f"{name}: is no Stable-Baselines3 model ({type(error).__name__}: {error})"
         ) from error
-    for tensor in (key for key in own if not np.array_equal(own[key], again[key])):
+    if random := [key for key in own if not np.array_equal(own[key], again[key])]:
         raise ElferError(
-            f"{name}: lacks the random {tensor} that its policy was trained with. Keep that in a "
+            f"{name}: lacks the random {random[0]} that its policy was trained with. Keep that in a "
             "buffer, or store the model with a RunLog"
         )
     set_unregistered(policy, {} if original is None else unregistered(original))

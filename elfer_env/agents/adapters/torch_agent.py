@@ -169,8 +169,8 @@ class TorchAgent(PolicyAgent):
 
     def _is_compact(self, observations: Any) -> bool:
         """Whether a compact env has already encoded them, and wants its own actions back."""
-        shapes = [(family.compact.WHOLE.size,) for family in FAMILIES] * self._policy.is_compact
-        return np.shape(observations)[1:] in shapes
+        shapes = [(family.compact.WHOLE.size,) for family in FAMILIES]
+        return self._policy.is_compact and np.shape(observations)[1:] in shapes
 
     def _act(self, observations: Any, masks: Any, memory: Tensor | None) -> tuple[Ints, Tensor]:
         if overrides(self, TorchAgent, "forward"):

@@ -38,6 +38,18 @@ def masked_log_probs(logits: Tensor, mask: Tensor) -> Tensor:
     return logits.masked_fill(mask == 0, UNREACHABLE).log_softmax(1)
 
 
+def log_prob_and_entropy(logits: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    """Of these actions [game], and the mean entropy. Few are legal, so it works on those alone."""
+    legal = torch.from_numpy(np.flatnonzero(as_array(mask) != 0)).to(logits.device)
+    games, scores = legal // mask.shape[1], logits.reshape(-1).index_select(0, legal)
+    zeros = logits.new_zeros(len(logits))
+    top = zeros.scatter_reduce(0, games, scores.detach(), "amax", include_self=False)
+    log_sum = top + zeros.index_add(0, games, (scores - top[games]).exp()).log()
+    log_probs = (scores - log_sum.index_select(0, games)).clamp(min=UNREACHABLE)
+    chosen = logits.gather(1, actions[:, None])[:, 0] - log_sum
+    return chosen, -(log_probs.exp() * log_probs).sum() / len(logits)
+
+
 class SelfPlay:
     """Masked PPO in self-play: collect a batch of decisions, update on it, and repeat.
 
@@ -167,7 +179,8 @@ class SelfPlay:
         """Pay the rounds that have ended among these, and return their rows."""
         ended, matches = rows[self.games.players(rows) < 0], self._matches
         matches.score(ended)
-        self._earned[ended] = matches.take_rewards(ended) * (not self.config.trick_rewards)
+        rewards = matches.take_rewards(ended)
+        self._earned[ended] = 0 if self.config.trick_rewards else rewards
         self._trajectories.pay(ended, self.final_rewards(ended))
         goes_on = ~matches.is_over[ended] & (self.config.episode == "match")
         self._trajectories.end(ended[~goes_on])
@@ -443,13 +456,12 @@ class SelfPlay:
         Returns:
             The loss, and metrics by name for `metrics.csv` and TensorBoard.
         """
-        log_probs, values = masked_log_probs(outputs.logits, batch["mask"]), outputs.values
-        log_ratio = log_probs.gather(1, batch["action"][:, None])[:, 0] - batch["log_prob"]
+        log_prob, entropy = log_prob_and_entropy(outputs.logits, batch["mask"], batch["action"])
+        log_ratio, values = log_prob - batch["log_prob"], outputs.values
         ratio, advantage, clip = log_ratio.exp(), batch["advantage"], self.config.clip
         policy_loss = -torch.min(
             ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage
         ).mean()
-        entropy = -(log_probs.softmax(1) * log_probs).sum() / len(values)
         value_loss = nn.functional.mse_loss(values, batch["target"])
         if self.critic:
             corrected = values.detach() + self.critic(batch["state"]).view_as(values)

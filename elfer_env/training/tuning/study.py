@@ -140,12 +140,11 @@ class Study:
 
     def run(self, loader: Loader, workers: Workers) -> Iterator[None]:
         """Do the trials that are missing, and yield after each."""
-        start, has_widened = 0, False
-        while start < self.wanted + _MOST_ADDED * has_widened or start <= max(
-            self.trials, default=-1
-        ):
+        start, wanted = 0, self.wanted
+        while start < wanted or start <= max(self.trials, default=-1):
             yield from self._run_batch(start, loader, workers)
-            has_widened = self._widen(start := start + BATCH)
+            start += BATCH
+            wanted = self.wanted + _MOST_ADDED if self._widen(start) else self.wanted
         runs = {
             each.number: [
                 loader.recipe(self.config(each.settings, each.number, repeat))
