@@ -137,7 +137,7 @@ def _describe_cards(seen: Bytes, card: int, direction: int, row: Floats, summary
     summary[WHOLE.own_last] += (own > 0 and foreign == needed > 0) / 3
     summary[WHOLE.foreign_last] += (wanted == own > 0) / 3
     summary[WHOLE.tempo] += (own_spare - foreign_spare) / 6 if seen[PILE_SIZE] == 0 else 0.0
-    return needed
+    return int(needed)
 
 
 @inlined

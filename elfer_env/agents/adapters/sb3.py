@@ -183,8 +183,8 @@ def from_zip(
         ) from error
     if random := [key for key in own if not np.array_equal(own[key], again[key])]:
         raise ElferError(
-            f"{name}: lacks the random {random[0]} that its policy was trained with. Keep that in a "
-            "buffer, or store the model with a RunLog"
+            f"{name}: lacks the random {random[0]} that its policy was trained with. Keep that in "
+            "a buffer, or store the model with a RunLog"
         )
     set_unregistered(policy, {} if original is None else unregistered(original))
     last, plain = (cast(Any, saved.get(key)) for key in ("_last_obs", "_last_original_obs"))
