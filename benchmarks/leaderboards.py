@@ -21,7 +21,8 @@ from elfer_env.agents.solved import BestGuessAgent
 from elfer_env.baselines import RECIPES
 from elfer_env.evaluation.curves import new_figure, save_figure
 from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.reports import planner
+from elfer_env.evaluation.parts import Workspace
+from elfer_env.evaluation.reports.api import run
 from elfer_env.evaluation.reports.entries import Entry
 from elfer_env.evaluation.reports.tasks import Contender
 from elfer_env.evaluation.reports.tracks import TRACKS, boards, scoring
@@ -145,9 +146,8 @@ def row(track, name, role, agents, out, workers):
         (contender,) = contenders(track, track.tasks, {name: agents})
     if name.endswith(WIPED):
         contender = Contender(name, {task: wiped(e) for task, e in contender.players.items()})
-    report = planner.run(
-        track, [contender], folder / "report", scoring.write, resume=True, workers=Workers(workers)
-    )
+    work = Workspace(folder / "report", resume=True, overwrite=False, workers=Workers(workers))
+    report = run(track, [contender], work)
     (new,) = (each for each in report["rows"] if each["role"] == "entry")
     # A floor, a reference or a shipped agent makes no claim to keep the budget.
     is_entry = role in ("baseline", "context") and contender.entries[0].runs != []

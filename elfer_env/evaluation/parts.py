@@ -5,6 +5,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,29 +55,21 @@ def read_plan(folder: Path) -> Plan:
     return read_stamped(path, "plan", PLAN_VERSION) if path.exists() else {}
 
 
-def agents_as_begun(agents: Any, folder: Path, resume: bool, rules: Rules | None) -> Any:
-    """`pretrained` goes on meaning what it did when the work in `folder` began."""
-    plan = read_plan(folder) if resume else {}
-    names = [name for row in listed(plan.get("agents")) for name in listed(row)]
-    if not plan and rules and rules.setup.partners and not Path("pretrained").exists():
-        return as_begun(agents, NAMES, rules)  # the plan must name the agent that plays
-    return as_begun(agents, names, rules) if plan else agents
-
-
 def unverified(folder: Path, before: Any, now: Mapping[str, str]) -> list[str]:
     """The names of which there is no telling whether they have changed. One that has is refused.
 
-    `before` is None for work of the first release, which noted no identities.
+    `before` is None for stored work that has no identities.
     """
     if before is None:
         return [*now]
     if not isinstance(before, dict) or not all(isinstance(each, str) for each in before.values()):
         raise ElferError(f"{folder} is damaged: it does not say which agents it was begun with")
-    # Earlier releases noted the first weights of a sweep alone.
+    # A stored run may lack the identity of its first weights.
     first = {name: now[name] for name in now if name.startswith(INIT)}
     found = verdicts(first | comparable(before), now)
-    for name in (name for name, is_same in found.items() if is_same is False):
-        raise ElferError(f"{name} has changed since {folder} was begun, so that cannot resume")
+    for name, is_same in found.items():
+        if is_same is False:
+            raise ElferError(f"{name} has changed since {folder} was begun, so that cannot resume")
     return [name for name, is_same in found.items() if is_same is None]
 
 
@@ -89,10 +82,15 @@ def _begin(
         raise ElferError(f"{folder} holds other files, and nothing to resume")
     if stored:
         before = stored.pop("identities", None)
-        named = json.loads(re.sub(r'@[0-9a-f]{12}"', '"', json.dumps(stored)))  # as version 1 did
+        if stored.get("command") == "report" and "parts" not in stored:
+            # It does not list its parts as `plan` does, so all of them are played again.
+            before, stored = None, {key: stored.get(key, plan[key]) for key in plan}
+        # The names in a plan of version 1 may end in a digest.
+        named = json.loads(re.sub(r'@[0-9a-f]{12}"', '"', json.dumps(stored)))
         old, new = comparable(named), comparable(plan)
-        for key in (key for key in {**new, **old} if old.get(key) != new.get(key)):
-            raise ElferError(f"{folder} was begun with other {key}, so it cannot resume")
+        for key in {**new, **old}:
+            if old.get(key) != new.get(key):
+                raise ElferError(f"{folder} was begun with other {key}, so it cannot resume")
         if not (names := unverified(folder, before, identities)):
             return
         check(names)
@@ -117,73 +115,77 @@ def planned(
         yield
 
 
-@contextlib.contextmanager
-def _working_in(out: Path, command: str, resume: bool, overwrite: bool) -> Iterator[Path]:
-    if resume and overwrite:
-        raise ElferError("give either resume or overwrite, not both")
-    advice = "pass --resume to go on, --overwrite to replace it, or another --out"
-    with claimed(out, None if resume or overwrite else advice):
-        if not resume:
-            remove(out / REPLACEMENT)
-        if _is_being_replaced(out) or (overwrite and visible_files(out)):
-            own = _FILES if read_plan(out).get("command") == command else ()
-            with replacing(out, own, command) as folder:
-                yield folder
-        else:
-            yield out
+@dataclass(frozen=True)
+class Workspace:
+    """Where a tournament or a report is kept, and who does its jobs."""
 
+    out: Path
+    resume: bool
+    overwrite: bool
+    workers: Workers
+    progress: Callable[[float], None] = lambda done: None
 
-def _identities(names: Sequence[str], makers: Sequence[Factory]) -> dict[str, str]:
-    """By name, which two seeds' runs may share."""
-    texts = defaultdict(list)
-    for name, make in zip(names, makers, strict=True):
-        texts[name].append(make.identity())
-    return {name: joined(each) for name, each in texts.items()}
+    def agents_as_begun(self, agents: Any, rules: Rules | None) -> Any:
+        """`pretrained` goes on meaning what it did when the work began."""
+        if self.resume and (plan := read_plan(self.out)):
+            names = [name for row in listed(plan.get("agents")) for name in listed(row)]
+            return as_begun(agents, names, rules)
+        if rules and rules.setup.partners and not Path("pretrained").exists():
+            return as_begun(agents, NAMES, rules)  # the plan must name the agent that plays
+        return agents
 
+    @contextlib.contextmanager
+    def _held(self, command: str) -> Iterator[Path]:
+        if self.resume and self.overwrite:
+            raise ElferError("give either resume or overwrite, not both")
+        advice = "pass --resume to go on, --overwrite to replace it, or another --out"
+        with claimed(self.out, None if self.resume or self.overwrite else advice) as out:
+            if not self.resume:
+                remove(out / REPLACEMENT)
+            if _is_being_replaced(out) or (self.overwrite and visible_files(out)):
+                own = _FILES if read_plan(out).get("command") == command else ()
+                with replacing(out, own, command) as folder:
+                    yield folder
+            else:
+                yield out
 
-@contextlib.contextmanager
-def gathered(
-    out: Path,
-    plan: Plan,
-    makers: Sequence[Factory],
-    parts: Mapping[str, Part],
-    *,
-    resume: bool,
-    overwrite: bool,
-    workers: Workers,
-    progress: Callable[[float], None],
-) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Hold `out`. Yields where to write, and every part's result: as stored, or else computed."""
-    names = [make(0).name for make in makers]
-    identities = _identities(names, makers)
-    with _working_in(out, plan["command"], resume, overwrite) as folder:
-        paths = {name: folder / _PARTS / f"{name}.json" for name in parts}
+    @contextlib.contextmanager
+    def gathered(
+        self, plan: Plan, makers: Sequence[Factory], parts: Mapping[str, Part]
+    ) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Hold `out`. Yields where to write, and every part's result: as stored, or computed."""
+        names, texts = [make(0).name for make in makers], defaultdict(list)
+        for name, make in zip(names, makers, strict=True):  # two seeds' runs may share a name
+            texts[name].append(make.identity())
+        identities = {name: joined(each) for name, each in texts.items()}
 
         def forget(unknown: list[str]) -> None:
             for name in unknown:
-                own = (key for key in parts if any(names[at] == name for at in parts[key].agents))
-                if done := [paths[key] for key in own if paths[key].exists()]:
+                kept = {key for key in parts if all(names[at] != name for at in parts[key].agents)}
+                stale = [path for path in folder.glob(f"{_PARTS}/*.json") if path.stem not in kept]
+                if stale:
                     why = "was noted in another way" if identities[name] else "has no identity()"
-                    warn(f"{name} {why}, so its rounds in {out} are played again")
-                for path in done:
+                    warn(f"{name} {why}, so its rounds in {self.out} are played again")
+                for path in stale:
                     path.unlink()
 
-        try:
-            _begin(folder, plan, identities, forget)
-            results = {name: _read_part(path) for name, path in paths.items() if path.exists()}
-            left = {name: part.job for name, part in parts.items() if name not in results}
-            for name, result in workers.run(left):
-                stored = stamp("part", PART_VERSION) | {"result": result}
-                write_atomically(paths[name], json.dumps(stored))
-                results[name] = result
-                progress(len(results) / len(parts))
-        except AgentError as error:
-            raise error.saved(folder / _FAILURE) from error
-        yield folder, results
+        with self._held(plan["command"]) as folder:
+            paths = {name: folder / _PARTS / f"{name}.json" for name in parts}
+            try:
+                _begin(folder, plan, identities, forget)
+                results = {name: _read_part(path) for name, path in paths.items() if path.exists()}
+                left = {name: part.job for name, part in parts.items() if name not in results}
+                for name, result in self.workers.run(left):
+                    stored = stamp("part", PART_VERSION) | {"result": result}
+                    write_atomically(paths[name], json.dumps(stored))
+                    results[name] = result
+                    self.progress(len(results) / len(parts))
+            except AgentError as error:
+                raise error.saved(folder / _FAILURE) from error
+            yield folder, results
 
 
-def _read_part(path: Path) -> dict[str, Any]:
-    result = read_stamped(path, "part", PART_VERSION).get("result")
-    if not result:
+def _read_part(path: Path) -> Any:
+    if not (result := read_stamped(path, "part", PART_VERSION).get("result")):
         raise ElferError(f"{path}: holds no result. Delete it to have it played again")
-    return result if isinstance(result, dict) else {"penalties": result}  # version 1
+    return result

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
+from elfer_env.agents.base import Agent
 from elfer_env.agents.loading.registry import AgentLike, Factory, agent_factory, default_opponent
 from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array, Ints
@@ -21,7 +22,7 @@ from elfer_env.errors import ElferError, listed, whole_number
 from elfer_env.evaluation.arena import Arena, deals_per_batch, rotations
 from elfer_env.evaluation.curves import drawing, plot_cross_play, save_for_papers
 from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.parts import Part, agents_as_begun, gathered
+from elfer_env.evaluation.parts import Part, Workspace
 from elfer_env.evaluation.ratings import rate
 from elfer_env.evaluation.results import TournamentResult
 from elfer_env.evaluation.stats import estimate
@@ -53,8 +54,9 @@ class _Pairing:
     rules: Rules
     lineups: Ints
     deals: Ints
+    #: The names of the parts in which it is played.
     parts: list[str] = field(default_factory=list)
-    penalties: Array = field(init=False)
+    penalties: Array = field(init=False, repr=False)
 
     @property
     def shares(self) -> Array:
@@ -102,18 +104,38 @@ def _partnerships(agents: int, rules: Rules, deals: int) -> dict[Any, _Pairing]:
 
 
 def _play(
-    rules: Rules,
-    makers: dict[int, Factory],
-    lineups: Ints,
-    deals: Ints,
-    seed: int,
-    part: str,
-    illegal: Illegal,
+    batch: _Pairing, makers: dict[int, Factory], seed: int, illegal: Illegal
 ) -> dict[str, Any]:
-    arena = Arena(rules, [*makers.values()], [derive(seed, part, i) for i in makers], illegal)
-    penalties = arena.play(np.searchsorted(list(makers), lineups), seed, deals)
+    seeds = [derive(seed, batch.name, index) for index in makers]
+    arena = Arena(batch.rules, [*makers.values()], seeds, illegal)
+    penalties = arena.play(np.searchsorted(list(makers), batch.lineups), seed, batch.deals)
     decisions = np.transpose([list(makers), arena.asked, arena.replaced])
     return {"penalties": penalties.tolist(), "agent_asked_replaced": decisions.tolist()}
+
+
+def _parts(
+    played: list[_Pairing], makers: list[Factory], agents: list[Agent], seed: int, illegal: Illegal
+) -> dict[str, Part]:
+    """A job for each batch of each pairing's games."""
+    parts = {}
+    for pairing in played:
+        seated = {index: makers[index] for index in np.unique(pairing.lineups).tolist()}
+        size = pairing.rules.players * deals_per_batch(pairing.rules, *(agents[i] for i in seated))
+        for start in range(0, len(pairing.deals), size):
+            name, rows = f"{pairing.name}-{start}", slice(start, start + size)
+            batch = _Pairing(name, pairing.rules, pairing.lineups[rows], pairing.deals[rows])
+            parts[name] = Part(partial(_play, batch, seated, seed, illegal), seated)
+            pairing.parts.append(name)
+    return parts
+
+
+def _check_agents(agents: list[Agent], names: list[str], rules: Rules) -> None:
+    for agent in agents:
+        agent.check_rules(rules)
+        if names.count(agent.name) > 1:
+            raise ElferError(
+                f"{agent.name} is in the tournament twice. An object can be given another .name"
+            )
 
 
 def tournament(
@@ -160,9 +182,9 @@ def tournament(
     Raises:
         AgentError: If an agent raises an exception or plays an illegal move.
     """
-    rules, pool = rules_from(rules, rule_fields, tournament), Workers(workers, ray)
-    out, illegal = expanded(out), illegal_policy(illegal)
-    agents = listed(agents)
+    rules, illegal = rules_from(rules, rule_fields, tournament), illegal_policy(illegal)
+    work = Workspace(expanded(out), resume, overwrite, Workers(workers, ray), progress)
+    agents, seed = listed(agents), whole_number("seed", seed)
     count = whole_number("the number of agents", len(agents), 2, MAX_AGENTS)
     games = whole_number("games", games, 1, MAX_TOTAL_GAMES // (count * count))
     if rules.setup.partners:
@@ -171,79 +193,45 @@ def tournament(
         raise ElferError(
             f"against is for the pairs of the variant partners, not for {rules.variant}"
         )
-    agents = agents_as_begun(agents, out, resume, rules)
-    seed, makers = whole_number("seed", seed), [agent_factory(agent) for agent in agents]
+    makers = [agent_factory(agent) for agent in work.agents_as_begun(agents, rules)]
     loaded = [make(seed=0) for make in makers]
     everyone = [agent.name for agent in loaded]
-    names = everyone[:count]
-    for agent in loaded:
-        agent.check_rules(rules)
-        if names.count(agent.name) > 1:
-            raise ElferError(
-                f"{agent.name} is in the tournament twice. An object can be given another .name"
-            )
-    pairings = _pairings(count, rules, deals := -(-games // rules.players), seed)
+    names, deals = everyone[:count], -(-games // rules.players)
+    _check_agents(loaded, names, rules)
+
+    pairings = _pairings(count, rules, deals, seed)
     pairs = _partnerships(count, rules, deals) if rules.setup.partners else {}
     played = [*pairings.values(), *pairs.values()]
-    parts: dict[str, Part] = {}
-    for pairing in played:
-        seated = {index: makers[index] for index in np.unique(pairing.lineups).tolist()}
-        size = rules.players * deals_per_batch(rules, *(loaded[index] for index in seated))
-        for start in range(0, len(pairing.deals), size):
-            part, rows = f"{pairing.name}-{start}", slice(start, start + size)
-            arguments = (
-                rules,
-                seated,
-                pairing.lineups[rows],
-                pairing.deals[rows],
-                seed,
-                part,
-                illegal,
-            )
-            parts[part] = Part(partial(_play, *arguments), seated)
-            pairing.parts.append(part)
+    parts = _parts(played, makers, loaded, seed, illegal)
     settings = {
         "env_version": rules.env_version,
         "rules": vars(rules),
         "games": games,
         "seed": seed,
     }
-    settings |= {"illegal": illegal} if illegal != "raise" else {}
+    if illegal != "raise":
+        settings["illegal"] = illegal
     plan = {"command": "tournament", "agents": everyone, **settings}
-    with gathered(
-        out,
-        plan,
-        makers,
-        parts,
-        resume=resume,
-        overwrite=overwrite,
-        workers=pool,
-        progress=progress,
-    ) as (folder, done):
+    with work.gathered(plan, makers, parts) as (folder, done):
         for pairing in played:
             pairing.penalties = np.concatenate([done[part]["penalties"] for part in pairing.parts])
-        decisions = np.zeros((len(everyone), 2), np.int64)
-        for agent, *counts in (
-            row for part in done.values() for row in part.get("agent_asked_replaced", ())
-        ):
-            decisions[agent] += counts
-        rates = (decisions[:, 1] / decisions[:, 0].clip(1)).tolist()
         results = {
             **stamp("tournament", TOURNAMENT_VERSION),
             "package_version": __version__,
             "agents": names,
             "sees_hidden_cards": [agent.name for agent in loaded if agent.sees_hidden_cards],
             **settings,
-            "illegal_rate": dict(zip(names, rates, strict=False)),
+            "illegal_rate": _illegal_rates(names, done.values()),
             **_summary(names, pairings, rules),
         }
         if pairs:
-            results |= {"against": everyone[-1], "as_partners": (matrix := _matrix(names, pairs))}
+            results |= {"against": everyone[-1], "as_partners": _matrix(names, pairs)}
         _write_games(folder / "games.csv", everyone, played)
         write_json(folder / "results.json", results)
         if pairs:
-            with drawing(out / "cross-play.png"):
-                save_for_papers(plot_cross_play(matrix, everyone[-1]), folder / "cross-play")
+            with drawing(work.out / "cross-play.png"):
+                figure = plot_cross_play(results["as_partners"], everyone[-1])
+                save_for_papers(figure, folder / "cross-play")
     return cast(TournamentResult, results)
 
 
@@ -280,6 +268,12 @@ def payoff_matrix(results: TournamentResult | PathLike) -> Array:
             raise ElferError(f"the tournament is damaged: {one} never met {rest}")
         payoffs[row, column] = win_reward(cell.mean, len(rules.sides))
     return payoffs
+
+
+def _illegal_rates(names: list[str], parts: Iterable[dict[str, Any]]) -> dict[str, float]:
+    agent, asked, replaced = np.concatenate([part["agent_asked_replaced"] for part in parts]).T
+    rates = np.bincount(agent, replaced) / np.bincount(agent, asked).clip(1)
+    return dict(zip(names, rates.tolist(), strict=False))
 
 
 def _summary(names: list[str], pairings: dict[Any, _Pairing], rules: Rules) -> dict[str, Any]:

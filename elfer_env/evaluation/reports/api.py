@@ -1,19 +1,19 @@
-"""`report`, the one entry to both protocols."""
+"""`report`: plays a protocol's games, keeps them for `--resume`, and writes the result."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from elfer_env.core.cards import MAX_PLAYERS
 from elfer_env.core.decks import deck_options
 from elfer_env.core.illegal import illegal_policy
-from elfer_env.core.rules import Rules
 from elfer_env.errors import choice, listed, require, whole_number
 from elfer_env.evaluation.jobs import Workers
-from elfer_env.evaluation.parts import agents_as_begun
-from elfer_env.evaluation.reports import first_protocol, planner
-from elfer_env.evaluation.reports.entries import Entrants, find_entries
-from elfer_env.evaluation.reports.tasks import GAMES
-from elfer_env.evaluation.reports.tracks import TRACKS, scoring
-from elfer_env.evaluation.reports.tracks.contenders import contenders, tasks_at
+from elfer_env.evaluation.parts import Part, Workspace
+from elfer_env.evaluation.reports.entries import Entrants
+from elfer_env.evaluation.reports.first_protocol import FirstProtocol
+from elfer_env.evaluation.reports.tasks import GAMES, MAX_GAMES, Contender, Measured, Selection
+from elfer_env.evaluation.reports.tracks import TRACKS
+from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.evaluation.results import Report
 from elfer_env.files import PathLike, expanded
 from elfer_env.options import Illegal, TrackName, VariantName
@@ -71,33 +71,48 @@ def report(
         ElferError: If an argument is not valid, or a run is unfinished.
     """
     require("matplotlib")
+    chosen = FirstProtocol() if track is None else TRACKS[choice("track", track, TRACKS)]
     agents = [] if agents == {} else listed(agents)
-    whole_number("the number of agents", len(agents), int(track is None), 1000)
+    whole_number("the number of agents", len(agents), chosen.least_agents, 1000)
     counts = [] if players is None else listed(players)
     counts = [whole_number("players", each, 2, MAX_PLAYERS) for each in counts]
-    deck = deck_options(colours, numbers, hand_size)
-    chosen = TRACKS[choice("track", track, TRACKS)] if track is not None else None
-    game = chosen.tasks[0].rules if chosen else Rules(variant=variant) if variant else None
-    agents = agents_as_begun(agents, expanded(out), resume, game)
-    if chosen is None:
-        entries = find_entries(agents)
-        chosen = first_protocol.FirstProtocol(
-            first_protocol.rule_sets_for(entries, counts, variant, deck)
-        )
-        rows = [*map(chosen.contender, entries)]
-    else:
-        rows = contenders(chosen, tasks_at(chosen, counts, variant, deck), agents)
-    results: Report = planner.run(
-        chosen,
-        rows,
-        expanded(out),
-        scoring.write if track else first_protocol.write,
-        games=games,
-        search_games=search_games,
-        illegal=illegal_policy(illegal),
-        resume=resume,
-        overwrite=overwrite,
-        workers=Workers(workers, ray),
-        progress=progress,
-    )
-    return results
+    selection = Selection(counts, variant, deck_options(colours, numbers, hand_size))
+    work = Workspace(expanded(out), resume, overwrite, Workers(workers, ray), progress)
+    contenders = chosen.contenders(agents, selection, work)
+    return run(chosen, contenders, work, games, search_games, illegal_policy(illegal))
+
+
+def run(
+    track: Track,
+    contenders: Sequence[Contender],
+    work: Workspace,
+    games: int = GAMES,
+    search_games: int | None = None,
+    illegal: Illegal = "raise",
+) -> Report:
+    """Play every seed of every row on its tasks, and write the report."""
+    games = whole_number("games", games, 1, MAX_GAMES)
+    slow = min(games, track.search_games) if search_games is None else search_games
+    slow = whole_number("search_games", slow, 1, MAX_GAMES)
+    rows = [Measured(each, slow if each.is_slow else games, illegal, {}) for each in contenders]
+    makers = {id(m): m for each in contenders for entry in each.entries for m in entry.makers}
+    parts, names = {}, defaultdict(list)
+    for index, row in enumerate(rows):
+        for number, (task, entry) in enumerate(row.contender.players.items()):
+            places = [[*makers].index(id(maker)) for maker in entry.makers]  # seeds may meet
+            for seed in range(len(entry.makers)):
+                names[index, task].append(name := f"{index}-{number}-{seed}")
+                parts[name] = Part(track.job(entry.makers, seed, task, row.games, illegal), places)
+    plan = {
+        "command": "report",
+        "track": f"{track.protocol} {track.name}",
+        "agents": [[a.name for entry in each.entries for a in entry.agents] for each in contenders],
+        "rules": [[vars(task.rules) for task in each.players] for each in contenders],
+        "parts": [*parts],
+        "games": [row.games for row in rows],
+        "illegal": illegal,
+    }
+    with work.gathered(plan, [*makers.values()], parts) as (folder, done):
+        for (index, task), own in names.items():
+            rows[index].results[task] = [done[name] for name in own]
+        return track.write(rows, folder)

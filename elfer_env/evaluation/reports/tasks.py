@@ -1,16 +1,26 @@
 """What a report plays: its tasks, and its rows before and after they are measured."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from elfer_env.agents.loading.registry import Shipped
 from elfer_env.core.rules import Rules
 from elfer_env.evaluation.reports.entries import Entry, copies_among
+from elfer_env.options import Illegal
 
 #: For each task, under both protocols.
 GAMES = 10_000
 MAX_GAMES = 1_000_000
+
+
+class Selection(NamedTuple):
+    """The games that were asked for. An empty field leaves the choice to the protocol."""
+
+    players: Sequence[int]
+    variant: str | None
+    deck: Mapping[str, Any]
 
 
 class Task(NamedTuple):
@@ -53,7 +63,8 @@ class Measured:
     contender: Contender
     #: For each task.
     games: int
-    #: For each seed, what the track's `measure` returned.
+    illegal: Illegal
+    #: For each seed, what the track's `job` returned.
     results: dict[Task, list[dict[str, Any]]]
 
     @functools.cached_property

@@ -9,9 +9,9 @@ from elfer_env.agents.populations import population
 from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules
 from elfer_env.evaluation.head_to_head import evaluate
-from elfer_env.evaluation.reports.tasks import Contender, Task
-from elfer_env.evaluation.reports.tracks.base import TUNING, Track
-from elfer_env.options import Illegal
+from elfer_env.evaluation.reports.tasks import Measured, Task
+from elfer_env.evaluation.reports.tracks.base import TUNING
+from elfer_env.evaluation.reports.tracks.scoring import RankedTrack
 
 _GAMES = {
     rules.variant: [
@@ -22,7 +22,7 @@ _GAMES = {
 }
 
 
-class Adapt(Track):
+class Adapt(RankedTrack):
     name = "adapt"
     about = (
         "The percentage of three-round matches won against opponents that were held out from "
@@ -34,7 +34,7 @@ class Adapt(Track):
     leading = (*_GAMES,)
     budget = 1_000_000
     sparring = (
-        *Track.sparring,
+        *RankedTrack.sparring,
         *(name for game in _GAMES for name in population("regulars", game)),
     )
     generalises = False
@@ -45,9 +45,7 @@ class Adapt(Track):
         names = population("regulars", rules.variant)
         return fmean(evaluate(agent, n, rules, seed=TUNING, **options).win_rate for n in names)
 
-    def extra_keys(
-        self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal
-    ) -> dict[str, Any]:
+    def extra_keys(self, row: Measured, values: Mapping[Task, Array]) -> dict[str, Any]:
         worst = {}
         for game, tasks in _GAMES.items():
             if all(task in values for task in tasks):

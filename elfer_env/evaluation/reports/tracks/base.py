@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from elfer_env.core.rules import Rules
 from elfer_env.errors import plain_name
 from elfer_env.evaluation.head_to_head import evaluate
 from elfer_env.evaluation.jobs import Job
-from elfer_env.evaluation.parts import Plan
-from elfer_env.evaluation.reports.entries import Entry, recipe_of
-from elfer_env.evaluation.reports.tasks import Contender, Measured, Task
+from elfer_env.evaluation.parts import Workspace
+from elfer_env.evaluation.reports.entries import Entrants, Entry, recipe_of
+from elfer_env.evaluation.reports.tasks import Contender, Measured, Selection, Task
+from elfer_env.evaluation.results import Report
 from elfer_env.evaluation.stats import Estimate, over_seeds, plain_mean
 from elfer_env.options import Illegal
 from elfer_env.runs import OVERSHOOT
@@ -37,7 +39,10 @@ LEAST_SEEDS = 3
 class Track:
     """One track: its tasks, how its columns average them, and its checks on an entry."""
 
+    protocol = PROTOCOL
     name: str
+    #: With a leaderboard to show, a report needs no agent.
+    least_agents = 0
     #: What the figures are, for a caption.
     about: str
     tasks: Sequence[Task]
@@ -63,6 +68,14 @@ class Track:
     pruning_points: Sequence[float] = (0.2, 0.5)
     #: For a task or a column whose stored name is not the one to show.
     labels: Mapping[str, str] = {}
+
+    def contenders(self, agents: Entrants, games: Selection, work: Workspace) -> list[Contender]:
+        """The rows of a report, each with the tasks that it plays."""
+        raise NotImplementedError
+
+    def write(self, rows: Sequence[Measured], folder: Path) -> Report:
+        """Write the report's files, and return the content of `report.json`."""
+        raise NotImplementedError
 
     def rounds_of(self, task: Task) -> int:
         return self.rounds
@@ -95,21 +108,6 @@ class Track:
         by_round = {"by_round": [*result.round_win_rates]} if rounds > 1 else {}
         return {"blocks": blocks.tolist(), "illegal_rate": result.illegal_rate, **by_round}
 
-    def part_name(self, row: int, task: Task, seed: int) -> str:
-        """The name under which that result is stored."""
-        return f"{row}-{self.tasks.index(task)}-{seed}"
-
-    def plan(self, rows: Sequence[Measured], parts: Sequence[str], illegal: Illegal) -> Plan:
-        """What must be the same for the work to resume. The rows have no results yet."""
-        return {
-            "command": "report",
-            "track": f"{PROTOCOL} {self.name}",
-            "agents": [[a.name for e in row.contender.entries for a in e.agents] for row in rows],
-            "tasks": parts,
-            "games": [row.games for row in rows],
-            "illegal": illegal,
-        }
-
     def validation_game(self, rules: Rules) -> Rules:
         """The game on which settings for `rules` are tuned."""
         return rules
@@ -131,9 +129,7 @@ class Track:
         mean, low, high = (f"{self.scale * each:.1f}" for each in figure)
         return mean if low == high else figure.shown(self.scale, 1)
 
-    def extra_keys(
-        self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal
-    ) -> dict[str, Any]:
+    def extra_keys(self, row: Measured, values: Mapping[Task, Array]) -> dict[str, Any]:
         """More keys for the row in report.json. `values` has each task's results [seed, block]."""
         return {}
 

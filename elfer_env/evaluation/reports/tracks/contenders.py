@@ -10,14 +10,13 @@ from elfer_env.core.rules import Rules
 from elfer_env.core.variants import variant_name
 from elfer_env.errors import ElferError, listed
 from elfer_env.evaluation.reports.entries import Entrants, Entry, find_entries, folder_of, runs_in
-from elfer_env.evaluation.reports.tasks import Contender, Task
+from elfer_env.evaluation.reports.tasks import Contender, Selection, Task
 from elfer_env.evaluation.reports.tracks.base import Track
 
 
-def tasks_at(
-    track: Track, players: Sequence[int], variant: str | None, deck: Mapping[str, Any]
-) -> list[Task]:
+def tasks_at(track: Track, selection: Selection) -> list[Task]:
     """The track's tasks that have all that is given."""
+    players, variant, deck = selection
     tasks = [
         task
         for task in track.tasks

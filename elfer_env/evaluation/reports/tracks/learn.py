@@ -9,9 +9,9 @@ from elfer_env.core.arrays import Array
 from elfer_env.core.rules import MIXABLE, Rules
 from elfer_env.errors import plain_name
 from elfer_env.evaluation.reports.entries import Entry
-from elfer_env.evaluation.reports.tasks import Contender, Task
-from elfer_env.evaluation.reports.tracks.base import Track, listed
-from elfer_env.options import Illegal
+from elfer_env.evaluation.reports.tasks import Measured, Task
+from elfer_env.evaluation.reports.tracks.base import listed
+from elfer_env.evaluation.reports.tracks.scoring import RankedTrack
 
 BUDGET = 1_000_000
 TRAINED = Task("trained table", Rules(2), "blocker")
@@ -45,11 +45,11 @@ def _curve(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _had_state_critic(config: Mapping[str, Any]) -> bool:
-    """For runs from before release 0.3, whose trainers did not state it."""
+    """For a run whose record lacks `state_critic`."""
     return config.get("critic") == "state" and config.get("algo") not in ("dmc", "nfsp")
 
 
-class Learn(Track):
+class Learn(RankedTrack):
     name = "learn"
     about = (
         "The score is the win rate in percent against blocker in two-player classic, at the end "
@@ -63,10 +63,8 @@ class Learn(Track):
     has_specialists = False
     labels = {TRAINED.name: "the training game"}
 
-    def extra_keys(
-        self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal
-    ) -> dict[str, Any]:
-        runs = [run for entry in contender.entries for run in entry.runs]
+    def extra_keys(self, row: Measured, values: Mapping[Task, Array]) -> dict[str, Any]:
+        runs = [run for entry in row.contender.entries for run in entry.runs]
         return {"curve": _curve(runs)} if runs and all(map(_is_watched, runs)) else {}
 
     def extra_columns(self, row: Mapping[str, Any]) -> dict[str, str]:

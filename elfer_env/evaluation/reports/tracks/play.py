@@ -11,8 +11,9 @@ from elfer_env.agents.loading.registry import Factory, load_agent
 from elfer_env.core.arrays import Array
 from elfer_env.core.game import Game
 from elfer_env.core.rules import Rules
-from elfer_env.evaluation.reports.tasks import Contender, Task
-from elfer_env.evaluation.reports.tracks.base import SEARCH_GAMES, SEED, Track
+from elfer_env.evaluation.reports.tasks import Measured, Task
+from elfer_env.evaluation.reports.tracks.base import SEARCH_GAMES, SEED
+from elfer_env.evaluation.reports.tracks.scoring import RankedTrack
 from elfer_env.options import Illegal
 
 _OPPONENTS = ("random", "greedy", "blocker", "pretrained-v0", "pretrained-v1")
@@ -33,15 +34,14 @@ def _thinking(maker: Factory, rules: Rules, illegal: Illegal) -> tuple[float, in
         while not game.is_over:
             counts = number > 0 and game.current_player == 0 and game.forced_action is None
             began, action = time.process_time(), lineup.ask(game)
-            seconds, decisions = (
-                seconds + counts * (time.process_time() - began),
-                decisions + counts,
-            )
+            if counts:
+                seconds += time.process_time() - began
+                decisions += 1
             game.apply(action)
     return seconds, decisions
 
 
-class Play(Track):
+class Play(RankedTrack):
     name = "play"
     about = (
         "The win rate in percent in classic, with the named opponent in every other seat, averaged "
@@ -52,11 +52,9 @@ class Play(Track):
     tasks = _TASKS
     columns = {"score": _TASKS} | {n: [t for t in _TASKS if t.against == n] for n in _OPPONENTS}
 
-    def extra_keys(
-        self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal
-    ) -> dict[str, Any]:
-        makers = {task.rules: entry.makers[0] for task, entry in contender.players.items()}
-        timed = [_thinking(maker, rules, illegal) for rules, maker in makers.items()]
+    def extra_keys(self, row: Measured, values: Mapping[Task, Array]) -> dict[str, Any]:
+        makers = {task.rules: entry.makers[0] for task, entry in row.contender.players.items()}
+        timed = [_thinking(maker, rules, row.illegal) for rules, maker in makers.items()]
         seconds, decisions = np.sum(timed, axis=0)
         return {"ms_a_decision": float(1000 * seconds / max(decisions, 1))}
 

@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from elfer_env.core.arrays import Array
-from elfer_env.evaluation.reports.entries import HAS_COPIES
-from elfer_env.evaluation.reports.tasks import GAMES, Contender, Measured
+from elfer_env.evaluation.parts import Workspace
+from elfer_env.evaluation.reports.entries import HAS_COPIES, Entrants
+from elfer_env.evaluation.reports.tasks import GAMES, Contender, Measured, Selection
 from elfer_env.evaluation.reports.tracks import boards
 from elfer_env.evaluation.reports.tracks.base import (
     ENV_VERSION,
@@ -19,9 +20,10 @@ from elfer_env.evaluation.reports.tracks.base import (
     decisions_of,
     mean_of,
 )
+from elfer_env.evaluation.reports.tracks.contenders import contenders, tasks_at
+from elfer_env.evaluation.results import Report
 from elfer_env.evaluation.stats import MAX_ALL_PAIRS, difference, probability_of_improvement
 from elfer_env.files import read_stamped, stamp
-from elfer_env.options import Illegal
 from elfer_env.version import __version__
 
 TRACK_VERSION = 1
@@ -35,13 +37,20 @@ def published(track: Track) -> list[Row]:
     return list(read_stamped(LEADERBOARDS / f"{track.name}.json", "track", TRACK_VERSION)["rows"])
 
 
-def write(track: Track, rows: Sequence[Measured], folder: Path, illegal: Illegal) -> Any:
-    results = with_rows(track, [_row(track, row, illegal) for row in rows], published(track))
-    boards.save(track, results, folder)
-    return results
+class RankedTrack(Track):
+    """A track with fixed tasks and a leaderboard."""
+
+    def contenders(self, agents: Entrants, games: Selection, work: Workspace) -> list[Contender]:
+        agents = work.agents_as_begun(agents, self.tasks[0].rules)
+        return contenders(self, tasks_at(self, games), agents)
+
+    def write(self, rows: Sequence[Measured], folder: Path) -> Report:
+        results = with_rows(self, [_row(self, row) for row in rows], published(self))
+        boards.save(self, results, folder)
+        return cast(Report, results)
 
 
-def _row(track: Track, row: Measured, illegal: Illegal) -> Row:
+def _row(track: Track, row: Measured) -> Row:
     contender, games = row.contender, row.games
     values = {
         task: np.array([seed["blocks"] for seed in row.distinct(task)])
@@ -60,7 +69,7 @@ def _row(track: Track, row: Measured, illegal: Illegal) -> Row:
         "seeds": len(contender.entries[0].makers) - len(row.copies),
         "games": games,
         **_decisions(contender),
-        "departures": [*dict.fromkeys(_protocol_violations(track, row, len(values), illegal))],
+        "departures": [*dict.fromkeys(_protocol_violations(track, row, len(values)))],
         "columns": {
             name: _figure(track, each, track.deals(track.columns[name], games))
             for name, each in means.items()
@@ -72,9 +81,9 @@ def _row(track: Track, row: Measured, illegal: Illegal) -> Row:
         },
         "by_seed": by_seed,
         "blocks": None if means["score"] is None else means["score"].round(6).tolist(),
-        **({"illegal_rate": float(np.mean(rates))} if rates and illegal != "raise" else {}),
+        **({"illegal_rate": float(np.mean(rates))} if rates and row.illegal != "raise" else {}),
         **_by_round(track, row),
-        **track.extra_keys(contender, values, illegal),
+        **track.extra_keys(row, values),
     }
 
 
@@ -94,7 +103,7 @@ def _by_seed(track: Track, row: Row) -> Array | None:
 
 
 def _by_round(track: Track, row: Measured) -> Row:
-    """For each column, the win rate in each round of a match. Older parts do not have it."""
+    """For each column, the win rate in each round of a match."""
     rates = {
         task: np.array([seed["by_round"] for seed in row.distinct(task)])
         for task, seeds in row.results.items()
@@ -109,9 +118,7 @@ def _figure(track: Track, values: Array, deals: float) -> dict[str, float]:
     return {key: round(each, 6) for key, each in track.estimate(values, deals)._asdict().items()}
 
 
-def _protocol_violations(
-    track: Track, row: Measured, tasks: int, illegal: Illegal
-) -> Iterator[str]:
+def _protocol_violations(track: Track, row: Measured, tasks: int) -> Iterator[str]:
     if row.contender.sees_hidden_cards:
         yield "sees every hand"
     for entry in row.contender.entries:
@@ -122,7 +129,7 @@ def _protocol_violations(
         yield f"has {tasks} of the {len(track.tasks)} tasks"
     if row.games != (usual := SEARCH_GAMES if row.contender.is_slow else GAMES):
         yield f"played {row.games:,} games a task, not {usual:,}"
-    if illegal != "raise":
+    if row.illegal != "raise":
         yield "had its illegal moves substituted"
 
 

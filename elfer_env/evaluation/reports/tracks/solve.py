@@ -13,7 +13,8 @@ from elfer_env.core.rules import Rules
 from elfer_env.errors import warn
 from elfer_env.evaluation.exact import LADDER, best_guesses, best_response
 from elfer_env.evaluation.reports.tasks import Task
-from elfer_env.evaluation.reports.tracks.base import SEED, TUNING, Track
+from elfer_env.evaluation.reports.tracks.base import SEED, TUNING
+from elfer_env.evaluation.reports.tracks.scoring import RankedTrack
 from elfer_env.options import Illegal
 
 _TASKS = [
@@ -42,7 +43,7 @@ def exploitability(
     return max(min(best_guesses(way, rules, games=games, seed=seed).gain for way in ways), 0.0)
 
 
-class Solve(Track):
+class Solve(RankedTrack):
     name = "solve"
     about = (
         "Exact exploitability, multiplied by 1,000: what the best possible opponent gains against "

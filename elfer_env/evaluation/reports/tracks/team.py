@@ -12,8 +12,9 @@ from elfer_env.core.arrays import Array
 from elfer_env.core.rules import Rules
 from elfer_env.evaluation.jobs import Job
 from elfer_env.evaluation.reports.entries import Entry, copies_among
-from elfer_env.evaluation.reports.tasks import Contender, Task
-from elfer_env.evaluation.reports.tracks.base import LEAST_SEEDS, Track
+from elfer_env.evaluation.reports.tasks import Measured, Task
+from elfer_env.evaluation.reports.tracks.base import LEAST_SEEDS
+from elfer_env.evaluation.reports.tracks.scoring import RankedTrack
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.options import Illegal
 
@@ -22,7 +23,7 @@ SELF, MUTED, CROSS = (Task(name, _RULES, "blocker") for name in ("self", "muted"
 STRANGERS = [Task(name, _RULES, "blocker") for name in population("strangers", "partners")]
 
 
-class Team(Track):
+class Team(RankedTrack):
     name = "team"
     about = (
         "A pair's win rate in percent in partners, against a pair of blocker. Self, the score, is "
@@ -35,7 +36,7 @@ class Team(Track):
     leading = ("score", "cross", "strangers")
     labels = {"score": SELF.name}
     budget = 10_000_000
-    sparring = (*Track.sparring, *population("regulars", "partners"))
+    sparring = (*RankedTrack.sparring, *population("regulars", "partners"))
     generalises = has_specialists = False
     rounds = 5
     #: A language often appears late, and all at once.
@@ -70,9 +71,7 @@ class Team(Track):
         off = values.mean(axis=1, keepdims=True) - values.mean()
         return values + off * seeds / (seeds - 2)  # type: ignore[no-any-return]
 
-    def extra_keys(
-        self, contender: Contender, values: Mapping[Task, Array], illegal: Illegal
-    ) -> dict[str, Any]:
+    def extra_keys(self, row: Measured, values: Mapping[Task, Array]) -> dict[str, Any]:
         gains = (1 + values[SELF] - values[MUTED]) / 2  # an estimate is of values from 0 to 1
         figure = self.estimate(gains, math.inf)
         return {"worth_of_calls": {k: round(2 * v - 1, 6) for k, v in figure._asdict().items()}}
