@@ -199,7 +199,7 @@ def verdict(track, report):
     room = track.scale * abs(
         reference["columns"]["score"]["mean"] - best["columns"]["score"]["mean"]
     )
-    gap = track.shown(Estimate(rule["mean"], rule["low"], rule["high"]))
+    gap = track.shown(Estimate.of(rule))
     return (
         f"Of the {len(gaps)} pairs of baselines, {sum(each['p_value'] < 0.05 for each in gaps)} "
         f"differ significantly. The best baseline is {room:.1f} points "

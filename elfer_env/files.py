@@ -84,11 +84,10 @@ def _parsed(language: str, parse: Callable[[], Any]) -> Any:
             raise RecursionError
     except RecursionError:
         raise ElferError(f"is nested deeper than the limit of {MAX_NESTING} levels") from None
+    except ElferError:
+        raise
     except ValueError as error:
-        reason = (
-            str(error) if isinstance(error, ElferError) else f"is not valid {language}: {error}"
-        )
-        raise ElferError(reason) from None
+        raise ElferError(f"is not valid {language}: {error}") from None
     return data
 
 

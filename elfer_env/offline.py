@@ -268,18 +268,18 @@ def write_dataset(
     pair = " with ".join([agents[0].name, *mate.values()])
     who = re.sub(r"\W+", "-", pair).strip("-")[-60:]
     name = name or f"elfer/{rules.variant}-{rules.players}/{who}-in-{encoder.name}-v0"
-    path, names = (
-        _place(name, out),
-        [each.name for each in agents[1 : len(given) - (partner is not None)]],
-    )
+    path = _place(name, out)
+    names = [each.name for each in (agents[1:] if partner is None else agents[1:-1])]
     options = {"encoding": encoder.name, "reward": reward, "skip_forced": True, **vars(rules)}
     options["opponents"] = [_stored_name(given[index], agents[index], rules) for index in order[1:]]
     if rules.setup.partners:
         options["partner"] = options["opponents"].pop(1)
-    options |= {"illegal": illegal} if illegal_policy(illegal) == "substitute" else {}
+    if illegal_policy(illegal) == "substitute":
+        options["illegal"] = illegal
     if reference_games is None:
         can_play = all(rules.variant in load_agent(each).variants for each in _REFERENCES)
-        reference_games = REFERENCE_GAMES * (can_play and not any(a.is_slow for a in agents[1:]))
+        is_slow = any(each.is_slow for each in agents[1:])
+        reference_games = REFERENCE_GAMES if can_play and not is_slow else 0
     reference_games = whole_number("reference_games", reference_games, 0, MAX_GAMES)
     spec = dataclasses.replace(gymnasium.spec("elfer/ElferRaus-v0"), kwargs=options)
     with staged(path) as folder:

@@ -63,9 +63,9 @@ class Record:
 
     def round(self, number: int | None) -> Game:
         """Round `number`, counted from 1; with None, the latest."""
-        return self.games[
-            -1 if number is None else whole_number("round", number, 1, len(self.games)) - 1
-        ]
+        if number is None:
+            return self.games[-1]
+        return self.games[whole_number("round", number, 1, len(self.games)) - 1]
 
     def to_json(self) -> str:
         """The text of the record's file."""

@@ -17,6 +17,8 @@ RUN_VERSION = 1
 #: The share by which a run's last update may pass its budget of decisions.
 OVERSHOOT = 0.05
 
+_Logged = tuple[int, Mapping[str, float]]
+
 
 class _Point(Stored):
     steps: float
@@ -48,9 +50,7 @@ class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.path = expanded(path)
         #: While it holds back: the files and the logged values that are not on the disk.
-        self._held: tuple[dict[str, bytes | str], list[tuple[int, Mapping[str, float]]]] | None = (
-            None
-        )
+        self._held: tuple[dict[str, bytes | str], list[_Logged]] | None = None
         self._replaces = False
         self._board: Any = None
         self._unwritten: set[str] = set()

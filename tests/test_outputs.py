@@ -65,7 +65,9 @@ def test_a_run_log_is_found_where_it_was_put_and_gives_advice_that_fits(home):
 def test_a_second_evaluation_cannot_write_to_the_same_place(flag, elfer, monkeypatch):
     def meanwhile(*arguments, **options):
         monkeypatch.setattr("elfer_env.evaluation.evaluate", evaluate)
-        second = ["eval", "greedy", *FEW, flag, "./new", *["--resume"] * (flag == "--transcript")]
+        second = ["eval", "greedy", *FEW, flag, "./new"]
+        if flag == "--transcript":
+            second.append("--resume")
         options["progress"] = lambda _: refusals.append(elfer.fails(*second))
         return evaluate(*arguments, **options)
 

@@ -37,18 +37,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except MemoryError as error:
         trains = {"train", "sweep", "exploit"} & {*(arguments or sys.argv[1:])[:1]}
         advice = "lower batch_size, num_envs or width" if trains else "ask for fewer games"
-        fail(f"there is not enough memory: {advice}" + f" ({error})" * bool(str(error)), 1)
+        detail = f" ({error})" if str(error) else ""
+        fail(f"there is not enough memory: {advice}{detail}", 1)
     except OSError as error:
         if error.errno == errno.EPIPE:  # as in `elfer replay FILE | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except typer.TyperException as error:
-        is_own = getattr(error, "option_name", None) and "train" in (arguments or sys.argv[1:])[:1]
-        fail(
-            error.format_message()
-            + ". A trainer's own settings go in --set KEY=VALUE" * bool(is_own)
-        )
+        if getattr(error, "option_name", None) and "train" in (arguments or sys.argv[1:])[:1]:
+            fail(f"{error.format_message()}. A trainer's own settings go in --set KEY=VALUE")
+        fail(error.format_message())
     if status == 130:
         note("Interrupted. A command that has --resume can go on from what was finished.")
     sys.exit(status)

@@ -35,9 +35,10 @@ def _write(
     lines, out = make(count, seed, held_out=held_out), out or Path(f"{what}.jsonl")
     with working("searching") as update:
         written = write_json_lines(out, lines, lambda done: update(done / (count or done)))
-    show_json({"out": str(out), what: written}) if json else say(
-        f"{written:,} {what} are in {out}."
-    )
+    if json:
+        show_json({"out": str(out), what: written})
+    else:
+        say(f"{written:,} {what} are in {out}.")
 
 
 @flag.with_groups
@@ -75,15 +76,10 @@ def puzzles(
     if json:
         show_json(result)
         return
-    rows = [
-        [
-            name,
-            f"{part['puzzles']:,}",
-            Estimate(part["mean"], part["low"], part["high"]).percent(),
-            f"{100 * part['by_guessing']:.1f}",
-        ]
-        for name, part in result["solved"].items()
-    ]
+    rows = []
+    for name, part in result["solved"].items():
+        solved, guessed = Estimate.of(part).percent(), f"{100 * part['by_guessing']:.1f}"
+        rows.append([name, f"{part['puzzles']:,}", solved, guessed])
     header = ["difficulty", "puzzles", "solved (%)", "by guessing (%)"]
     show_table(f"{result['agent']} on {result['set']}", header, rows)
     say(f"{result['illegal_rate']:.1%} of its answers were no legal move.")
@@ -167,6 +163,7 @@ def export(
 
     with working("exporting"):
         positions = export_onnx(agent, out)
-    show_json({"out": str(out), "positions": positions}) if json else say(
-        f"Wrote {out}. With onnxruntime, it chose as the agent does in {positions:,} positions."
-    )
+    if json:
+        show_json({"out": str(out), "positions": positions})
+        return
+    say(f"Wrote {out}. With onnxruntime, it chose as the agent does in {positions:,} positions.")

@@ -18,7 +18,7 @@ from elfer_env.evaluation.stats import Estimate
 
 
 def _points(cell: Mapping[str, Any]) -> str:
-    return Estimate(cell["mean"], cell["low"], cell["high"]).shown(100, 2)
+    return Estimate.of(cell).shown(100, 2)
 
 
 @flag.with_groups
@@ -51,9 +51,10 @@ def grade(
         **result["by_phase"],
         **{f"{players} players": part for players, part in result["by_players"].items()},
     }
+    name = result["agent"] + (PEEKS if result["sees_hidden_cards"] else "")
     show_table(
-        f"{result['agent']}{PEEKS * result['sees_hidden_cards']} on {result['set']}. The loss is "
-        "in percentage points of its chance to win, with 95% intervals. Lower is better.",
+        f"{name} on {result['set']}. The loss is in percentage points of its chance to win, with "
+        "95% intervals. Lower is better.",
         ["", "positions", "mean loss"],
         [[name, f"{part['positions']:,}", _points(part)] for name, part in parts.items()],
     )
@@ -70,9 +71,7 @@ def grade(
 
 def review(
     file: Annotated[Path, typer.Argument(help="A game record.")],
-    round_number: Annotated[
-        int | None, flag.count("Of a match; by default the last.", "--round")
-    ] = None,
+    round_number: flag.Round = None,
     worlds: Annotated[int, flag.count("More find smaller mistakes, and take longer.")] = WORLDS,
     seed: Annotated[int, flag.count("Fixes the worlds.")] = 0,
     json: flag.Json = False,
@@ -100,8 +99,12 @@ def _compared(move: ReviewedMove) -> list[str]:
     """The better move, the loss and the verdict. A loss below half a point is noise, or as good."""
     if move["loss"] < 0.005:
         return ["", "", ""]
-    loss = f"{100 * move['loss']:.1f}" + f" ± {196 * move['error']:.1f}" * bool(move["error"])
-    return [move["best"], loss, move["mistake"] or "no clear mistake"]
+    margin = f" ± {196 * move['error']:.1f}" if move["error"] else ""
+    return [
+        move["best"],
+        f"{100 * move['loss']:.1f}{margin}",
+        move["mistake"] or "no clear mistake",
+    ]
 
 
 def _show_decisions(seat: ReviewedSeat) -> None:
@@ -118,7 +121,7 @@ def _show_verdict(seat: ReviewedSeat) -> None:
     mistakes = sum(bool(each["mistake"]) for each in moves)
     say(
         f"Seat {seat['seat']}, {seat['name']}, made {mistakes or 'no'} clear "
-        f"mistake{'s' * (mistakes > 1)} in {count} decision{'s' * (count != 1)}."
+        f"mistake{'s' if mistakes > 1 else ''} in {count} decision{'' if count == 1 else 's'}."
     )
     for sentence in seat["worst"]:
         say(f"  {sentence}")

@@ -22,6 +22,7 @@ from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, warn
 from elfer_env.evaluation.reports import tables
 from elfer_env.evaluation.reports.tasks import GAMES
+from elfer_env.evaluation.reports.tracks import TRACKS, boards
 from elfer_env.evaluation.results import Interval, TournamentResult
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.files import expanded
@@ -30,7 +31,7 @@ from elfer_env.runs import RunFolder
 
 
 def _marked(name: str, peeking: Sequence[str]) -> str:
-    return name + PEEKS * (name in peeking)
+    return name + PEEKS if name in peeking else name
 
 
 def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
@@ -121,7 +122,10 @@ def evaluate(
             result.save_deals(deals)
     if not game.given:
         _warn_of_other_rules(agent, rules)
-    show_json(result.to_dict()) if json else show_evaluations([result])
+    if json:
+        show_json(result.to_dict())
+    else:
+        show_evaluations([result])
 
 
 @flag.with_groups
@@ -138,32 +142,17 @@ def tournament(
     games: Annotated[int, flag.count("Rounds for each pairing, and for the mixed lineups.")] = 2000,
     seed: flag.Seed = 0,
     illegal: flag.Illegal = "raise",
-    out: flag.Out = None,
-    resume: flag.Resume = False,
+    jobs: flag.Jobs,
     overwrite: flag.Overwrite = False,
-    workers: flag.WorkerCount = None,
-    ray: flag.Ray = None,
     json: flag.Json = False,
     chat: flag.Chat,
 ) -> None:
     """Play every agent against every other, and in mixed lineups."""
     rules = game.rules()
-    with flag.output_folder(out, resume, "tournament") as folder, working("playing") as update:
+    with jobs.running("tournament", "playing") as (folder, options):
         *players, others = chat.applied(*agents, against)
-        results = evaluation.tournament(
-            players,
-            folder,
-            rules,
-            against=others,
-            games=games,
-            seed=seed,
-            illegal=illegal,
-            resume=resume,
-            overwrite=overwrite,
-            workers=workers,
-            ray=ray,
-            progress=update,
-        )
+        options |= {"games": games, "seed": seed, "illegal": illegal, "overwrite": overwrite}
+        results = evaluation.tournament(players, rules=rules, against=others, **options)
     if json:
         show_json(results)
         return
@@ -174,7 +163,7 @@ def tournament(
 
 
 def _percent(cell: Interval | None) -> str:
-    return Estimate(cell["mean"], cell["low"], cell["high"]).percent() if cell else "-"
+    return Estimate.of(cell).percent() if cell else "-"
 
 
 def _show_tournament(results: TournamentResult, rules: Rules) -> None:
@@ -222,7 +211,7 @@ def _by_method(agents: list[str]) -> list[Any]:
             methods.setdefault(named[1], []).append(named[2])
         else:
             others.append(text)
-    return [methods] * bool(methods) + others
+    return [methods, *others] if methods else others
 
 
 @flag.with_groups
@@ -246,21 +235,17 @@ def report(
     games: Annotated[int, flag.count("Rounds for each cell; another number is marked.")] = GAMES,
     search_games: Annotated[int | None, flag.count("The same, for search agents.")] = None,
     illegal: flag.Illegal = "raise",
-    out: flag.Out = None,
-    resume: flag.Resume = False,
+    jobs: flag.Jobs,
     overwrite: flag.Overwrite = False,
-    workers: flag.WorkerCount = None,
-    ray: flag.Ray = None,
     json: flag.Json = False,
     chat: flag.Chat,
 ) -> None:
     """Run the benchmark protocol, and write tables and plots for a paper."""
     if not agents and track is None:
         raise ElferError("name an agent or a run folder, or pass --track to see a leaderboard")
-    with flag.output_folder(out, resume, "report") as folder, working("playing") as update:
+    with jobs.running("report", "playing") as (folder, options):
         results = evaluation.report(
             chat.applied(*_by_method(agents or [])),
-            folder,
             track=track,
             players=players or (),
             variant=variant,
@@ -268,11 +253,8 @@ def report(
             games=games,
             search_games=search_games,
             illegal=illegal,
-            resume=resume,
             overwrite=overwrite,
-            workers=workers,
-            ray=ray,
-            progress=update,
+            **options,
         )
     if json:
         show_json(results)
@@ -280,13 +262,9 @@ def report(
     if track is None:
         report_tables, caption = tables.grids(results), tables.caption(results)
     else:
-        from elfer_env.evaluation.reports.tracks import TRACKS, boards
-
         chosen = TRACKS[results["track"]]
-        report_tables, caption = (
-            boards.narrow_grids(chosen, results),
-            boards.caption(chosen, results),
-        )
+        report_tables = boards.narrow_grids(chosen, results)
+        caption = boards.caption(chosen, results)
     for title, (header, *rows) in report_tables.items():
         show_table(title, header, rows)
     say(caption)
@@ -327,7 +305,7 @@ def calls(
 
 def agents(json: flag.Json = False) -> None:
     """List the agents that come with the package."""
-    listed = []
+    listed: list[dict[str, Any]] = []
     for name in [*SCRIPTED, *HEURISTICS, *SEARCH, *SOLVED, *pretrained.ABOUT]:
         agent = load_agent(name)
         about = pretrained.ABOUT.get(name) or (inspect.getdoc(agent) or "").partition("\n")[0]
@@ -343,7 +321,7 @@ def agents(json: flag.Json = False) -> None:
     if json:
         show_json(listed)
         return
-    rows = [[str(a["full_name"]), ", ".join(a["variants"]), str(a["about"])] for a in listed]  # type: ignore[arg-type]
+    rows = [[each["full_name"], ", ".join(each["variants"]), each["about"]] for each in listed]
     show_table(
         "Also: a run, weights, FILE.onnx, module:Class, chat:MODEL, or a population's member.",
         ["name", "plays", "what"],

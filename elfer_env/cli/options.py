@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass, make_dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import typer
 
 from elfer_env.agents.loading.registry import Factory, agent_factory, is_chat
 from elfer_env.agents.seats import with_players
+from elfer_env.cli.output import working
 from elfer_env.core import decks
 from elfer_env.core.rules import OPTIONS, Rules
 from elfer_env.errors import ElferError, warn
@@ -62,7 +63,7 @@ Out = Annotated[Path | None, typer.Option(help="The output folder; by default a 
 Resume = Annotated[bool, switch("--resume", "Go on with the unfinished work in --out.")]
 Overwrite = Annotated[bool, switch("--overwrite", "Replace the results in --out.")]
 WorkerCount = Annotated[int | None, count("Local processes; by default one a core.", "--workers")]
-Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+Round = Annotated[int | None, count("Of a match; by default the last.", "--round")]
 
 
 def rule_flag(name: str) -> Any:
@@ -83,10 +84,9 @@ class _Flags:
         return Rules(**with_players(self.given, against))
 
 
-def _rule_flags(names: Iterable[str]) -> type[_Flags]:
-    return make_dataclass(
-        "Flags", [(name, rule_flag(name), None) for name in names], bases=(_Flags,)
-    )
+def group(flags: Mapping[str, Any]) -> type[_Flags]:
+    """A dataclass of these flags, for `with_groups`."""
+    return make_dataclass("Flags", [(*each, None) for each in flags.items()], bases=(_Flags,))
 
 
 if TYPE_CHECKING:  # which takes no annotation that a function makes
@@ -95,7 +95,8 @@ if TYPE_CHECKING:  # which takes no annotation that a function makes
     Players: TypeAlias = Any
     Variant: TypeAlias = Any
 else:
-    Game, Deck = _rule_flags(OPTIONS), _rule_flags(decks.OPTIONS)
+    Game = group({name: rule_flag(name) for name in OPTIONS})
+    Deck = group({name: rule_flag(name) for name in decks.OPTIONS})
     Players, Variant = rule_flag("players"), rule_flag("variant")
 
 
@@ -153,6 +154,25 @@ class Transcript:
         return transcript(self.transcript, self.resume)
 
 
+@dataclass
+class Jobs:
+    """The flags for work that is kept in a folder, and shared out among workers."""
+
+    out: Out = None
+    resume: Resume = False
+    workers: WorkerCount = None
+    ray: Annotated[str | None, word("Run on this Ray cluster.", "ADDRESS")] = None
+
+    @contextlib.contextmanager
+    def running(self, stem: str, label: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Yields the folder, and the flags with a progress bar as the library's arguments."""
+        if self.out is None and self.resume:
+            raise ElferError("--resume needs the folder to resume: pass --out")
+        chosen = contextlib.nullcontext(expanded(self.out)) if self.out else new_folder(stem)
+        with chosen as folder, working(label) as update:
+            yield folder, vars(self) | {"out": folder, "progress": update}
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Turn each parameter that is a dataclass into its fields, which typer makes flags of."""
     parameters = inspect.signature(command).parameters.values()
@@ -174,8 +194,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     def run(*arguments: Any, **keywords: Any) -> None:
         (bound := signature.bind(*arguments, **keywords)).apply_defaults()
         given = bound.arguments
-        for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        for name, kind in groups.items():
+            given[name] = kind(**{field.name: given.pop(field.name) for field in fields(kind)})
         command(**given)
 
     run.__signature__ = signature  # type: ignore[attr-defined]
@@ -187,11 +207,3 @@ def ignored(reason: str, **flags: object) -> None:
     """Say so if any of `flags` was given."""
     if given := [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]:
         warn(f"{', '.join(given)} has no effect {reason}")
-
-
-def output_folder(
-    out: Path | None, resume: bool, stem: str
-) -> contextlib.AbstractContextManager[Path]:
-    if out is None and resume:
-        raise ElferError("--resume needs the folder to resume: pass --out")
-    return contextlib.nullcontext(expanded(out)) if out else new_folder(stem)

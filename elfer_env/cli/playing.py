@@ -114,9 +114,7 @@ def _built_in(name: str, role: str, option: str) -> str:
 def replay(
     file: Annotated[Path, typer.Argument(help="A game record.")],
     seat: Annotated[int | None, flag.count("Show only what this seat saw.")] = None,
-    round_number: Annotated[
-        int | None, flag.count("Of a match; by default the last.", "--round")
-    ] = None,
+    round_number: flag.Round = None,
     gif: Annotated[Path | None, typer.Option(help="Write an animation to this file.")] = None,
     web: Web = False,
     agent: Annotated[

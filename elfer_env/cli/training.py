@@ -39,25 +39,21 @@ _SAMPLED = "The agent does not state its probabilities, so they were sampled, wh
 def _with_settings_as_flags(command: Any) -> Any:
     """Turn `**settings` into one flag for each key of the configs, which validate them."""
     *named, _ = inspect.signature(command).parameters.values()
-    flags: dict[str, inspect.Parameter] = {}
+    flags: dict[str, Any] = {}
     for algo in configs_with_flags().values():
         for name, field in algo.model_fields.items():
-            dashed, about = name.replace("_", "-"), field.description
-            about = about or training.TrainConfig.model_fields[name].description
-            kind: Any = Annotated[
-                str | None, typer.Option(f"--{dashed}", help=about, metavar="VALUE")
-            ]
-            if name in _SWITCHES:
+            dashed = name.replace("_", "-")
+            about = field.description or training.TrainConfig.model_fields[name].description
+            if name in OPTIONS:
+                kind = flag.rule_flag(name)
+            elif name in _SWITCHES:
                 kind = Annotated[bool | None, typer.Option(f"--{dashed}/--no-{dashed}", help=about)]
-            kind = flag.rule_flag(name) if name in OPTIONS else kind
-            flags.setdefault(
-                name,
-                inspect.Parameter(
-                    name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind
-                ),
-            )
-    command.__signature__ = inspect.Signature([*named, *flags.values()])
-    command.__annotations__ |= {name: each.annotation for name, each in flags.items()}
+            else:
+                kind = Annotated[str | None, typer.Option(help=about, metavar="VALUE")]
+            flags.setdefault(name, kind)
+    added = inspect.signature(flag.group(flags)).parameters.values()
+    command.__signature__ = inspect.Signature([*named, *added])
+    command.__annotations__ |= flags
     return command
 
 
@@ -151,7 +147,10 @@ def exploit(
             progress=update,
             **settings,
         )
-    show_json(result) if json else _show_response(result, agent, rules)
+    if json:
+        show_json(result)
+    else:
+        _show_response(result, agent, rules)
 
 
 def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
@@ -160,7 +159,8 @@ def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
 
     if "exploitability" in result:
         text = "wins {exactly}{win_rate:.2%}: the exploitability is {exploitability:.6f}."
-        text += f" {_SAMPLED}" * result["sampled"]
+        if result["sampled"]:
+            text += f" {_SAMPLED}"
         exactly = "about " if result["sampled"] else "exactly "
         share = win_share(result["exploitability"], len(rules.sides))
         tell("best response to", text, {"exactly": exactly, "win_rate": share})
@@ -178,8 +178,10 @@ def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
             "share, and wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%})."
         )
         tell("exact best guess against", text, result["per_trick"])
-    caveat = " With more than two players it says nothing of equilibrium." * (rules.players > 2)
-    say(f"This is a lower bound on what a best response can win.{caveat}")
+    caveat = "This is a lower bound on what a best response can win."
+    if rules.players > 2:
+        caveat += " With more than two players it says nothing of equilibrium."
+    say(caveat)
 
 
 @flag.with_groups
@@ -194,37 +196,29 @@ def sweep(
     deck: flag.Deck,
     steps: Annotated[int | None, flag.count("Overrides the file's budget.")] = None,
     seeds: Annotated[int | None, flag.count("Only this many of its seeds, from the first.")] = None,
-    out: flag.Out = None,
-    resume: flag.Resume = False,
-    workers: flag.WorkerCount = None,
-    ray: flag.Ray = None,
+    jobs: flag.Jobs,
 ) -> None:
     """Train a grid of settings and seeds."""
-    with flag.output_folder(out, resume, "sweep") as folder, working("training") as update:
+    with jobs.running("sweep", "training") as (folder, options):
         overrides: dict[str, Any] = {"players": players, "variant": variant, "steps": steps}
         overrides |= deck.given | ({} if seeds is None else {"seeds": first_seeds(config, seeds)})
-        runs = training.sweep(
-            config, folder, resume=resume, workers=workers, ray=ray, progress=update, **overrides
-        )
-    has_code = any(map(has_own_network, runs))
-    say(f"{len(runs)} runs are in {folder}. Next: elfer report {'trusted:' * has_code}{folder}")
+        runs = training.sweep(config, **options, **overrides)
+    prefix = "trusted:" if any(map(has_own_network, runs)) else ""
+    say(f"{len(runs)} runs are in {folder}. Next: elfer report {prefix}{folder}")
 
 
+@flag.with_groups
 def tune(
     config: Annotated[Path, typer.Argument(help="A sweep file in which some values are ranges.")],
     track: Annotated[str, flag.word("team, play, learn, solve or adapt: scores the trials.")],
     trials: Annotated[int | None, flag.count("Trials for each game; by default 24.")] = None,
-    out: flag.Out = None,
-    resume: flag.Resume = False,
-    workers: flag.WorkerCount = None,
-    ray: flag.Ray = None,
+    *,
+    jobs: flag.Jobs,
     json: flag.Json = False,
 ) -> None:
     """Search for a method's best settings, as the baselines' were found."""
-    with flag.output_folder(out, resume, "tune") as folder, working("tuning") as update:
-        options: dict[str, Any] = {"resume": resume, "workers": workers, "ray": ray, "track": track}
-        options["announce"] = note
-        studies = training.tune(config, folder, trials=trials, progress=update, **options)
+    with jobs.running("tune", "tuning") as (folder, options):
+        studies = training.tune(config, track=track, trials=trials, announce=note, **options)
     if json:
         show_json(studies)
         return

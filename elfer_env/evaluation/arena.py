@@ -94,11 +94,11 @@ class Arena:
         """The lineup, and which of `agents` each of its instances is."""
         players = self.rules.players
         is_code = np.array([isinstance(each, Factory) and each.is_code for each in self._given])
-        rotation = np.arange(len(lineups))[:, None] % players
-        earlier = (
-            np.tril(lineups[:, :, None] == lineups[:, None], -1).sum(axis=2) if is_code.any() else 0
-        )
-        codes = lineups * players**2 + is_code[lineups] * (rotation * players + earlier)
+        codes = lineups * players**2
+        if is_code.any():
+            rotation = np.arange(len(lineups))[:, None] % players
+            earlier = np.tril(lineups[:, :, None] == lineups[:, None], -1).sum(axis=2)
+            codes += np.where(is_code[lineups], rotation * players + earlier, 0)
         used = np.flatnonzero(np.bincount(codes.ravel()))
         keys = np.unravel_index(used, (len(self.agents), players, players))
         agents = [self._instance(*key) for key in np.transpose(keys).tolist()]

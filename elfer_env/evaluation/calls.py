@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from elfer_env.agents.base import Agent
 from elfer_env.agents.caller import CallerAgent, Convention
 from elfer_env.agents.lineup import Lineup
 from elfer_env.agents.loading.registry import AgentLike, load_for
@@ -69,28 +70,23 @@ def call_meanings(
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
     """
     count, seed = whole_number("games", games, 1, 100_000), whole_number("seed", seed)
+    rule = CallerAgent(convention=Convention(meaning))
+    seats = [load_for(_RULES, each, derive(seed, i)) for i, each in enumerate([agent, against] * 2)]
     if out is None:
-        return _measure(agent, against, meaning, count, seed, progress)
+        return _measure(seats, rule, count, seed, progress)
     require("matplotlib")
     if expanded(out).suffix.lower() != ".png":
         raise ElferError(f"{out} is not the name of a new PNG file")
     with reserved(out, "name a new PNG file") as picture:
-        result = _measure(agent, against, meaning, count, seed, progress)
+        result = _measure(seats, rule, count, seed, progress)
         with drawing(picture):
             _draw(result, picture)
     return result
 
 
 def _measure(
-    agent: AgentLike,
-    against: AgentLike,
-    meaning: str,
-    count: int,
-    seed: int,
-    progress: Callable[[float], None],
+    seats: list[Agent], rule: CallerAgent, count: int, seed: int, progress: Callable[[float], None]
 ) -> CallMeanings:
-    rule = CallerAgent(convention=Convention(meaning))
-    seats = [load_for(_RULES, each, derive(seed, i)) for i, each in enumerate([agent, against] * 2)]
     tables = GameArray([_RULES], count, keeps_history=True)
     lineup, rows = Lineup(seats, np.tile(np.arange(4), (count, 1))), tables.rows
     tables.deal(rows, deal_key(seed, held_out=True))

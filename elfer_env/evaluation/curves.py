@@ -114,7 +114,7 @@ def _line(runs: Sequence[Mapping[str, Any]], key: str) -> tuple[Array, Array]:
 def _draw_exploitability(axes: Any, groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
     for runs in groups.values():
         steps, values = _line(runs, "exploitability")
-        axes.plot(steps, values.mean(axis=0), marker="o" * (len(steps) == 1))
+        axes.plot(steps, values.mean(axis=0), marker="o" if len(steps) == 1 else "")
         axes.fill_between(steps, values.min(axis=0), values.max(axis=0), alpha=0.2, linewidth=0)
     axes.set_yscale("symlog", linthresh=1e-4)  # it can be exactly zero
     axes.set(ylabel="exploitability", ylim=(0, 1))
@@ -127,8 +127,8 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
     """
     points = (point for runs in groups.values() for run in runs for point in run["curve"])
     is_exact = all("exploitability" in point for point in points)
-    figure = new_figure(7, 4 + 2 * is_exact)
-    panels = figure.subplots(1 + is_exact, sharex=True, squeeze=False)[:, 0]
+    figure = new_figure(7, 6 if is_exact else 4)
+    panels = figure.subplots(2 if is_exact else 1, sharex=True, squeeze=False)[:, 0]
     axes, lines, titles = panels[0], [], set()
     for runs in groups.values():
         steps, rates = _line(runs, "win_rate")
@@ -136,11 +136,8 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
             deals = sum(run.get("eval_games", 1000) / run["rules"]["players"] for run in runs)
             rate, low, high = np.array([estimate(each, deals=deals) for each in rates.T]).T
         else:
-            rate, low, high = (
-                rates[0],
-                *(_line(runs, end)[1][0] for end in ("ci95_low", "ci95_high")),
-            )
-        lines += axes.plot(steps, 100 * rate, marker="o" * (len(steps) == 1))
+            rate, low, high = (_line(runs, k)[1][0] for k in ("win_rate", "ci95_low", "ci95_high"))
+        lines += axes.plot(steps, 100 * rate, marker="o" if len(steps) == 1 else "")
         axes.fill_between(steps, 100 * low, 100 * high, alpha=0.2, linewidth=0)
         titles |= {
             (Rules(**run["rules"]), run["eval_against"], run.get("eval_partner")) for run in runs
@@ -150,11 +147,10 @@ def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
     labels = [literal(textwrap.fill(name, 60)) for name in names]
     if len(titles) == 1:
         rules, against, partner = titles.pop()
-        title = f"{rules}, {f'with {partner} ' * bool(partner)}against {against}"
-        axes.set_title(literal(textwrap.fill(title, 64)))
-        lines.append(
-            axes.axhline(100 * even_share(rules), color="grey", linestyle="--", linewidth=1)
-        )
+        others = f"with {partner} against {against}" if partner else f"against {against}"
+        axes.set_title(literal(textwrap.fill(f"{rules}, {others}", 64)))
+        even = 100 * even_share(rules)
+        lines.append(axes.axhline(even, color="grey", linestyle="--", linewidth=1))
         labels.append("even share")
     axes.legend(lines, labels, loc="lower right")
     axes.set(ylabel="win rate (%)")

@@ -4,7 +4,6 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Unpack, cast
 
 import numpy as np
@@ -18,7 +17,7 @@ from elfer_env.core.outcome import even_share, win_shares
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import warn, whole_number
-from elfer_env.evaluation.arena import Arena, deals_per_batch, of_the_first, rotations
+from elfer_env.evaluation.arena import Arena, Recorder, deals_per_batch, of_the_first, rotations
 from elfer_env.evaluation.results import EvaluationResult, Tokens, WithPartner, tokens_in
 from elfer_env.evaluation.stats import Estimate, estimate
 from elfer_env.files import PathLike, Stamp, as_csv, stamp, write_atomically
@@ -167,6 +166,7 @@ def evaluate(
     def so_far() -> Evaluation:
         name, *names = (each.name for each in arena.agents)
         mate = None if partner is None else names.pop()
+        played = sum(each.size for each in wins)
         return Evaluation(
             name,
             ", ".join(names),
@@ -174,20 +174,18 @@ def evaluate(
             seed,
             rounds,
             np.concatenate(wins),
-            total_penalty / sum(each.size for each in wins),
+            total_penalty / played,
             tuple(each.name for each in arena.agents if each.sees_hidden_cards),
             arena.illegal,
             arena.illegal_rate(own),
             arena.illegal_rate(slice(1, 1 + len(names))),
             (arena.usage(own) - own_before)["cut_off"],
-            tuple(
-                float(won / sum(each.size for each in wins)) for won in arena.round_wins.values()
-            ),
+            tuple(float(won / played) for won in arena.round_wins.values()),
             tokens_in(arena.usage(slice(None)) - all_before),
             mate,
         )
 
-    with _recording(record) as recorder:
+    with contextlib.nullcontext() if record is None else _recording(record) as recorder:
         for start in range(0, deals, size):
             lineups, matches = rotations(lineup, np.arange(start, min(start + size, deals)))
             try:
@@ -202,30 +200,26 @@ def evaluate(
 
 
 @contextlib.contextmanager
-def _recording(out: PathLike | None) -> Iterator["_Recorder | None"]:
-    if out is None:
-        yield None
-        return
-    with claimed(out, "name a new folder for the records") as folder:
-        yield (recorder := _Recorder(folder))
-    (folder / LOCK).unlink(missing_ok=True)  # so that every file in it is a record
-    if recorder.repeats:
-        warn(
-            f"{recorder.repeats:,} rounds repeated another of the same deal move for move, as when "
-            f"an agent plays itself. {out} has each once"
-        )
+def _recording(out: PathLike) -> Iterator[Recorder]:
+    of_this_deal: list[object] = []
+    repeats = 0
 
-
-class _Recorder:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.repeats = folder, 0
-        self._of_this_deal: list[object] = []
-
-    def __call__(self, record: Record, deal: int, seat: int) -> None:
-        self._of_this_deal = self._of_this_deal if seat else []
+    def save(record: Record, deal: int, seat: int) -> None:
+        nonlocal repeats
+        if seat == 0:
+            of_this_deal.clear()
         played = record.names, [game.actions for game in record.games]
-        if played in self._of_this_deal:
-            self.repeats += 1
+        if played in of_this_deal:
+            repeats += 1
         else:
-            self._of_this_deal.append(played)
-            record.save(self.folder / f"deal-{deal:06}-seat-{seat}.json")
+            of_this_deal.append(played)
+            record.save(folder / f"deal-{deal:06}-seat-{seat}.json")
+
+    with claimed(out, "name a new folder for the records") as folder:
+        yield save
+    (folder / LOCK).unlink(missing_ok=True)  # so that every file in it is a record
+    if repeats:
+        warn(
+            f"{repeats:,} rounds repeated another of the same deal move for move, as when an "
+            f"agent plays itself. {out} has each once"
+        )

@@ -68,7 +68,8 @@ class ReachProbs:
                 "train it with skip_forced=True"
             )
         elif isinstance(agent, RecurrentAgent):  # only its moves tell an agent its seat's number
-            yield from (self._with_memory(agent, opener) for opener in range(1 + agent.wants_moves))
+            openers = 2 if agent.wants_moves else 1
+            yield from (self._with_memory(agent, opener, openers) for opener in range(openers))
         else:
             try:
                 yield self._without_memory()
@@ -134,7 +135,7 @@ class ReachProbs:
             raise _ChoosesAtRandomError
         return probs
 
-    def _with_memory(self, agent: RecurrentAgent, opener: int) -> Array:
+    def _with_memory(self, agent: RecurrentAgent, opener: int, openers: int) -> Array:
         """Depth first, a batch at a time, so that few memories are alive at once."""
         reach, parents = self._start(), self.tree.infosets["parent"]
         by_parent = np.argsort(parents, kind="stable")
@@ -150,7 +151,7 @@ class ReachProbs:
         at_first = fewest = len(lines)
         while lines:
             fewest = min(fewest, len(lines))
-            self.progress((opener + 1 - fewest / at_first) / (1 + agent.wants_moves))
+            self.progress((opener + 1 - fewest / at_first) / openers)
             infosets, weights, memories, moves = zip(*lines[-_SMALL_BATCH:], strict=True)
             del lines[-_SMALL_BATCH:]
             seen, masks, spare = self.tree.observe(np.array(infosets))

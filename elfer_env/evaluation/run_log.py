@@ -75,7 +75,8 @@ class Curve:
         options = {"games": self._games, "seed": self._seed, "partner": self._partner}
         result = evaluate(agent, self._opponent, self.rules, illegal=self._illegal, **options)  # type: ignore[arg-type]
         scores = {"win_rate": result.win_rate, "mean_penalty": result.mean_penalty}
-        scores |= {"illegal_rate": result.illegal_rate} if self._illegal == "substitute" else {}
+        if self._illegal == "substitute":
+            scores["illegal_rate"] = result.illegal_rate
         if self._exact:
             response = best_response(agent, self.rules, seed=self._seed, illegal=self._illegal)
             scores["exploitability"] = response.exploitability
@@ -170,16 +171,9 @@ class RunLog:
             for key, value in (settings or {}).items()
             if value is not None and key not in ("seed", "out")
         }
+        config = {"version": 1, "method": str(method), "seed": seed, **vars(rules)}
         try:
-            self._config = tomli_w.dumps(
-                {
-                    "version": 1,
-                    "method": str(method),
-                    "seed": seed,
-                    **vars(rules),
-                    "settings": given,
-                }
-            )
+            self._config = tomli_w.dumps(config | {"settings": given})
         except TypeError as error:
             raise ElferError(f"settings must be numbers, text, lists or dicts: {error}") from None
         self._stack: contextlib.ExitStack | None = None

@@ -1,8 +1,8 @@
 """Means and intervals. The unit is always the deal or the seed, never the single game."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -21,6 +21,10 @@ class Estimate(NamedTuple):
     mean: float
     low: float
     high: float
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["mean"], stored["low"], stored["high"])
 
     @property
     def ci95(self) -> tuple[float, float]:
@@ -74,10 +78,8 @@ def interval(
     span = highest - lowest
     if _is_far_from_the_ends(margin / span, deals):
         return Estimate(mean, max(mean - margin, lowest), min(mean + margin, highest))
-    share, error = (
-        (mean - lowest) / span,
-        margin / span / special.stdtrit(max(deals - 1, 1), 1 - tail),
-    )
+    share = (mean - lowest) / span
+    error = margin / span / special.stdtrit(max(deals - 1, 1), 1 - tail)
     above, below = (_upper_end(each, error, deals, tail) for each in (share, 1 - share))
     return Estimate(mean, min(highest - span * below, mean), max(lowest + span * above, mean))
 

@@ -111,9 +111,8 @@ class TextEnv(gymnasium.Env[str, str]):
         if graded:
             check_gradable(self.rules.family)
         self._worlds = whole_number("worlds", worlds, 1, MAX_WORLDS) if graded else 0
-        self.observation_space, self.action_space = (
-            _Text(MAX_REPLY, min_length=0, charset=string.printable) for _ in "oa"
-        )
+        self.observation_space = _Text(MAX_REPLY, min_length=0, charset=string.printable)
+        self.action_space = _Text(MAX_REPLY, min_length=0, charset=string.printable)
 
     @property
     def game(self) -> Game:

@@ -86,8 +86,10 @@ def _named(text: str, kind: Kind) -> Iterator[tuple[str, re.Match[str]]]:
 def _leading(text: str, kind: Kind, alone: bool = False) -> str | None:
     """The move that `text` begins with; if `alone`, only when no word follows."""
     name, match = next(_named(text, kind), (None, None))
-    around = match and text[: match.start()] + text[match.end() :] * alone
-    return None if around is None or re.search(r"\w", around) else name
+    if match is None:
+        return None
+    around = text[: match.start()] + (text[match.end() :] if alone else "")
+    return None if re.search(r"\w", around) else name
 
 
 def _only(text: str, kind: Kind) -> str | None:

@@ -54,7 +54,7 @@ def _row_rules(rules: Rules, prize: str) -> str:
     limit = rules.setup.draw_limit
     draws = "takes one card" if limit == 1 else f"takes up to {limit} cards, until one fits"
     after = "you may lay more" if rules.play_on_after_draw else "your turn ends"
-    opening = " The round's first card ends that turn." * (not rules.setup.laid_out_numbers)
+    opening = "" if rules.setup.laid_out_numbers else " The round's first card ends that turn."
     aim, calls = f"Whoever first has no cards left wins{prize}.", ""
     if rules.setup.partners:
         aim = (
@@ -109,7 +109,8 @@ def _row_view(seen: Mapping[str, Any], rules: Rules) -> Iterator[str]:
             f"player {n} {action_name(SILENT + int(c))}" for n, c in enumerate(seen["calls"], 1)
         )
         yield f"Last calls: {', '.join(calls)}."
-        yield from ["Your turn is over, and you are to call."] * int(seen["calling"])
+        if seen["calling"]:
+            yield "Your turn is over, and you are to call."
 
 
 def _guess_rules(players: int, prize: str) -> str:
@@ -209,7 +210,7 @@ def prompt(observation: Mapping[str, Any], version: int = PROMPT_VERSION) -> Mes
     players = int(seen["players"])
     moves = observation.get("moves", ())
     tells_match = checked_version(version) > 1 and getattr(moves, "rounds", 1) > 1
-    prize = " the round" * tells_match
+    prize = " the round" if tells_match else ""
     if family.in_turns:
         in_force = rules_of(checked)
         rules, view = _row_rules(in_force, prize), _row_view(seen, in_force)
@@ -219,7 +220,7 @@ def prompt(observation: Mapping[str, Any], version: int = PROMPT_VERSION) -> Mes
     parts = [
         [rules, f"You are player 1 of {players}."],
         _match(moves, family, players) if tells_match else [],
-        ["Since you were last asked:", *past] * bool(past),
+        ["Since you were last asked:", *past] if past else [],
         [*view],
         [question(observation)],
     ]

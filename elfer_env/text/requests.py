@@ -31,8 +31,9 @@ def in_threads(work: Callable[[Any], T], items: Sequence[Any], threads: int) -> 
     # Not `ThreadPoolExecutor`, whose threads Python waits for when it exits.
     with ThreadPool(min(threads, len(items))) as pool:
         try:
-            for error in filter(None, pool.imap_unordered(run, range(len(items)))):
-                raise error
+            for error in pool.imap_unordered(run, range(len(items))):
+                if error is not None:
+                    raise error
         finally:
             stop.set()
     return [results[index] for index in range(len(items))]

@@ -1,12 +1,10 @@
 """Importing this registers `ElferRaus-v0` with TextArena, and an unwrapped `ElferRaus-v0-raw`."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from elfer_env.errors import require
 
 require("textarena")
-
-from typing import Unpack
 
 import textarena
 

@@ -115,9 +115,9 @@ class Transcript:
         missed = [s for s in self._speakers if s.name == speaker.name and not self._speakers[s]]
         alike = [each for each in missed if each.settings == speaker.settings]
         # A chat model's lines that name no server are matched by their model and settings.
-        earlier = [each for each in alike if speaker.names_server and not each.names_server]
-        if earlier:
-            self._speakers[earlier[0]], self._heirs[speaker] = True, earlier[0]
+        serverless = [each for each in alike if speaker.names_server and not each.names_server]
+        if serverless:
+            self._speakers[serverless[0]], self._heirs[speaker] = True, serverless[0]
         elif alike and speaker not in self._speakers:
             raise ServerError(  # as with a server's refusal, no game is to blame
                 f"{self.path} has the replies of a model named {speaker.name}, which may be "

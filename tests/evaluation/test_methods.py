@@ -92,7 +92,7 @@ def test_a_difference_is_seldom_found_where_there_is_none_and_found_where_there_
     for _ in range(400):
         luck = rng.normal(0, 0.1, 100)
         one, other = (
-            0.5 + luck + rng.normal(0, 0.02 * (n > 1), (n, 1)) + rng.normal(0, 0.1, (n, 100))
+            0.5 + luck + rng.normal(0, 0.02 if n > 1 else 0, (n, 1)) + rng.normal(0, 0.1, (n, 100))
             for n in seeds
         )
         gap, p_value = difference(one, other)

@@ -110,6 +110,29 @@ def test_version_1_knew_no_identities_so_a_users_games_are_played_again(module, 
     assert "played again" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("change", "key"),
+    [({"players": 3}, "rules"), ({"games": 8}, "games"), ({"track": "play"}, "track")],
+)
+def test_a_report_resumes_only_with_the_same_games(change, key, tmp_path):
+    options = {"players": 2, "games": 4, "workers": 1}
+    report("greedy", tmp_path, **options)
+    with pytest.raises(ElferError, match=f"begun with other {key}"):
+        report("greedy", tmp_path, resume=True, **options | change)
+
+
+def test_a_report_whose_plan_lists_no_parts_keeps_none_of_them(tmp_path, caplog):
+    out = shutil.copytree(STORED / "report-1", tmp_path / "out")
+    before, options = {*out.glob("parts/*")}, {"variant": "mini", "games": 20, "workers": 1}
+    with pytest.raises(ElferError, match="begun with other agents"):
+        report(["greedy", "random"], out, resume=True, **options)
+    assert {*out.glob("parts/*")} == before
+    resumed = report(["greedy", "blocker"], out, resume=True, **options)
+    assert resumed == report(["greedy", "blocker"], tmp_path / "fresh", **options)
+    assert before.isdisjoint(out.glob("parts/*"))
+    assert "played again" in caplog.text
+
+
 def test_a_report_refuses_unfinished_input(module, caplog):
     interrupt("sweep", "random")
     for folder in ("out", "out/default", "."):

@@ -35,7 +35,7 @@ def test_a_tournaments_tables_follow_from_its_games(elfer, players, tables):
     assert max(results["ratings"], key=lambda name: results["ratings"][name]["mean"]) == "blocker"
     assert results["differences"][0]["agent"] == "blocker"
     assert results["differences"][0]["low"] > 0
-    assert len(results["mixed"]) == 3 * (players > 2)
+    assert len(results["mixed"]) == (3 if players > 2 else 0)
     assert "Differences in win rate" in elfer("tournament", *AGENTS, "--games", 8, "--workers", 1)
 
 

@@ -41,7 +41,7 @@ def server(monkeypatch):
                 state.busiest = max(state.busiest, state.busy)
                 has_room, planned = state.busy <= state.room, state.replies[:1]
                 del state.replies[:1]
-            time.sleep(state.wait * has_room)
+            time.sleep(state.wait if has_room else 0)
             move = re.search(r"Legal moves: (\w+)", request["messages"][-1]["content"])[1]
             answer = {"choices": [{"message": {"role": "assistant", "content": f"Move: {move}"}}]}
             answer = {"choices": planned} if planned else answer

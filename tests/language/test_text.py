@@ -36,7 +36,7 @@ def conversations(rules, version=None):
     agent = TextAgent(
         lambda messages: asked.append(messages) or first_legal(messages), prompt_version=version
     )
-    evaluate(agent, "random", rules, games=1 + 9 * (rules.variant == "mini"), rounds=2)
+    evaluate(agent, "random", rules, games=10 if rules.variant == "mini" else 1, rounds=2)
     return [messages[0]["content"] for messages in asked]
 
 

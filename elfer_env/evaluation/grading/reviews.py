@@ -47,11 +47,14 @@ def review(
         For each seat its decisions, its worst moves in words, and its result without the luck.
     """
     worlds, seed = whole_number("worlds", worlds, 1, MAX_WORLDS), whole_number("seed", seed)
-    if not isinstance(record, Record | Game | Match | str | os.PathLike):
+    if isinstance(record, Match):
+        record = Record(record.game, (), record)
+    elif isinstance(record, Game):
+        record = Record(record)
+    elif isinstance(record, str | os.PathLike):
+        record = Record.load(record)
+    elif not isinstance(record, Record):
         raise ElferError(f"expected a Record, its file, a Game or a Match, not {quoted(record)}")
-    record = Record(record.game, (), record) if isinstance(record, Match) else record
-    record = Record(record) if isinstance(record, Game) else record
-    record = record if isinstance(record, Record) else Record.load(record)
     game, moves = record.round(round), dict[tuple[int, int], GradedMove]()
     for number, (position, played) in enumerate(zip(game.positions(), game.actions, strict=False)):
         if position.forced_action is None:

@@ -110,7 +110,8 @@ def _grade(
         "by_players": by([each.game.rules.players for each in positions], PLAYERS),
         "by_mistake": {
             kind: {"moves": int((kinds == kind).sum())} | mean(lost * (kinds == kind))
-            for kind in (LAID, HELD, WRONG_ROW, *[ILLEGAL] * (ILLEGAL in kinds))
+            for kind in (LAID, HELD, WRONG_ROW, ILLEGAL)
+            if kind != ILLEGAL or ILLEGAL in kinds
         },
         "illegal_rate": float(np.mean(kinds == ILLEGAL)),
         "cut_off": usage["cut_off"],

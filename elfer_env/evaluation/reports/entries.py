@@ -98,7 +98,7 @@ class _Method(NamedTuple):
     identities: dict[str, str]
 
     def is_like(self, other: "_Method") -> bool:
-        """Unless something is known to differ. Earlier releases did not note first weights."""
+        """Unless something is known to differ. A run may lack its first weights' identity."""
         both = self.identities, other.identities
         first = {name: own[name] for own in both for name in own if name.startswith(INIT)}
         found = verdicts(first | self.identities, first | other.identities)
@@ -149,7 +149,7 @@ def _entry(name: str | None, members: Sequence[tuple[RunFolder | None, AgentLike
     makers = [agent_factory(agent) for _, agent in members]
     # Seeded once more: a figure for a paper needs an agent whose seed can be set.
     own_name = load_agent(makers[0](0), 0).name
-    runs = [run for run, _ in members if run] * all(run for run, _ in members)
+    runs = [run for run, _ in members if run] if all(run for run, _ in members) else []
     return Entry(name or own_name, makers, [run.record() for run in runs], [*map(_config, runs)])
 
 

@@ -38,7 +38,7 @@ def _by_table(report: Mapping[str, Any]) -> dict[str, dict[str, list[Cell]]]:
     """Each table's rows by agent, best first."""
     tables: dict[str, dict[str, list[Cell]]] = {}
     for cell in report["cells"]:
-        label = printable(cell["agent"]) + PEEKS * cell["sees_hidden_cards"]
+        label = printable(cell["agent"]) + (PEEKS if cell["sees_hidden_cards"] else "")
         tables.setdefault(_title(cell), {}).setdefault(label, []).append(cell)
     return {
         title: dict(sorted(rows.items(), key=lambda row: -sum(c["mean"]["mean"] for c in row[1])))
@@ -52,8 +52,8 @@ def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
     for title, rows in _by_table(report).items():
         lines = [["agent", "seeds", "games", *(c["against"] for c in next(iter(rows.values())))]]
         for label, cells in rows.items():
-            seeds, games = cells[0].get("seeds", len(cells[0]["win_rates"])), cells[0]["games"]
-            size = [str(seeds), f"{games:,}" + "†" * (games != report["protocol_games"])]
+            mark = "" if cells[0]["games"] == report["protocol_games"] else "†"
+            size = [str(cells[0]["seeds"]), f"{cells[0]['games']:,}{mark}"]
             means, iqms = ([Estimate(**c[key]) for c in cells] for key in ("mean", "iqm"))
             shown = {"": means}
             if any(f"{a.mean:.3f}" != f"{b.mean:.3f}" for a, b in zip(means, iqms, strict=True)):
@@ -75,15 +75,19 @@ def _title(cell: Cell) -> str:
     return f"{cell['variant']}, {cell['players']} players{deck}"
 
 
+def star(gap: Cell) -> str:
+    return " *" if gap["p_value"] < 0.05 else ""
+
+
 def _differences(report: Mapping[str, Any], title: str, opponents: list[str]) -> list[list[str]]:
     rows: dict[str, dict[str, str]] = {}
-    for each in report.get("comparisons", ()):
+    for each in report["comparisons"]:
         if _title(each) == title:
-            shown = Estimate(each["mean"], each["low"], each["high"]).percent()
+            shown = Estimate.of(each).percent() + star(each)
             pair = printable(f"{each['agent']} minus {each['minus']}")
-            rows.setdefault(pair, {})[each["against"]] = shown + " *" * (each["p_value"] < 0.05)
+            rows.setdefault(pair, {})[each["against"]] = shown
     lines = [[pair, *(cells.get(name, "") for name in opponents)] for pair, cells in rows.items()]
-    return lines and [["methods", *opponents], *lines]
+    return [["methods", *opponents], *lines] if lines else []
 
 
 def caption(report: Mapping[str, Any], title: str = "") -> str:
@@ -104,7 +108,7 @@ def caption(report: Mapping[str, Any], title: str = "") -> str:
         text += " Not the protocol's deck."
     if "illegal_rate" in report["cells"][0]:
         text += " Not the protocol's rule for illegal moves: they were substituted."
-    return text + f" {_HOW_TO_READ}" * bool(report.get("comparisons") and not title)
+    return f"{text} {_HOW_TO_READ}" if report["comparisons"] and not title else text
 
 
 def save_tables(
@@ -131,7 +135,8 @@ def as_markdown(tables: Mapping[str, list[list[str]]], about: str, notes: Sequen
     for title, (header, *lines) in tables.items():
         rule = ["---", *["---:"] * (len(header) - 1)]
         blocks += [f"### {title}", "\n".join(map(row, [header, rule, *lines]))]
-    blocks += ["### notes", "\n".join(f"- {escaped(each)}" for each in notes)] * bool(notes)
+    if notes:
+        blocks += ["### notes", "\n".join(f"- {escaped(each)}" for each in notes)]
     return "\n\n".join(blocks) + "\n"
 
 

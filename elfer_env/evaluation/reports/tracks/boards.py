@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from elfer_env.evaluation.curves import drawing, literal, new_figure, save_for_papers
-from elfer_env.evaluation.reports.tables import DIFFERENCES, save_tables
+from elfer_env.evaluation.reports.tables import DIFFERENCES, save_tables, star
 from elfer_env.evaluation.reports.tracks.base import Track
 from elfer_env.evaluation.stats import Estimate
 from elfer_env.render.view import printable
@@ -29,11 +29,11 @@ COLOURS = {
 
 
 def _label(row: Row) -> str:
-    return printable(row["agent"]) + "†" * bool(row["departures"])
+    return printable(row["agent"]) + ("†" if row["departures"] else "")
 
 
 def _shown(track: Track, figure: Mapping[str, float] | None) -> str:
-    return track.shown(Estimate(figure["mean"], figure["low"], figure["high"])) if figure else ""
+    return track.shown(Estimate.of(figure)) if figure else ""
 
 
 def _rounds(row: Row, column: str) -> str:
@@ -62,16 +62,10 @@ def grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
         ]
     if not all(task.name in track.columns for task in track.tasks):
         own = [row for row in rows if row["role"] in ("entry", "reference")]
-        tables[f"{track.name}: {BY_TASK}"] = [
-            ["task", *map(_label, own)],
-            *(
-                [
-                    track.labels.get(t.name, t.name),
-                    *(_shown(track, r["tasks"].get(t.name)) for r in own),
-                ]
-                for t in track.tasks
-            ),
-        ]
+        lines = tables[f"{track.name}: {BY_TASK}"] = [["task", *map(_label, own)]]
+        for task in track.tasks:
+            figures = (_shown(track, row["tasks"].get(task.name)) for row in own)
+            lines.append([track.labels.get(task.name, task.name), *figures])
     return tables
 
 
@@ -87,12 +81,10 @@ def narrow_grids(track: Track, report: Report) -> dict[str, list[list[str]]]:
 
 
 def _difference(track: Track, gap: Mapping[str, Any]) -> list[str]:
-    other = f"the {gap['minus_role']} " * (gap["minus_role"] != "entry") + gap["minus"]
-    figure = _shown(track, gap) + " *" * (gap["p_value"] < 0.05)
-    chance = (
-        f"{gap['probability_of_improvement']:.2f}" if "probability_of_improvement" in gap else ""
-    )
-    return [printable(f"{gap['agent']} minus {other}"), figure, chance]
+    role = "" if gap["minus_role"] == "entry" else f"the {gap['minus_role']} "
+    pair = printable(f"{gap['agent']} minus {role}{gap['minus']}")
+    chance = gap.get("probability_of_improvement")
+    return [pair, _shown(track, gap) + star(gap), "" if chance is None else f"{chance:.2f}"]
 
 
 def protocol_violations(report: Report) -> list[str]:
@@ -118,7 +110,7 @@ def caption(track: Track, report: Report, title: str = "") -> str:
         f"env {report['env_version']}, "
         f"elfer-env {report['package_version']}."
     )
-    more = [gaps] * bool(report["comparisons"] and not title)
+    more = [gaps] if report["comparisons"] and not title else []
     return " ".join([track.about, stamp, *more, *protocol_violations(report)])
 
 
@@ -150,15 +142,12 @@ def add_legend(figure: Any, roles: set[str]) -> None:
 
 def _draw_curves(axes: Any, rows: list[Row]) -> None:
     for row in rows:
-        steps, rates = (
-            np.array(row["curve"]["steps"]) / 1e6,
-            100 * np.array(row["curve"]["win_rates"]),
-        )
-        style = (
-            {"linewidth": 2.5, "marker": "o", "markevery": [-1]}
-            if row["role"] == "entry"
-            else {"linewidth": 1, "linestyle": "--"}
-        )
+        steps = np.array(row["curve"]["steps"]) / 1e6
+        rates = 100 * np.array(row["curve"]["win_rates"])
+        if row["role"] == "entry":
+            style = {"linewidth": 2.5, "marker": "o", "markevery": [-1]}
+        else:
+            style = {"linewidth": 1, "linestyle": "--"}
         axes.plot(steps, rates.mean(axis=0), label=literal(textwrap.fill(_label(row), 32)), **style)
         axes.fill_between(steps, rates.min(axis=0), rates.max(axis=0), alpha=0.15, linewidth=0)
     axes.set(xlabel="decisions (millions)", ylabel="win rate (%); the band is the seeds' range")
@@ -170,8 +159,8 @@ def _save_leaderboard(track: Track, report: Report, folder: Path) -> None:
     figure = new_figure(2 + 4.5 * len(track.leading), 1.6 + 0.3 * len(report["rows"]))
     for place, column in enumerate(track.leading, 1):
         draw_scores(axes := figure.add_subplot(1, len(track.leading), place), track, report, column)
-        title = track.labels.get(column, column)
-        axes.set_title(f"{report['protocol']}: {track.name}" + f", {title}" * (title != "score"))
+        title, label = f"{report['protocol']}: {track.name}", track.labels.get(column, column)
+        axes.set_title(title if label == "score" else f"{title}, {label}")
     shown = (row for row in report["rows"] if {*row["columns"]} & {*track.leading})
     add_legend(figure, {row["role"] for row in shown})
     save_for_papers(figure, folder / "leaderboard")
