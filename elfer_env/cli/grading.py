@@ -12,6 +12,7 @@ from elfer_env.agents.errors import ServerError
 from elfer_env.cli import options as flag
 from elfer_env.cli.output import say, say_usage, show_json, show_table, working
 from elfer_env.errors import ElferError
+from elfer_env.evaluation.grading.moves import has_better_move
 from elfer_env.evaluation.grading.values import WORLDS
 from elfer_env.evaluation.results import ReviewedMove, ReviewedSeat
 from elfer_env.evaluation.stats import Estimate
@@ -96,8 +97,8 @@ def review(
 
 
 def _compared(move: ReviewedMove) -> list[str]:
-    """The better move, the loss and the verdict. A loss below half a point is noise, or as good."""
-    if move["loss"] < 0.005:
+    """The better move, the loss and the verdict."""
+    if not has_better_move(move["loss"]):
         return ["", "", ""]
     margin = f" ± {196 * move['error']:.1f}" if move["error"] else ""
     return [

@@ -13,8 +13,8 @@ from elfer_env.evaluation.grading.values import JUDGE, ActionValues, values_of
 LAID, HELD, WRONG_ROW = "laid too much", "held too long", "opened the wrong row"
 #: A mistake loses this many standard errors, which noise does about once in 700 moves.
 _CLEAR = 3
-#: And it loses this much, so that an exact but tiny loss is none.
-_LEAST_MISTAKE = 0.01
+#: A smaller loss may not show in whole percent. It is no mistake, even if it is exact.
+_LEAST_LOSS = 0.01
 #: A move and the best one are compared on this many times the worlds that chose the best.
 _MORE_WORLDS = 4
 
@@ -35,6 +35,11 @@ def kind_of(played: int, best: int, is_row_game: bool = True) -> str:
     return HELD if played >= CARDS else LAID if best >= CARDS else WRONG_ROW
 
 
+def has_better_move(loss: float) -> bool:
+    """Whether a review names the best move beside the one that was played."""
+    return loss >= _LEAST_LOSS
+
+
 class GradedMove(NamedTuple):
     played: int
     best: int
@@ -49,7 +54,7 @@ class GradedMove(NamedTuple):
     @property
     def is_mistake(self) -> bool:
         loss, error = self.loss
-        return loss > _CLEAR * error and loss >= _LEAST_MISTAKE
+        return loss > _CLEAR * error and has_better_move(loss)
 
 
 def grade_move(observation: Observation, played: int, worlds: int, seed: int) -> GradedMove:
