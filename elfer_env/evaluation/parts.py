@@ -185,7 +185,8 @@ class Workspace:
             yield folder, results
 
 
-def _read_part(path: Path) -> Any:
-    if not (result := read_stamped(path, "part", PART_VERSION).get("result")):
+def _read_part(path: Path) -> dict[str, Any]:
+    result = read_stamped(path, "part", PART_VERSION).get("result")
+    if not result or not isinstance(result, dict):
         raise ElferError(f"{path}: holds no result. Delete it to have it played again")
     return result

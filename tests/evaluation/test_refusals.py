@@ -28,6 +28,13 @@ def resume_tournament(folder):
     return tournament(["greedy", "blocker"], folder, players=2, games=20, resume=True)
 
 
+def resume_with_an_empty_part():
+    resume_tournament("out")  # a stored one would be played again, and its parts never read
+    part = Path("out/parts/0-vs-1-0.json")
+    part.write_text(json.dumps(json.loads(part.read_text()) | {"result": []}))
+    resume_tournament("out")
+
+
 def logged(**metrics):
     with RunLog("log", "mine", 0, MINI, games=2) as log:
         if metrics:
@@ -44,9 +51,7 @@ REFUSALS = {
     "which agents it was begun with": lambda: resume_tournament(
         damaged("tournament-1", "plan.json", lambda plan: plan | {"identities": 1})
     ),
-    "holds no result": lambda: resume_tournament(
-        damaged("tournament-1", "parts/0-vs-1-0.json", lambda part: part | {"result": []})
-    ),
+    "holds no result": resume_with_an_empty_part,
     "is damaged": lambda: report(damaged("run-1", "run.json", lambda r: r | {"curve": 1}), "out"),
     "the curve has its own": lambda: logged(win_rate=1),
     "at least once": logged,
