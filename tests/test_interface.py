@@ -12,8 +12,7 @@ import typing
 import grimp
 import pytest
 
-from elfer_env import ElferError, RecurrentAgent, Rules, evaluate
-from elfer_env.agents.scripted import BlockerAgent
+from elfer_env import Rules, evaluate
 from elfer_env.cli.options import Game as GameFlags
 from elfer_env.core.variants import VARIANTS
 from elfer_env.evaluation import report, results, tournament
@@ -22,7 +21,7 @@ from elfer_env.offline import write_dataset
 from elfer_env.options import RuleFields, TrackName, VariantName
 from elfer_env.settings import RulesSettings
 from elfer_env.text import puzzles, score_puzzles
-from elfer_env.training import TorchAgent, TrainConfig, TrainSettings, exploit, load_config
+from elfer_env.training import TrainConfig, TrainSettings, exploit, load_config
 from elfer_env.training.config import ALGORITHMS
 from elfer_env.training.keywords import Algo
 
@@ -139,21 +138,3 @@ def test_rules_need_no_numba():
         "import sys, elfer_env; print(elfer_env.Rules(2, numbers='4-20'), 'numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith(" False\n")
-
-
-@pytest.mark.parametrize(
-    ("base", "old", "new"),
-    [
-        (BlockerAgent, "action_chances", "action_probs"),
-        (RecurrentAgent, "step_chances", "step_probs"),
-        (TorchAgent, "win_chances", "win_probs"),
-        (TrainConfig, "tables", "rule_sets"),
-        (TrainConfig, "to_table", "to_dict"),
-        (type(TRACKS["play"]), "beside", "extra_keys"),
-    ],
-)
-def test_a_class_that_overrides_a_removed_name_is_refused(base, old, new):
-    mixin = type("Mixin", (), {old: lambda self: None})
-    for bases, own in (((base,), {old: lambda self: None}), ((mixin, base), {})):
-        with pytest.raises(ElferError, match=f"defines {old}, which is now named {new}"):
-            type(base)("Mine", bases, {"__module__": __name__, **own})

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from elfer_env.core.game import Game
+from elfer_env.evaluation.grading.moves import has_better_move
 from elfer_env.evaluation.grading.reviews import review
 from elfer_env.evaluation.results import Review, ReviewedSeat
 
@@ -28,6 +29,7 @@ def _for_the_page(game: Game, seat: ReviewedSeat) -> dict[str, Any]:
     parse = game.rules.family.parse_action
     decisions = [
         {**each, "played": parse(each["played"]), "best": parse(each["best"])}
+        | {"has_better": has_better_move(each["loss"])}
         for each in seat["decisions"]
     ]
     mistakes = {each["move"]: each["loss"] for each in seat["decisions"] if each["mistake"]}

@@ -259,6 +259,7 @@ def test_a_review_comes_in_the_background_and_is_that_of_the_command(rules, clie
     losses = [[each["loss"] for each in seat["decisions"]] for seat in (shown, expected)]
     assert losses[0] == losses[1]
     assert all(each["played"] == game.actions[each["move"] - 1] for each in shown["decisions"])
+    assert all(each["has_better"] == (each["loss"] >= 0.01) for each in shown["decisions"])
     for wrong, status in (({"seat": 9}, 400), ({"round": 2}, 400), ({"key": "x"}, 404)):
         assert client.post("/api/review", json=asked | wrong).status_code == status
 

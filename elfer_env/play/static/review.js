@@ -7,9 +7,6 @@ import { t } from "./words.js";
 /** All the seats' decisions, each with its `seat` and the `place` of the frame before it. */
 export const decisionsOf = (seats) => (seats ?? []).flatMap(({ seat, decisions }) => decisions.map((each) => ({ ...each, seat, place: each.move - 1 })));
 
-/** A smaller loss would not show in whole percent, and a negative one is noise. */
-export const hasBetter = ({ value, loss }) => Math.round(100 * (value + loss)) > Math.round(100 * value);
-
 /** The move that was played and the better one, each with the sign that its card has. */
 function comparison(frame, { played, best, value, loss }) {
   const name = (action) => (board.isRatefix(frame) ? String(action) : action < board.END_TURN ? board.spokenCard(action) : t("endTurn"));
@@ -18,9 +15,9 @@ function comparison(frame, { played, best, value, loss }) {
 
 /** Of the move that comes next. */
 export function grade(frame, decision) {
-  const { move, seat, mistake } = decision;
-  const verdict = mistake ? `${t(mistake)}.` : t(hasBetter(decision) ? "isClose" : "isBest");
-  return [el(`b.${mistake ? "thrown" : ""}`, {}, t("moveBy", move, board.seatName(frame, seat)), " ", verdict), " ", hasBetter(decision) && comparison(frame, decision)];
+  const { move, seat, mistake, has_better } = decision;
+  const verdict = mistake ? `${t(mistake)}.` : t(has_better ? "isClose" : "isBest");
+  return [el(`b.${mistake ? "thrown" : ""}`, {}, t("moveBy", move, board.seatName(frame, seat)), " ", verdict), " ", has_better && comparison(frame, decision)];
 }
 
 export function mistakeCount(decisions) {

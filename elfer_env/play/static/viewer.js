@@ -6,7 +6,7 @@ import * as board from "./board.js";
 import { button, el, menu, percent, range, show, sleep, speak, warn } from "./dom.js";
 import { setLink } from "./link.js";
 import { plot } from "./plot.js";
-import { decisionsOf, grade, hasBetter, mistakeCount, summary } from "./review.js";
+import { decisionsOf, grade, mistakeCount, summary } from "./review.js";
 import { scoreSheet, verdict } from "./scores.js";
 import { t } from "./words.js";
 
@@ -269,8 +269,8 @@ export class Viewer {
     const isStale = frame.seat !== place.seat || replay.round !== place.round;
     const timeline = plot({ frames: replay.frames, opinions, marks, graded, index: place.move, go: (move) => this.go(move) });
     const { decision } = this;
-    const isMarked = marks.mistakes.includes(place.move) || (decision && hasBetter(decision));
-    const better = decision && hasBetter(decision) ? [decision.best] : (replay.thrown_away[place.move] ?? []);
+    const isMarked = marks.mistakes.includes(place.move) || decision?.has_better;
+    const better = decision?.has_better ? [decision.best] : (replay.thrown_away[place.move] ?? []);
     const signs = [...better.map((id) => [id, "better"]), [replay.frames[place.move + 1]?.moves.at(-1).action, "played"]];
     const cards = isMarked && Object.fromEntries(board.isRatefix(frame) ? [] : signs);
     show(
