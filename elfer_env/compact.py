@@ -26,7 +26,7 @@ def _compacted(observation: Any) -> tuple[Compact, int]:
         raise ElferError(f"expected v0 observations, not an array of shape {np.shape(observation)}")
     seen, names = family.observation.checked(batch), variants_of(family)
     parts = family.observation.split(seen)
-    places = parts.get("variant", 0 * parts["players"])
+    places = parts.get("variant", np.zeros_like(parts["players"]))
     rule_sets = [
         Rules(players, names[whole_number("the variant", place, 0, len(names) - 1)])
         for players, place in {*zip(parts["players"].tolist(), places.tolist(), strict=True)}
@@ -39,10 +39,8 @@ def _compacted(observation: Any) -> tuple[Compact, int]:
 
 def encode(observation: Any, action_mask: Any) -> tuple[Floats, Bytes]:
     """Turn `v0` observations and masks into compact ones."""
-    (compact, actions), masks = (
-        _compacted(observation),
-        np.atleast_2d(as_masks(action_mask)),
-    )
+    compact, actions = _compacted(observation)
+    masks = np.atleast_2d(as_masks(action_mask))
     if masks.shape != (len(compact.moves), actions):
         raise ElferError(f"expected a mask of {actions} for each observation, not {masks.shape}")
     which = 0 if np.ndim(observation) == 1 else slice(None)

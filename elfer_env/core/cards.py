@@ -7,6 +7,7 @@ from elfer_env.errors import ElferError, plain_name, quoted, whole_number
 COLOURS = ("red", "yellow", "green", "blue")
 NUMBERS = 20
 CARDS = NUMBERS * len(COLOURS)
+MAX_PLAYERS = 6
 
 END_TURN = 80
 """The action that ends a turn, or passes."""
@@ -92,6 +93,3 @@ def parse_action(text: str) -> int:
 def split_names(text: str) -> list[str]:
     """`"r11 R 12, red 13 end"` as four names."""
     return [match[0] for match in _WORD.finditer(text)]
-
-
-MAX_PLAYERS = 6

@@ -22,8 +22,6 @@ from elfer_env.errors import ElferError, IllegalActionError, choice, whole_numbe
 from elfer_env.options import Reward
 
 _FIRST_ROW = np.zeros(1, np.int64)
-
-
 _BYTE = np.dtype(np.int8)
 
 
@@ -315,7 +313,7 @@ class Game:
     def rewards(self, reward: Reward = "win") -> tuple[float, ...]:
         """Each seat's `reward`, which is `win` or `points`. They are zero before the end."""
         out = np.zeros((1, self.rules.players))
-        for_points = reward != "win" and choice("reward", reward, REWARDS) == "points"
+        for_points = choice("reward", reward, REWARDS) == "points"
         kernels.rewards(self._state, _FIRST_ROW, for_points, out)
         return tuple(out[0].tolist())
 
@@ -325,9 +323,8 @@ class Game:
     def deal(self) -> Deal:
         """The cards as they were dealt."""
         start = self._at(self.rules, self._start)
-        if sum(map(len, start.hands)) != self.rules.players * self.rules.hand_size or (
-            start.table != self.rules.laid_out
-        ):
+        dealt = self.rules.players * self.rules.hand_size
+        if sum(map(len, start.hands)) != dealt or start.table != self.rules.laid_out:
             raise ElferError("this game was resampled in mid-round, so it has no deal")
         drawn = self.rules.family.lots(self._state[0])
         lots = None if drawn is None else tuple(drawn.tolist())

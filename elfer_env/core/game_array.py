@@ -1,5 +1,6 @@
 """Many games in one array, of which any rows can be dealt, shown and played."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -41,7 +42,7 @@ class GameArray:
             raise ElferError("rules must be a Rules, such as Rules(players=4), or a list of them")
         check_mix(rules)
         cycle = b"".join(map(undealt, rules))
-        states = rules[0].family.states(cycle * -(-count // len(rules)))[:count]
+        states = rules[0].family.states(cycle * math.ceil(count / len(rules)))[:count]
         self._hold(rules, states, keeps_history)
         self.rewind()
 
@@ -51,8 +52,9 @@ class GameArray:
         self.observation_size, self.actions = rules[0].family.observation.size, rules[0].actions
         self.rows = np.arange(count := len(states))
         longest = max(MAX_PLAYERS, *(each.most_moves for each in rules))
-        self._log = np.empty((count * keeps_history, 1 + longest), np.int16)
-        self._dealt = np.empty((count * keeps_history, states.itemsize), np.uint8)
+        logged = count if keeps_history else 0
+        self._log = np.empty((logged, 1 + longest), np.int16)
+        self._dealt = np.empty((logged, states.itemsize), np.uint8)
 
     @classmethod
     def of(cls, games: Positions | Sequence[Game], keeps_history: bool = True) -> Self:
@@ -67,7 +69,7 @@ class GameArray:
         return array
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """In an older pickle, the bytes of a later field are unnamed padding."""
+        """A pickle may lack the name of a field, whose bytes it then has as padding."""
         data = state["states"].view(np.uint8)
         vars(self).update(state, states=data.view(state["rules"][0].family.dtype))
 
@@ -84,7 +86,8 @@ class GameArray:
             raise ElferError(f"expected {count:,} positions, one a game, not {len(positions):,}")
         given, own = positions._rule_sets, self.kinds(self.rows)
         fits = np.array([[_plays_like(each, rules) for rules in self.rules] for each in given])
-        for row in np.flatnonzero(~fits[positions._kinds, own])[:1]:
+        if len(misfits := np.flatnonzero(~fits[positions._kinds, own])):
+            row = misfits[0]
             raise ElferError(
                 f"position {row} is of {given[positions._kinds[row]]}, and its place in the batch "
                 f"is for {self.rules[own[row]]}"

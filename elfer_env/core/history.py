@@ -32,7 +32,7 @@ class Move(NamedTuple):
         if self.action != DRAW:
             return "ends the turn"
         count = len(self.kept) + (self.laid is not None)
-        parts = [f"draws {count} card{'s' * (count != 1)}"]
+        parts = ["draws 1 card" if count == 1 else f"draws {count} cards"]
         if seen := [card_name(card) for card in self.kept if card is not None]:
             parts.append(f"keeps {' '.join(seen)}")
         if self.laid is not None:

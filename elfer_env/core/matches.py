@@ -50,9 +50,8 @@ def score_features(rounds: Ints, totals: Ints, seats: Ints, players: Ints) -> Fl
     """[game, SCORE_SIZE], with the seats counted from the observer's."""
     steps = np.arange(MAX_PLAYERS)
     turned = np.take_along_axis(totals, (seats[:, None] + steps) % players[:, None], axis=1)
-    return np.column_stack([rounds, turned * (steps < players[:, None]) / _SCALE]).astype(
-        np.float32
-    )
+    scaled = turned * (steps < players[:, None]) / _SCALE
+    return np.column_stack([rounds, scaled]).astype(np.float32)
 
 
 @jit
@@ -158,10 +157,11 @@ class Matches(Scores):
             last = games.numbers(rows)
             numbers = np.where(is_new, (last // rounds + len(games.rows)) * rounds, last + 1)
         starters = np.full(len(rows), NOBODY)
-        for kind, rules in enumerate(() if is_new.all() else games.rules):
-            own = ~is_new & (games.kinds(rows) == kind)
-            moved_on = next_starter(rules, games.states["first_player"][rows[own]])
-            starters[own] = NOBODY if moved_on is None else moved_on
+        if not is_new.all():
+            for kind, rules in enumerate(games.rules):
+                own = ~is_new & (games.kinds(rows) == kind)
+                moved_on = next_starter(rules, games.states["first_player"][rows[own]])
+                starters[own] = NOBODY if moved_on is None else moved_on
         self.advance(rows)
         games.deal(rows, key, numbers, starters)
 

@@ -42,9 +42,11 @@ class Observer:
         self.seat = whole_number("seat", seat, 0, rules.players - 1)
         self._first = whole_number("first_player", first_player, 0, rules.players - 1)
         own, deck = parse_cards("hand", hand), sorted({*rules.deck} - {*rules.laid_out})
-        for card in (card for card in own if card not in deck or own.count(card) > 1):
-            problem = "more than once" if card in deck else f"which is not dealt in {rules}"
-            raise ElferError(f"the hand has {card_name(card)}, {problem}")
+        for card in own:
+            if card not in deck:
+                raise ElferError(f"the hand has {card_name(card)}, which is not dealt in {rules}")
+            if own.count(card) > 1:
+                raise ElferError(f"the hand has {card_name(card)}, more than once")
         if len(own) != rules.hand_size:
             raise ElferError(f"the hand has {len(own)} cards; {rules} deals {rules.hand_size}")
         self._takers = np.arange(len(deck)) // rules.hand_size

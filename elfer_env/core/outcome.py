@@ -48,7 +48,9 @@ def final_penalty(game: State, seat: int) -> int:
 def has_won(game: State, seat: int) -> bool:
     """Of a round that is over: whether that seat has the win, or a share of it."""
     own = final_penalty(game, seat)
-    for other in range(_sides(game) if own else 0):  # noqa: SIM110  (Numba has no `all`)
+    if own == 0:
+        return True
+    for other in range(_sides(game)):  # noqa: SIM110  (Numba has no `all`)
         if final_penalty(game, other) < own:
             return False
     return True

@@ -204,7 +204,7 @@ class Rules:
             text += f", {in_words(self)}"
         elif self.drop_blue != Rules(self.players, self.variant).drop_blue:
             text += ", with blue"
-        return text + ", play on after a draw" * self.play_on_after_draw
+        return f"{text}, play on after a draw" if self.play_on_after_draw else text
 
 
 def rules_from(
@@ -243,7 +243,6 @@ def check_playable(rules: Rules) -> None:
 
 def in_words(rules: Rules) -> str:
     low, high = rules.numbers
-    return (
-        f"{rules.colours} colour{'s' * (rules.colours > 1)} from {low} to {high}, "
-        f"{rules.hand_size} card{'s' * (rules.hand_size > 1)} each"
-    )
+    colours = "1 colour" if rules.colours == 1 else f"{rules.colours} colours"
+    cards = "1 card" if rules.hand_size == 1 else f"{rules.hand_size} cards"
+    return f"{colours} from {low} to {high}, {cards} each"

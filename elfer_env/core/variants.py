@@ -52,7 +52,9 @@ class Variant:
         from elfer_env.core.ratefix.family import RATEFIX
         from elfer_env.core.rows.family import ROWS
 
-        return PARTNERS if self.partners else ROWS if self.is_row_game else RATEFIX
+        if self.partners:
+            return PARTNERS
+        return ROWS if self.is_row_game else RATEFIX
 
 
 #: The observation holds a variant's place among its family's, so new ones go at the end.

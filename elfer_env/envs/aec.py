@@ -69,7 +69,8 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         """
         self._session.deal(seed, options)
         first = self._session.number
-        if bool(self.skip_forced) == (self._session.roles is None):  # it has been set anew
+        was_skipping = self._session.roles is not None
+        if bool(self.skip_forced) != was_skipping:
             self._session.connect(self.skip_forced)
         self._session.play_on()
         self._next_rounds()

@@ -205,10 +205,8 @@ class BatchEnv:
         if self._settings.autoreset:
             replaced = games.admit(games.rows, actions, self._illegal)
         else:
-            rows, replaced = (
-                games.rows[games.players(games.rows) >= 0],
-                np.zeros(len(actions), bool),
-            )
+            rows = games.rows[games.players(games.rows) >= 0]
+            replaced = np.zeros(len(actions), bool)
             actions, own = actions.copy(), actions[rows]
             replaced[rows] = games.admit(rows, own, self._illegal)
             actions[rows] = own

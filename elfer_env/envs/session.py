@@ -125,17 +125,14 @@ class Session:
     def deal(self, seed: int | None, options: Mapping[str, Any] | None) -> Game:
         """Game 0 of a new seed, the next game of the old one, or what `options` ask for."""
         given, rounds = _checked_options(options or {}), self.match.rounds
-        seed, number = (
-            (self.seed, (self.number // rounds + 1) * rounds) if seed is None else (seed, 0)
-        )
-        seed = checked_seed(seed)
+        number = (self.number // rounds + 1) * rounds if seed is None else 0
+        seed = checked_seed(self.seed if seed is None else seed)
         number = whole_number("game_number", given.pop("game_number", number))
         if number % rounds:
             raise ElferError(f"a match begins at a game_number that {rounds} divides, not {number}")
         if {"hands", "pile", "lots"} & set(given):
-            game = Game.from_deal(
-                self.rules, given.pop("hands", None), given.pop("pile", ()), **given
-            )
+            hands, pile = given.pop("hands", None), given.pop("pile", ())
+            game = Game.from_deal(self.rules, hands, pile, **given)
         else:
             game = Game(self.rules, seed, number=number, **given)
         self.needs_reset, self._shown = True, None

@@ -24,8 +24,6 @@ from elfer_env.networks.base import UNREACHABLE
 
 #: Every call is padded to this many games, so that the policy is compiled only once.
 _BATCH = 128
-
-
 #: How many of the callers' files and functions JAX notes in a program.
 _CALLERS = "jax_traceback_in_locations_limit"
 #: How a StableHLO program begins.
@@ -120,7 +118,8 @@ class JaxAgent(PolicyAgent):
             self._module = _exported(run, *env.observation_shape, dtype).mlir_module_serialized
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if program := state.pop("_program", None):  # release 0.3.0 kept it in JAX's own container
+        """A pickle may lack `_module`, and have the program inside JAX's own container."""
+        if program := state.pop("_program", None):
             start = program.index(_MAGIC)
             size = int.from_bytes(program[start - 4 : start], "little")
             state["_module"] = program[start : start + size]
@@ -143,10 +142,8 @@ class JaxAgent(PolicyAgent):
 
     def _run(self, inputs: Any) -> tuple[Floats, Floats]:
         _check_process()
-        count, run = (
-            len(inputs),
-            _compiled(self._module, inputs.shape[1], inputs.dtype, self._actions),
-        )
+        count = len(inputs)
+        run = _compiled(self._module, inputs.shape[1], inputs.dtype, self._actions)
         padded = np.pad(inputs, ((0, -count % _BATCH if count else _BATCH), (0, 0)))
         with jax.default_device(jax.devices("cpu")[0]):
             outputs = [run(part) for part in padded.reshape(-1, _BATCH, inputs.shape[1])]

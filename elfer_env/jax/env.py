@@ -86,9 +86,9 @@ class Env:
 
     @property
     def _engine(self) -> Any:
-        return (
-            partners if self.rules.setup.partners else rows if self.rules.is_row_game else ratefix
-        )
+        if self.rules.setup.partners:
+            return partners
+        return rows if self.rules.is_row_game else ratefix
 
     def init(self, key: Array) -> State:
         """Deal a round from a random `key`."""
@@ -140,8 +140,11 @@ class Env:
 
     def _scripted(self, name: str) -> Callable[[Any, Array], Array]:
         what = f"JAX agent for {self.rules.variant}"
-        known = (*self.rules.family.baselines, *filter(None, [default_partner(self.rules)]))
-        known += (PORTABLE,) * (self.rules.variant in PretrainedAgent(PORTABLE).variants)
+        known = [*self.rules.family.baselines]
+        if partner := default_partner(self.rules):
+            known.append(partner)
+        if self.rules.variant in PretrainedAgent(PORTABLE).variants:
+            known.append(PORTABLE)
         choose = SCRIPTED[choice(what, name, known)]
         return lambda game, key: jnp.int32(
             choose(self._seen(game, game.player), self._engine.mask(self.rules, game), key)
@@ -152,7 +155,7 @@ class Env:
         cards = np.setdiff1d(rules.deck, rules.laid_out).astype(np.int8)
 
         def shuffle(attempt: Any) -> tuple[Array, Array, Array]:
-            size = len(cards) + 1 + rules.hand_size * (not rules.is_row_game)
+            size = len(cards) + 1 + (0 if rules.is_row_game else rules.hand_size)
             bits = jax.random.bits(jax.random.fold_in(key, attempt), (size,), jnp.uint32)
             own, lot, lots = jnp.split(bits, [len(cards), len(cards) + 1])
             shuffled = jnp.asarray(cards)[_ranks(own)]
@@ -186,10 +189,8 @@ class Env:
         return game, self._rewards(game, is_forfeit), ends
 
     def _rewards(self, game: Any, is_forfeit: Array) -> Array:
-        points, penalties = (
-            self._engine.points(self.rules),
-            self._engine.penalties(self.rules, game),
-        )
+        points = self._engine.points(self.rules)
+        penalties = self._engine.penalties(self.rules, game)
         offender = jnp.where(is_forfeit, game.player, -1)
         return outcome.rewards(self.rules, self._reward, points, penalties, offender)
 

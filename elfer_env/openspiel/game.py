@@ -124,7 +124,7 @@ def _listed(node: Node, player: int, is_infostate: bool) -> list[float]:
     key = player, len(tensor)
     # Taken out meanwhile, so that no other thread mends it too.
     last = _LISTED.pop(key, None)
-    before, values = last or (0 * tensor, [0.0] * len(tensor))
+    before, values = last or (np.zeros_like(tensor), [0.0] * len(tensor))
     (changed,) = (tensor != before).nonzero()
     for place, value in zip(changed.tolist(), tensor[changed].tolist(), strict=True):
         values[place] = float(value)
@@ -201,11 +201,8 @@ class ElferState(pyspiel.State):  # type: ignore[misc]
 
     def legal_actions(self, player: int | None = None) -> list[int]:
         node = self.node
-        return (
-            node.legal_actions()
-            if player is None or player == node.player or node.player == CHANCE
-            else []
-        )
+        is_asked = player is None or player == node.player or node.player == CHANCE
+        return node.legal_actions() if is_asked else []
 
     def observation_tensor(self, player: int | None = None) -> list[float]:
         return _listed(self.node, self._seat(player), False)

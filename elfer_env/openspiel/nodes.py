@@ -67,7 +67,7 @@ def root(rules: Rules) -> Node:
 @functools.cache
 def _to_deal(rules: Rules) -> tuple[tuple[int, ...], int]:
     """The cards, with the 11s that may open first, and how many those are."""
-    elevens = rules.cards_numbered(rules.setup.starting_numbers) * rules.setup.eleven_opens
+    elevens = rules.cards_numbered(rules.setup.starting_numbers) if rules.setup.eleven_opens else ()
     return (*elevens, *sorted({*rules.deck} - {*rules.laid_out} - {*elevens})), len(elevens)
 
 

@@ -86,7 +86,7 @@ def _recall(games: Array, actions: Array, deck: Array, times: Array, out: Floats
         for place in range(top, game.shuffled_size - game.pile_size):
             card = card_at(game, place)
             drawn_at[card], drawn_by[card] = place - dealt + 1, mover
-            laid_at[card] = (move + 1) * has(load(game.table), card)
+            laid_at[card] = move + 1 if has(load(game.table), card) else 0
     table, players = load(game.table), game.players + 0
     for seat in range(players):
         own = out[seat]
@@ -131,19 +131,21 @@ def observation_string(rules: Rules, observation: Bytes, player: int) -> str:
     seen = rules.family.observation.split(observation)
     players = int(seen["players"])
 
-    def waited(plane: Array) -> str:
-        cards = np.flatnonzero(plane).tolist()
-        notes = (
-            "*" * bool(seen["drawn"][c]) + f"+{seen['waiting'][c]}" * bool(seen["waiting"][c])
-            for c in cards
-        )
-        return " ".join(card_name(c) + note for c, note in zip(cards, notes, strict=True)) or "none"
+    def noted(card: int) -> str:
+        name = f"{card_name(card)}*" if seen["drawn"][card] else card_name(card)
+        return f"{name}+{seen['waiting'][card]}" if seen["waiting"][card] else name
 
-    mover, has_laid = (player + seen["turn"]) % players, bool(seen["has_laid"])
+    def waited(plane: Array) -> str:
+        return " ".join(map(noted, np.flatnonzero(plane).tolist())) or "none"
+
+    mover = f"player {(player + seen['turn']) % players}"
+    if seen["has_laid"]:
+        mover += ", who has laid"
+    if seen.get("calling"):
+        mover += ", who calls"
     lines = [
         f"player {player} holds {_names(np.flatnonzero(seen['hand']))}",
-        f"to move: player {mover}{', who has laid' * has_laid}"
-        + ", who calls" * int(seen.get("calling", 0)),
+        f"to move: {mover}",
         f"fits: {waited(seen['fits'])}; pile: {seen['pile_size']}",
     ]
     if (laid_out := (seen["table"] > 0) & (seen["laid_by"] == 0)).any():

@@ -8,11 +8,7 @@ from elfer_env.agents.base import PEEKS, Agent, RecurrentAgent
 from elfer_env.agents.errors import AgentError
 from elfer_env.agents.generators import reseed
 from elfer_env.agents.lineup import OPEN, Lineup
-from elfer_env.agents.loading.registry import (
-    AgentLike,
-    default_opponent,
-    load_agent,
-)
+from elfer_env.agents.loading.registry import AgentLike, default_opponent, load_agent
 from elfer_env.agents.seats import opponents_at
 from elfer_env.core.cards import DRAW, SILENT
 from elfer_env.core.game import Game
@@ -46,11 +42,8 @@ class SeatedAgent:
             return self._ask(rounds[-1])
         for number in range(self._asked[0], len(rounds)):
             for move, game in enumerate(rounds[number].positions()):
-                if (
-                    (number, move) > self._asked
-                    and game.current_player == self._seat
-                    and not game.is_over
-                ):
+                is_its_turn = game.current_player == self._seat and not game.is_over
+                if is_its_turn and (number, move) > self._asked:
                     self._answer, self._asked = self._ask(game), (number, move)
             if number < len(rounds) - 1:
                 self._lineup.end_round(0, rounds[number])
@@ -99,16 +92,14 @@ class HumanMatch:
             each.check_rules(rules)
         if agents[self.seat].sees_hidden_cards:
             raise ElferError("hints cannot come from an agent that sees every hand")
-        self._seated = {
-            at: (Adviser if at == self.seat else SeatedAgent)(
-                agent, at, rules.players, match.rounds
-            )
-            for at, agent in agents.items()
-        }
-        self.names = tuple(
-            YOU if at == seat else agent.name + PEEKS * agent.sees_hidden_cards
-            for at, agent in sorted(agents.items())
-        )
+        self._seated: dict[int, SeatedAgent] = {}
+        names = []
+        for at, agent in sorted(agents.items()):
+            kind = Adviser if at == self.seat else SeatedAgent
+            self._seated[at] = kind(agent, at, rules.players, match.rounds)
+            name = agent.name + PEEKS if agent.sees_hidden_cards else agent.name
+            names.append(YOU if at == self.seat else name)
+        self.names = tuple(names)
 
     @property
     def game(self) -> Game:

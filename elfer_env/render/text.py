@@ -30,7 +30,7 @@ def _rows(view: View) -> list[Text]:
         line = Text().append(f"{SYMBOLS[colour]} {COLOURS[colour]:<7}", _STYLES[colour])
         for card in cards:
             if card in view.table:
-                newest = " reverse" * (card in view.last_laid)
+                newest = " reverse" if card in view.last_laid else ""
                 line.append(" ").append(f"{number_of(card):>2}", f"bold {_STYLES[colour]}{newest}")
             else:
                 line.append("  +" if card in view.fits else "  .", "dim")
@@ -41,13 +41,15 @@ def _rows(view: View) -> list[Text]:
 def _seat(view: View, seat: int) -> list[Text]:
     on_turn = seat == view.turn and not view.winners
     name = view.names[seat].ljust(max(map(len, view.names)))
-    lines = [Text(f"{'>' if on_turn else ' '} {name}  {view.score(seat)}", "bold" * on_turn)]
+    title = f"{name}  {view.score(seat)}"
+    lines = [Text(f"> {title}", "bold") if on_turn else Text(f"  {title}")]
     for place, card in enumerate(view.hands[seat] or ()):
         if place % _CARDS_PER_LINE == 0:
             lines.append(Text("   "))
-        fits = card in view.fits
-        style = _STYLES[colour_of(card)] + " bold reverse" * fits
-        lines[-1].append(" ").append(card_name(card) + "+" * fits, style)
+        label, style = card_name(card), _STYLES[colour_of(card)]
+        if card in view.fits:
+            label, style = f"{label}+", f"{style} bold reverse"
+        lines[-1].append(" ").append(label, style)
     return lines
 
 

@@ -52,11 +52,13 @@ class View:
         """What stands beside a seat's name."""
         if self.won:
             return f"{self.won[seat]} won"
-        pair, count = f"pair {'AB'[seat % 2]}, " * bool(self.calls), self.hand_sizes[seat]
+        pair = f"pair {'AB'[seat % 2]}, " if self.calls else ""
         if self.penalties:
             return f"{pair}penalty {self.penalties[seat]}"
         call = f", call {self.calls[seat]}" if self.calls and self.calls[seat] else ""
-        return pair + (f"{count} card{'s' * (count != 1)}{call}" if count else "out")
+        count = self.hand_sizes[seat]
+        cards = "1 card" if count == 1 else f"{count} cards"
+        return f"{pair}{cards}{call}" if count else f"{pair}out"
 
     def told(self, move: Move | Guess) -> str:
         text = f"{self.names[move.player]}: {move}"
@@ -95,7 +97,8 @@ def view_of(game: Game, seat: int | None = None, names: Sequence[str] = ()) -> V
     rules, hands, players = game.rules, game.hands, range(game.rules.players)
     moves = game.history if seat is None else game.history_for(seat).moves
     public = rules.family.observation.split(game.observe(0)["observation"])
-    shown = players if seat is None else [seat] * rules.family.sees_own_hand
+    own = [seat] if rules.family.sees_own_hand else []
+    shown = players if seat is None else own
     fits = np.flatnonzero(public.get("fits", ())).tolist()
     if fits and rules.setup.eleven_opens and not game.table:
         # Only one 11 may open, and which one is the opener's secret.

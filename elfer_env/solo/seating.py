@@ -93,10 +93,10 @@ class Seating:
         if pool is None:
             named = [opponents or default_opponent(rules)] if self._is_pool else opponents
             if not self._is_pool and len(named) != others:
+                seats = "seats that oppose the pair" if rules.setup.partners else "seats"
                 raise ElferError(
-                    f"a list of opponents needs one for each of the {others} other seats"
-                    f"{' that oppose the pair' * rules.setup.partners}, not {len(named)}; to draw "
-                    "from a list, pass it as opponent_pool"
+                    f"a list of opponents needs one for each of the {others} other {seats}, "
+                    f"not {len(named)}; to draw from a list, pass it as opponent_pool"
                 )
         elif opponents is not None:
             raise ElferError("give either opponents or opponent_pool, not both")
@@ -106,10 +106,8 @@ class Seating:
             named = [*map(for_several_seats, named)]
         if rules.setup.partners:  # it is the last in the lineup
             named = [*named, default_partner(rules) if partner is None else partner]
-        agents, seated = (
-            [load_for(rules, each, None) for each in named],
-            np.full((games, rules.players), OPEN),
-        )
+        agents = [load_for(rules, each, None) for each in named]
+        seated = np.full((games, rules.players), OPEN)
         self._illegal = "substitute" if illegal.substitutes else "raise"
         self.lineup = Lineup(agents, seated, self._illegal, rounds)
         self._has_pool = pool is not None
@@ -127,8 +125,10 @@ class Seating:
 
     def seed_opponents(self, seed: int) -> None:
         for index, agent in enumerate(self.lineup.agents):
-            own = opponent_seed(seed, index)
-            reseed(agent, own) if self._are_ours[index] else self.lineup.seed(index, own)
+            if self._are_ours[index]:
+                reseed(agent, opponent_seed(seed, index))
+            else:
+                self.lineup.seed(index, opponent_seed(seed, index))
 
     def seed_each_seat(self, seed: int) -> None:
         """As a data set does, whose opponents have a generator for each seat."""
@@ -149,25 +149,20 @@ class Seating:
     def seat(self, rows: Ints, numbers: Ints, seat: int | None = None) -> None:
         """Seat everyone anew in these rows, for the games with these numbers."""
         seat, lineup = self._seat if seat is None else seat, self.lineup
-        draws = self._is_pool * (1 if self._is_alike else self._rules.players)
+        draws = 0
+        if self._is_pool:
+            draws = 1 if self._is_alike else self._rules.players
         how = -1 if seat is None else seat, len(self._opposing), draws
         lineup.seated[rows] = OPEN
-        _draw_seats(
-            np.empty(1, np.uint64),
-            self._key,
-            rows,
-            numbers,
-            how,
-            self._order,
-            self.seats,
-            lineup.seated,
-        )
+        rng = np.empty(1, np.uint64)
+        _draw_seats(rng, self._key, rows, numbers, how, self._order, self.seats, lineup.seated)
         if self._rules.setup.partners:
             across = (self.seats[rows] + self._rules.sides[0][1]) % self._rules.players
             lineup.seated[rows, across] = len(self._opposing)
         self.lineup.forget(rows)
-        for row in rows.tolist() if self.shows_moves else ():
-            self._seat_logs[row] = SeatLog(int(self.seats[row]), lineup.rounds)
+        if self.shows_moves:
+            for row in rows.tolist():
+                self._seat_logs[row] = SeatLog(int(self.seats[row]), lineup.rounds)
         if not self._warned and any(self.lineup.replaced):
             self._warned = True
             warn("an opponent's illegal move was substituted. This is logged only once.")
@@ -182,8 +177,9 @@ class Seating:
 
     def watch(self, rows: Ints, game_at: Callable[[int], Game]) -> None:
         """Show the learner the rounds that have just ended in these rows."""
-        for row in rows.tolist() if self.shows_moves else ():
-            self._seat_logs[row].watch(game_at(row))
+        if self.shows_moves:
+            for row in rows.tolist():
+                self._seat_logs[row].watch(game_at(row))
 
     def infos(self, rows: Ints, game_at: Callable[[int], Game]) -> dict[str, Array]:
         """[rows, ...]: what the options `moves` and `reveal_opponents` add to an info."""
@@ -200,10 +196,9 @@ class Seating:
         for steps in np.flatnonzero(self._order).tolist():
             seat = int(self.seats[row] + steps) % self._rules.players
             index = self.lineup.seated[row, seat]
-            drawn = (
-                self.lineup.memory(row, seat).member if isinstance(agents[index], Mixture) else 0
-            )
-            found.append(sum(len(_members(each)) for each in agents[:index]) + drawn)
+            found.append(sum(len(_members(each)) for each in agents[:index]))
+            if isinstance(agents[index], Mixture):
+                found[-1] += self.lineup.memory(row, seat).member
         return found
 
 

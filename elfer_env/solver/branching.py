@@ -102,7 +102,8 @@ def branch(games: Array, frames: Array, at: int) -> int:
         at += 1
     if other != NO_ACTION:
         _play(games, frames, at, other)
-    return at + (other != NO_ACTION)
+        at += 1
+    return at
 
 
 @jit
@@ -119,5 +120,6 @@ def probe(games: Array, frames: Array, cards: Bytes, rng: Array, probes: int) ->
             if count:
                 chosen = 1 + below(rng, count)
                 games[1], frames[1] = games[chosen], frames[chosen]
-                total += width * (frames[1].kept == 0)
+                if frames[1].kept == 0:
+                    total += width
     return total / probes

@@ -51,8 +51,10 @@ def _fill_totals(seen: Bytes, players: int, totals: Array) -> None:
     ways = np.zeros((players + 1, NUMBERS * players + 1))
     ways[0, 0] = 1
     for card in range(CARDS):
+        if seen[SEEN + card]:
+            continue
         number = card % NUMBERS + 1
-        for count in range(players * (1 - seen[SEEN + card]), 0, -1):
+        for count in range(players, 0, -1):
             for total in range(NUMBERS * (count - 1) + 1):
                 ways[count, total + number] += ways[count - 1, total]
     for total in range(len(totals)):
@@ -67,8 +69,10 @@ def _weigh(observations: Bytes, others: Array, probs: Array) -> None:
     for game in range(len(others)):
         _fill_totals(observations[game], seats + 1, totals)
         for total, likelihood in enumerate(totals):
+            if likelihood == 0:
+                continue
             farther[:] = 1
-            for miss in range(guesses if likelihood else 0):
+            for miss in range(guesses):
                 under, over = total - miss, total + miss if miss else guesses
                 for point in range(len(takes)):
                     takes[point] = _WEIGHTS[point] * likelihood

@@ -141,9 +141,8 @@ def equilibrium_of(tree: Tree, tolerance: float) -> Equilibrium:
             if iteration % _CHECK_EVERY:
                 continue
             (opening, following), best = respond(tree, reach_of(tree, policy))
-            if (
-                gap := max((opening + following) / 2, 0.0)
-            ) <= tolerance or iteration == MAX_ITERATIONS:
+            gap = max((opening + following) / 2, 0.0)
+            if gap <= tolerance or iteration == MAX_ITERATIONS:
                 # Where its own play never leads, as an adviser's may, it takes the best reply.
                 policy += best * 1e-200
                 known[tolerance] = Equilibrium((opening - following) / 2, gap, iteration, policy)

@@ -157,10 +157,13 @@ class Tree:
 
     def moves_to(self, infoset: int, opener: int) -> list[Move]:
         """What the seat saw from its last choice on, with `opener` as the seat that began."""
-        view, moves = self.views[self.infosets[infoset]["view"]].item(), list[Move]()
-        while view[1] != NONE and not (moves and view[4] != NONE):
-            moves.append(as_move(view[0], opener))
-            view = self.views[view[1]].item()
+        event, parent, *_ = self.views[self.infosets[infoset]["view"]].item()
+        moves = []
+        while parent != NONE:
+            moves.append(as_move(event, opener))
+            event, parent, _, _, earlier = self.views[parent].item()
+            if earlier != NONE:
+                break
         return moves[::-1]
 
     def find(self, history: SeatHistory) -> slice:

@@ -77,7 +77,7 @@ class Field(NamedTuple):
 class Layout:
     """The fields of an observation or state. `layout["hand"]` is the slice of that field."""
 
-    #: None in the pickle of a network from release 0.4.0, which must split as it did in training.
+    #: None where a network's pickle lacks it. Such a layout splits an array of any size.
     _kind: str | None = None
 
     def __init__(self, *fields: Field, kind: Literal["v0", "compact", "state"] = "v0") -> None:

@@ -10,7 +10,7 @@ from elfer_env.errors import quoted
 def why_illegal(rules: Rules, game: State, action: int) -> str:
     if not 0 <= action < rules.actions:
         known = "0 to 79 lay a card, 80 is END_TURN and 81 is DRAW"
-        calls = "; 82 is SILENT and 83 to 90 are the calls" * rules.setup.partners
+        calls = "; 82 is SILENT and 83 to 90 are the calls" if rules.setup.partners else ""
         return f"{quoted(action)} is no action: {known}{calls}"
     return f"{action_name(action)} is illegal: {_reason(rules, game, action)}"
 
@@ -30,9 +30,9 @@ def _reason(rules: Rules, game: State, action: int) -> str:
     if action in (DRAW, END_TURN):
         if held:
             return f"{player} holds a card that fits ({', '.join(held)}) and must lay one"
-        return (
-            "the pile is empty, so pass with END_TURN" if action == DRAW else f"{player} must DRAW"
-        )
+        if action == DRAW:
+            return "the pile is empty, so pass with END_TURN"
+        return f"{player} must DRAW"
     if action in table:
         return "it is already on the table"
     if action not in rules.deck:

@@ -194,10 +194,8 @@ class Position:
         is_over = not sizes[np.array(rules.sides)].any(axis=1).all()
         is_sound = is_sound and (is_over or sizes[parts["turn"]] > 0)
         if "calls" in parts:
-            self.games["calls"], self.games["calling"] = (
-                np.roll(parts["calls"], seat),
-                parts["calling"],
-            )
+            self.games["calls"] = np.roll(parts["calls"], seat)
+            self.games["calling"] = parts["calling"]
             is_sound &= not parts["calls"][sizes == 0].any()
             is_sound &= not (parts["calling"] and (parts["has_laid"] or not parts["table"].any()))
         self.plans: list[Plan] = []
@@ -211,20 +209,21 @@ class Position:
         if not self.plans:
             raise ElferError("no game agrees with this observation")
 
+    def _plan_probs(self) -> Array:
+        weights = np.array([plan.totals[-1] for plan in self.plans])
+        return np.asarray(weights / weights.sum())
+
     def any_plan(self, rng: Array) -> Plan:
         """One of them, by how many games it stands for."""
         if len(self.plans) == 1:
             return self.plans[0]
-        weights = np.array([plan.totals[-1] for plan in self.plans])
-        return self.plans[
-            np.random.default_rng(rng).choice(len(weights), p=weights / weights.sum())
-        ]
+        return self.plans[np.random.default_rng(rng).choice(len(self.plans), p=self._plan_probs())]
 
     def worlds(self, count: int, rng: Array) -> Positions:
-        chooser, weights = np.random.default_rng(rng), np.array([p.totals[-1] for p in self.plans])
+        chooser = np.random.default_rng(rng)
         games = self.rules.family.states(self.games.tobytes() * count)
         games["number"] = -1  # no seed deals them
-        edges = np.cumsum(chooser.multinomial(count, weights / weights.sum()))[:-1]
+        edges = np.cumsum(chooser.multinomial(count, self._plan_probs()))[:-1]
         for plan, part in zip(self.plans, np.split(games, edges), strict=True):
             _draw_worlds(part, plan, rng)
         data = games.view(np.uint8).reshape(count, -1).take(chooser.permutation(count), axis=0)
@@ -242,7 +241,7 @@ def _openings(allowed: Array, parts: Mapping[str, Array], holders: Bytes) -> lis
     opener, seats = int(parts["turn"]), np.arange(allowed.shape[1])
     for eleven in np.flatnonzero(parts["fits"]):
         if holders[eleven]:
-            return cases + [allowed] * bool(holders[eleven] - 1 == opener)
+            return [*cases, allowed] if holders[eleven] - 1 == opener else cases
         if opener != 0:
             cases.append(allowed.copy())
             cases[-1][eleven] = seats == opener
