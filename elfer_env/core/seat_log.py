@@ -4,7 +4,7 @@ from elfer_env.core.arrays import Observation
 from elfer_env.core.cards import SILENT
 from elfer_env.core.game import Game
 from elfer_env.core.history import Guess, Move, Moves, RoundEnd
-from elfer_env.core.partners.observation import CALLS
+from elfer_env.core.partners.observation import without_calls
 
 
 class SeatLog:
@@ -45,12 +45,10 @@ class SeatLog:
 
     def _observed(self, game: Game) -> Observation:
         seen = game.observe(self._seat)
-        if not self._is_deaf:
-            return seen
-        return {
-            "observation": seen["observation"][:CALLS],
-            "action_mask": seen["action_mask"][:SILENT],
-        }
+        if self._is_deaf:
+            seen["observation"] = without_calls(seen["observation"])
+            seen["action_mask"] = seen["action_mask"][:SILENT]
+        return seen
 
     def untold(self, game: Game) -> Moves:
         """All that the seat saw since it was last told. A finished round was already watched."""

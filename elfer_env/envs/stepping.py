@@ -18,16 +18,6 @@ INTERRUPTED = "the last step or reset was cut short, by Ctrl-C or an error: call
 
 
 @inlined
-def first_move(game: State, moves: Array | None, action: int, task: int) -> int:
-    """The `v0` action that the task begins with, NO_ACTION or REFUSED."""
-    if task >= PLAY_ON:
-        return NO_ACTION
-    if moves is not None and task == CHOSEN:
-        action = moves[action] if action < len(moves) else NO_MOVE
-    return action if rounds.is_legal(game, action) else REFUSED
-
-
-@inlined
 def _forced_move(game: State, roles: Bytes | None) -> int:
     if roles is None:  # every move is asked for, and the first start compiles less
         return NO_ACTION
@@ -46,9 +36,35 @@ def play(game: State, action: int, roles: Bytes | None, log: Array, end: int) ->
 
 
 @inlined
-def show(game: State, seat: int, out: Array, mask: Bytes, moves: Array | None, work: Ints) -> None:
-    """`moves` is None in `v0`, and so the compiler leaves the other encoding out."""
-    if moves is None:
+def begin(
+    game: State, given: int, task: int, moves: Array | None, roles: Bytes | None, log: Array
+) -> int:
+    """Play what the task asks for. Returns the end of `log`, or REFUSED."""
+    if task == SHOW:
+        return 1
+    action = NO_ACTION if task == PLAY_ON else given
+    if moves is not None and task == CHOSEN:
+        action = moves[given] if given < len(moves) else NO_MOVE
+    if task != PLAY_ON and not rounds.is_legal(game, action):
+        return REFUSED
+    return play(game, action, roles, log, 1)
+
+
+@inlined
+def finish(
+    game: State,
+    given: int,
+    task: int,
+    log: Array,
+    out: Array,
+    mask: Bytes,
+    moves: Array | None,
+    work: Ints,
+) -> None:
+    """Write who is to move, and a seat's view."""
+    log[0] = 1 + (OVER if game.over else game.player)
+    seat = given if task == SHOW else game.player + 0
+    if moves is None:  # in `v0`, so the compiler leaves the other encoding out
         rounds.look(game, seat, out, mask)
     else:
         rounds.look_compact(game, seat, work, out, mask, moves)
@@ -67,11 +83,7 @@ def step(
     task: int,
 ) -> int:
     """`log` gets one more than the next player, and then the moves. Returns its end, or REFUSED."""
-    game = games[0]
-    action = first_move(game, moves, given, task)
-    if action == REFUSED:
-        return REFUSED
-    end = 1 if task == SHOW else play(game, action, roles, log, 1)
-    log[0] = 1 + (OVER if game.over else game.player)
-    show(game, given if task == SHOW else game.player + 0, out, mask, moves, work)
+    end = begin(games[0], given, task, moves, roles, log)
+    if end != REFUSED:
+        finish(games[0], given, task, log, out, mask, moves, work)
     return end

@@ -20,16 +20,13 @@ from elfer_env.core.rules import Rules, rules_from
 from elfer_env.errors import ElferError, IllegalActionError, choice, quoted, whole_number
 from elfer_env.jax import compact, outcome, partners, ratefix, rows
 from elfer_env.jax.features import Seen
+from elfer_env.jax.rows import where
 from elfer_env.jax.scripted import SCRIPTED
 from elfer_env.jax.state import ENV_ID, State
 from elfer_env.options import Encoding, Reward, RuleFields
 
 #: Of a batch, one game in so many is dealt at a time. Rounds last about a hundred steps.
 _DEALT_AT_ONCE = 64
-
-
-def where(condition: Array, one: Any, other: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), one, other)
 
 
 def _check_single(state: State, method: str) -> None:

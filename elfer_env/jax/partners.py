@@ -3,7 +3,6 @@
 from collections import namedtuple
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -38,9 +37,7 @@ def apply(rules: Rules, game: Any, action: Array) -> Any:
     is_out = ~played.hands[seat].any() & ~was_call
     is_skipped = is_out & ~is_over(rules, played)
     ended = rows.end_turn(rules, played, is_skipped)
-    game = jax.tree.map(
-        lambda *each: jnp.select([was_call, is_skipped], each[:2], each[2]), game, ended, played
-    )
+    game = rows.where(was_call, game, rows.where(is_skipped, ended, played))
     others = (seat + jnp.arange(1, rules.players)) % rules.players
     call = jnp.where(was_call, action - SILENT, game.calls[seat] * ~is_out)
     return game._replace(

@@ -1,7 +1,8 @@
 """The rules of the row games, as in `core/rows/engine.py`. A step has no branches."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -37,6 +38,10 @@ class Game(NamedTuple):
     #: [card]
     laid_by: Array
     waiting: Array
+
+
+def where(condition: Array, one: Any, other: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), one, other)
 
 
 def start(rules: Rules, shuffled: Array, first_player: Array, lots: Array) -> tuple[Game, Array]:

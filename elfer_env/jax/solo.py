@@ -14,7 +14,8 @@ from elfer_env.core.common.state import NO_ACTION, NOBODY
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError
-from elfer_env.jax.env import Env, checked_action, where
+from elfer_env.jax.env import Env, checked_action
+from elfer_env.jax.rows import where
 from elfer_env.jax.state import State
 from elfer_env.options import Encoding, Reward, RuleFields
 
@@ -113,6 +114,8 @@ class SoloEnv(Env):
         return jnp.asarray(has_ended & ~state.terminated)
 
     def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
+        if state._offender is None:  # a pickled state may lack it
+            state = state.replace(_offender=jnp.int32(NOBODY))
         game, offender = state._game, state._offender
         owed = self._rewards(game._replace(player=offender), jnp.bool(offender != NOBODY))
         closed = game, owed[game.player, None], True, state._step_count + 1

@@ -10,7 +10,7 @@ from elfer_env.agents.scripted import BlockerAgent, blocker_action
 from elfer_env.core.arrays import Array, Bytes, Ints, State
 from elfer_env.core.cards import ACTIONS
 from elfer_env.core.common import rounds
-from elfer_env.core.common.kernels import OVER, REFUSED
+from elfer_env.core.common.kernels import REFUSED
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows.family import ROWS
@@ -72,15 +72,14 @@ def step(
     given: int,
     task: int,
 ) -> int:
-    game, end = games[0], 1
-    action = stepping.first_move(game, moves, given, task)
-    if action == REFUSED:
+    game = games[0]
+    end = stepping.begin(game, given, task, moves, roles, log)
+    if end == REFUSED:
         return REFUSED
     while task != SHOW:
-        end = stepping.play(game, action, roles, log, end)
         action = _opponents_move(game, roles[game.player] + 0, reader)
         if action == NO_ACTION:
             break
-    log[0] = 1 + (OVER if game.over else game.player)
-    stepping.show(game, given if task == SHOW else game.player + 0, out, mask, moves, work)
+        end = stepping.play(game, action, roles, log, end)
+    stepping.finish(game, given, task, log, out, mask, moves, work)
     return end

@@ -40,6 +40,6 @@ def reveal(game: State, seat: int, out: Bytes) -> None:
 
 
 def without_calls(seen: Array) -> Array:
-    """Observations or states [game, size] of any row game, in the layout of `classic`."""
-    has_calls = seen.shape[1] in (OBSERVATION.size, STATE.size)
-    return np.hstack([seen[:, :CALLS], seen[:, CALLS + _ADDED :]]) if has_calls else seen
+    """Observations or states of any row game, one or a batch, in the layout of `classic`."""
+    has_calls = seen.shape[-1] in (OBSERVATION.size, STATE.size)
+    return np.hstack([seen[..., :CALLS], seen[..., CALLS + _ADDED :]]) if has_calls else seen
