@@ -106,19 +106,14 @@ def compact_actions(rules: Rules) -> int:
 def _actions_at(family: Family, players: int, variant: int) -> range:
     """From the fewest compact actions that will do in a game to the most that any deck needs."""
     names = variants_of(family)
-    needed = compact_actions(
-        Rules(players, names[whole_number("the variant", variant, 0, len(names) - 1)])
-    )
-    return range(needed, family.most_compact_actions(players) + 1)
-
-
-def actions_for(family: Family, observation: Bytes) -> range:
-    seen = family.observation.split(observation)
-    return _actions_at(family, int(seen["players"]), int(seen.get("variant", 0)))
+    rules = Rules(players, names[whole_number("the variant", variant, 0, len(names) - 1)])
+    return range(compact_actions(rules), family.most_compact_actions(players) + 1)
 
 
 def check_actions(name: str, actions: int, family: Family, observations: Bytes) -> None:
-    if actions not in (fitting := actions_for(family, observations[0])):
+    seen = family.observation.split(observations[0])
+    fitting = _actions_at(family, int(seen["players"]), int(seen.get("variant", 0)))
+    if actions not in fitting:
         raise ElferError(f"{name} has {actions} compact actions, and this game {fitting.start}")
 
 
@@ -136,9 +131,6 @@ class Encoder:
     def observation_space(self) -> spaces.Space[Any]:
         rules = self._rules
         return (rules.compact_layout if self.is_compact else rules.observation_layout).space()
-
-    def compacted(self, observations: Bytes) -> Compact:
-        return compacted(self._rules.family, observations, self.actions)
 
     @property
     def closing_action(self) -> int:
@@ -163,5 +155,5 @@ class Encoder:
         """Observations and masks [game, ...], and what turns the answers into `v0` actions."""
         if not self.is_compact:
             return observations, masks, None
-        compact = self.compacted(observations)
+        compact = compacted(self._rules.family, observations, self.actions)
         return compact.observations, compact.masks(masks), compact

@@ -49,6 +49,7 @@ class Step(NamedTuple):
 
 _RESET, _STEP, _SHOW = range(3)
 _NO_ACTIONS = np.empty(0, np.int64)
+_NO_OBSERVATIONS = np.empty((0, 0), np.int8)
 
 
 class _Settings(NamedTuple):
@@ -268,36 +269,32 @@ class BatchEnv:
         ):
             raise ElferError("out must be a Step that this BatchEnv returned")
         self._needs_reset = True
-        games, plain, matches, settings = self._games, out, self._matches, self._settings
-        observes_score = matches is not None and matches.options.observe_score
-        is_direct = self._encoder.is_compact and not observes_score
-        if self._encoder.is_compact or observes_score:
-            count = 0 if is_direct else self.num_envs
-            seen = np.empty((count, games.observation_size), np.int8)
-            plain = out._replace(
-                observation=seen, action_mask=np.empty((count, games.actions), np.int8)
-            )
-        if is_direct:
+        games, matches, settings = self._games, self._matches, self._settings
+        is_compact, seen = self._encoder.is_compact, out.observation
+        if matches and matches.options.observe_score:
+            kind = np.float32 if is_compact else np.int8
+            seen = np.empty((self.num_envs, self._encoder.size), kind)
+        plain = out if seen is out.observation else out._replace(observation=seen)
+        if is_compact:
             moves = np.empty(out.action_mask.shape, np.int16)
-            shown: Any = games.rows, out.player, out.observation, out.action_mask, moves
+            shown: Any = games.rows, out.player, seen, out.action_mask, moves
             self._compact = Compact(shown[2], moves)
+            plain = out._replace(observation=_NO_OBSERVATIONS)
         if matches:
             results = self._play_matches(matches, task, actions)
             task, settings = _SHOW, settings._replace(autoreset=False)
 
         def advance(_: int, start: int, stop: int) -> None:
             _advance(games.states, task, actions, settings, plain, start, stop)
-            if is_direct:
+            if is_compact:
                 look_compact(games.states, *(each[start:stop] for each in shown))
 
         in_parts(advance, self.num_envs, self.threads)
         if matches:
             out.rewards[:], out.done[:], out.forfeited[:] = results
-        if plain is not out and not is_direct:
-            seen, out.action_mask[:], self._compact = self._encoder.shown(*plain[:2])
-            if matches:
-                seen = matches.shown(seen, games.rows, games.states["player"], games.states)
-            out.observation[:] = seen
+            if seen is not out.observation:
+                seats = games.states["player"]
+                out.observation[:] = matches.shown(seen, games.rows, seats, games.states)
         self._needs_reset = False
         return out
 

@@ -46,7 +46,9 @@ class View:
 
     @property
     def remaining(self) -> str:
-        return self.rules.family.remaining(self.hand_sizes[0], self.pile_size)
+        if self.rules.is_row_game:
+            return f"pile {self.pile_size}"
+        return f"{self.hand_sizes[0]} tricks left"
 
     def score(self, seat: int) -> str:
         """What stands beside a seat's name."""

@@ -20,7 +20,7 @@ from elfer_env.envs.session import SetByReset, action_space
 from elfer_env.envs.stepping import INTERRUPTED
 from elfer_env.errors import ElferError, NotResetError, choice, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, Reward, RuleFields
-from elfer_env.solo.seating import Opponents, Seating
+from elfer_env.solo.seating import Opponents, Seating, SeatingOptions
 
 
 class SoloOptions(RuleFields, total=False):
@@ -95,19 +95,10 @@ class SoloBatch:
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES)
         self._reward, self.illegal = choice("reward", reward, REWARDS), IllegalPolicy(illegal)
         self._match = match = MatchOptions.checked(rounds, round_rewards, observe_score)
-        self._seating = Seating(
-            self.rules,
-            self.num_envs,
-            opponents,
-            opponent_pool,
-            seat,
-            self.illegal,
-            moves,
-            reveal_opponents,
-            same_opponent,
-            match.rounds,
-            partner,
+        seating = SeatingOptions(
+            opponents, opponent_pool, partner, seat, moves, reveal_opponents, same_opponent
         )
+        self._seating = Seating(self.rules, self.num_envs, seating, self.illegal, match.rounds)
         keeps_history = self._seating.lineup.keeps_history or self._seating.shows_moves
         self._games = GameArray([self.rules], num_envs, keeps_history)
         self._skip_forced = skip_forced

@@ -17,7 +17,7 @@ from elfer_env.envs.session import METADATA, Session, action_space
 from elfer_env.envs.stepping import ASKED, CHOOSES, INTERRUPTED, PLAIN
 from elfer_env.errors import ElferError, NotResetError, whole_number
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
-from elfer_env.solo.seating import Opponents, Seating
+from elfer_env.solo.seating import Opponents, Seating, SeatingOptions
 from elfer_env.solo.stepping import kernel_for, role_of
 
 _ROW = np.zeros(1, np.int64)
@@ -86,19 +86,10 @@ class ElferGymEnv(gymnasium.Env[Bytes, Any]):
         self._session = session = Session(rules, reward, illegal, render_mode, encoding, match)
         self.rules, self.render_mode = rules, session.render_mode
         self.skip_forced = skip_forced
-        self._seating = Seating(
-            rules,
-            1,
-            opponents,
-            opponent_pool,
-            seat,
-            session.illegal,
-            moves,
-            reveal_opponents,
-            same_opponent,
-            match.rounds,
-            partner,
+        seating = SeatingOptions(
+            opponents, opponent_pool, partner, seat, moves, reveal_opponents, same_opponent
         )
+        self._seating = Seating(rules, 1, seating, session.illegal, match.rounds)
         self.observation_space = match.observation_space(session.encoder.observation_space())
         self.action_space = action_space(rules, session.encoder, match, skip_forced)
         #: The learner's seat in this episode.

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -59,6 +59,18 @@ def opponent_seed(seed: int, index: int) -> int:
     return derive(seed, "opponent", index)
 
 
+class SeatingOptions(NamedTuple):
+    """The envs' options of these names."""
+
+    opponents: Opponents
+    opponent_pool: Sequence[AgentLike] | None
+    partner: AgentLike | None
+    seat: int | None
+    moves: bool
+    reveal_opponents: bool
+    same_opponent: bool
+
+
 class Seating:
     """A game's seating depends on its seed and number alone, so every env seats it alike."""
 
@@ -66,19 +78,9 @@ class Seating:
     _illegal: Illegal = "raise"
 
     def __init__(
-        self,
-        rules: Rules,
-        games: int,
-        opponents: Opponents,
-        pool: Sequence[AgentLike] | None,
-        seat: int | None,
-        illegal: IllegalPolicy,
-        moves: bool = False,
-        reveal_opponents: bool = False,
-        same_opponent: bool = False,
-        rounds: int = 1,
-        partner: AgentLike | None = None,
+        self, rules: Rules, games: int, options: SeatingOptions, illegal: IllegalPolicy, rounds: int
     ) -> None:
+        opponents, pool, partner, seat, moves, reveal_opponents, same_opponent = options
         check_partner(rules, partner)
         if same_opponent and pool is None:
             raise ElferError("same_opponent is for an opponent_pool")

@@ -28,47 +28,42 @@ def from_seat(observations: Bytes, steps: int) -> Bytes:
 def trick_probs(observations: Bytes, others: Array) -> Array:
     """[game, guess], given each other seat's chances of guessing, `others` [game, seat, guess]."""
     probs = np.zeros((len(others), others.shape[2]))
-    _weigh(observations, np.ascontiguousarray(others, np.float64), probs)
+    _weigh(total_probs(observations), np.ascontiguousarray(others, np.float64), probs)
     return probs
 
 
 def total_probs(observations: Bytes) -> Array:
     """[game, total], for a batch with one number of players."""
     totals = np.empty((len(observations), NUMBERS * int(observations[0, PLAYERS]) + 1))
-    _fill_each(observations, totals)
+    _fill_totals(observations, totals)
     return totals
 
 
 @jit_allocating
-def _fill_each(observations: Bytes, totals: Array) -> None:
-    for game, seen in enumerate(observations):
-        _fill_totals(seen, totals.shape[1] // NUMBERS, totals[game])
-
-
-@jit_allocating
-def _fill_totals(seen: Bytes, players: int, totals: Array) -> None:
+def _fill_totals(observations: Bytes, totals: Array) -> None:
     """The chance of each total. A trick's cards are any of the unseen ones, all equally likely."""
-    ways = np.zeros((players + 1, NUMBERS * players + 1))
-    ways[0, 0] = 1
-    for card in range(CARDS):
-        if seen[SEEN + card]:
-            continue
-        number = card % NUMBERS + 1
-        for count in range(players, 0, -1):
-            for total in range(NUMBERS * (count - 1) + 1):
-                ways[count, total + number] += ways[count - 1, total]
-    for total in range(len(totals)):
-        totals[total] = ways[players, total]
-    totals /= totals.sum()
+    players = totals.shape[1] // NUMBERS
+    for game, seen in enumerate(observations):
+        ways = np.zeros((players + 1, NUMBERS * players + 1))
+        ways[0, 0] = 1
+        for card in range(CARDS):
+            if seen[SEEN + card]:
+                continue
+            number = card % NUMBERS + 1
+            for count in range(players, 0, -1):
+                for total in range(NUMBERS * (count - 1) + 1):
+                    ways[count, total + number] += ways[count - 1, total]
+        all_ways = ways[players].sum()
+        for total in range(totals.shape[1]):
+            totals[game, total] = ways[players, total] / all_ways
 
 
 @jit_allocating
-def _weigh(observations: Bytes, others: Array, probs: Array) -> None:
+def _weigh(totals: Array, others: Array, probs: Array) -> None:
     seats, guesses = others.shape[1:]
-    totals, farther, takes = np.empty(guesses), np.empty(seats), np.empty(len(_POINTS))
+    farther, takes = np.empty(seats), np.empty(len(_POINTS))
     for game in range(len(others)):
-        _fill_totals(observations[game], seats + 1, totals)
-        for total, likelihood in enumerate(totals):
+        for total, likelihood in enumerate(totals[game]):
             if likelihood == 0:
                 continue
             farther[:] = 1

@@ -56,10 +56,6 @@ class Family(ABC):
     def pile(self, game: State) -> tuple[int, ...]: ...
 
     @abstractmethod
-    def remaining(self, hand_size: int, pile_size: int) -> str:
-        """What is still to come, in words."""
-
-    @abstractmethod
     def action_name(self, action: int) -> str: ...
 
     @abstractmethod

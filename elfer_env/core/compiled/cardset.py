@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import overload
 
 from elfer_env.core.arrays import Bytes, Ints
@@ -17,10 +18,8 @@ from elfer_env.core.compiled.intrinsics import (
     add_bits,
     count_ones,
     gather_bits,
-    leading_zeros,
     reverse_bits,
     spread_bits,
-    trailing_zeros,
 )
 from elfer_env.core.compiled.jit import inlined
 from elfer_env.core.compiled.linking import LINKED

@@ -48,22 +48,6 @@ def count_ones(_: Any, word: Any) -> Any:
 
 
 @intrinsic
-def trailing_zeros(_: Any, word: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], _I1(0))
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic
-def leading_zeros(_: Any, word: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.ctlz(args[0], _I1(0))
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic
 def reverse_bits(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _c, builder, _s, args: builder.bitreverse(args[0])
 

@@ -60,9 +60,6 @@ class _Ratefix(Family):
         states["sealed"][going] = states["player"][going] = 0
         return sealed
 
-    def remaining(self, hand_size: int, pile_size: int) -> str:
-        return f"{hand_size} tricks left"
-
     def action_name(self, action: int) -> str:
         return str(action)
 

@@ -8,6 +8,7 @@ shortest first. Action 0 is END_TURN or DRAW, and action `k` lays the card of sl
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints, State
 from elfer_env.core.cards import CARDS, DRAW, END_TURN, MAX_PLAYERS, NUMBERS
@@ -25,7 +26,7 @@ from elfer_env.core.compiled.cardset import (
     run_from,
     size,
 )
-from elfer_env.core.compiled.intrinsics import count_ones, leading_zeros, trailing_zeros
+from elfer_env.core.compiled.intrinsics import count_ones
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.half_rows import in_one_turn

@@ -71,9 +71,6 @@ class Rows(Family):
         pile = as_dealt(game)[-1]
         return pile[len(pile) - game["pile_size"] :]
 
-    def remaining(self, hand_size: int, pile_size: int) -> str:
-        return f"pile {pile_size}"
-
     def move(self, before: State, action: int, after: State) -> Move:
         player = int(before["player"])
         if action != DRAW:
