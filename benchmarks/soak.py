@@ -14,9 +14,9 @@ import numpy as np
 import typer
 
 from elfer_env import BatchEnv, Rules, load_agent
-from elfer_env.core import ratefix
 from elfer_env.core.cards import CARDS, DRAW, END_TURN, SILENT
 from elfer_env.core.partners.observation import without_calls
+from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.core.rows.observation import (
     DECK,
     FITS,

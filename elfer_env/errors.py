@@ -110,6 +110,9 @@ def unknown(what: str, value: object, names: Iterable[str]) -> ElferError:
 
 def choice(what: str, value: object, names: Iterable[Name]) -> Name:
     """The one of `names` that `value` spells."""
+    names = list(names)
+    if isinstance(value, str) and value in names:  # the usual case, and far quicker
+        return names[names.index(value)]
     spellings = {plain_name(name): name for name in names}
     if isinstance(value, str) and plain_name(value) in spellings:
         return spellings[plain_name(value)]

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from elfer_env import OBSERVATION, STATE, Record, __version__
-from elfer_env.core import ratefix
+from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.training.sweeps import expand
 
 from helpers import PARTNERS, ROOT

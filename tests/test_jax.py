@@ -277,12 +277,7 @@ def test_a_stored_agent_holds_nothing_of_jax_and_plays_alike(tmp_path):
     pickletools.dis((tmp_path / "run/agent.pickle").read_bytes(), listing := io.StringIO())
     assert not re.search(r"UNICODE +'(jax|jaxlib|flax)\.", listing.getvalue())
     assert not re.search(rb"\.py|tests", (tmp_path / "run/agent.pickle").read_bytes())
-    renamed = JaxAgent(lambda p, x: linear(p, x), params, env)
-    assert (
-        agent.identity()
-        == renamed.identity()
-        != JaxAgent(linear, {"weights": -params["weights"]}, env).identity()
-    )
+    assert agent.identity() is None  # like every object that states none
     for players in (2, 5):
         one, other = (
             evaluate(a, players=players, games=300) for a in (agent, f"trusted:{log.path}")

@@ -10,12 +10,12 @@ import numpy as np
 from elfer_env.agents.base import CompiledAgent, all_on_turn, as_batch, one_hot
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.common.families import family_of, sides_in
-from elfer_env.core.common.state import NO_ACTION
-from elfer_env.core.compiled.jit import inlined, jit
+from elfer_env.core.compiled.jit import jit
 from elfer_env.core.outcome import win_share
 from elfer_env.core.rng import fraction
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, quoted
+from elfer_env.networks.compiled.dense import likeliest_action
 from elfer_env.networks.weights import CUSTOM, Weights
 from elfer_env.runs import RunFolder
 
@@ -25,16 +25,6 @@ def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tupl
     actions, log_probs = np.empty(len(masks), np.int64), np.zeros(len(masks), np.float32)
     _sample(rng, logits, masks, temperature, actions, log_probs)
     return actions, log_probs
-
-
-@inlined
-def likeliest_action(logits: Floats, mask: Bytes) -> int:
-    """The first of the best legal actions, or NO_ACTION."""
-    chosen, top = NO_ACTION, np.float32(0)
-    for action in range(len(mask)):
-        if mask[action] and (chosen == NO_ACTION or logits[action] > top):
-            chosen, top = action, logits[action]
-    return chosen
 
 
 @jit

@@ -7,13 +7,14 @@ direction, so one set of weights serves them all. The rest of the position is on
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from elfer_env.core.arrays import Bytes, Floats, Ints
 from elfer_env.core.cards import ACTIONS, CARDS, END_TURN, MAX_PLAYERS
 from elfer_env.core.common.layout import columns
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.cardset import CardSet, following, has, is_empty, pop, read_plane, size
-from elfer_env.core.compiled.intrinsics import count_ones, leading_zeros, prefetch, trailing_zeros
+from elfer_env.core.compiled.intrinsics import count_ones, prefetch
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows.half_rows import DOWN, UP, grows, in_one_turn, in_row, length
 from elfer_env.core.rows.observation import (

@@ -3,26 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from elfer_env.agents.network import likeliest_action
 from elfer_env.agents.overrides import is_plain
 from elfer_env.agents.pretrained import PretrainedAgent
 from elfer_env.agents.scripted import BlockerAgent, blocker_action
+from elfer_env.agents.search.compiled import reader_move
 from elfer_env.core.arrays import Array, Bytes, Ints, State
-from elfer_env.core.cards import ACTIONS
-from elfer_env.core.common import rounds
 from elfer_env.core.common.kernels import REFUSED
 from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.rows.family import ROWS
-from elfer_env.core.rows.observation import OBSERVATION
 from elfer_env.core.rules import Rules
 from elfer_env.envs import stepping
 from elfer_env.envs.stepping import CHOOSES, SHOW
-from elfer_env.networks.compiled.reader import InferenceBuffers, forward
+from elfer_env.networks.compiled.reader import InferenceBuffers
 
 #: More roles: the seats that compiled code plays.
 BLOCKER, READER = CHOOSES + 1, CHOOSES + 2
-_SEEN = OBSERVATION.size
 
 
 def _is_reader(agent: Any, rules: Rules) -> bool:
@@ -52,10 +48,7 @@ def _opponents_move(game: State, role: int, reader: InferenceBuffers | None) -> 
     if game.over or role <= CHOOSES:
         return NO_ACTION
     if reader is not None and role == READER:
-        mask = reader.seen[_SEEN : _SEEN + ACTIONS]  # it has room for a full state
-        rounds.look(game, game.player + 0, reader.seen, mask)
-        forward(reader, reader.seen, reader.logits)
-        return likeliest_action(reader.logits, mask)
+        return reader_move(reader, game)
     return blocker_action(game)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from elfer_env import Agent, ElferError, Rules
-from elfer_env.core import ratefix
+from elfer_env.core.ratefix import observation as ratefix
 from elfer_env.evaluation.exact import best_guesses
 
 from helpers import played

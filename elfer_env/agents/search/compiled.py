@@ -1,25 +1,27 @@
 """Rollouts inside compiled code, by `blocker` or a reader network. Each seat sees its own view."""
 
 from elfer_env.agents.scripted import blocker_action
-from elfer_env.core.arrays import Bytes, Floats, State
+from elfer_env.core.arrays import Bytes, State
+from elfer_env.core.cards import ACTIONS
 from elfer_env.core.common import rounds
 from elfer_env.core.common.state import NO_ACTION
-from elfer_env.core.compiled.cardset import is_empty, pop
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.outcome import has_won
 from elfer_env.core.rows import engine
-from elfer_env.core.rows.observation import observe, reveal
+from elfer_env.core.rows.observation import OBSERVATION, observe, reveal
+from elfer_env.networks.compiled.dense import likeliest_action
 from elfer_env.networks.compiled.reader import InferenceBuffers, forward, judge
+
+_SEEN = OBSERVATION.size
 
 
 @inlined
-def likeliest(game: State, logits: Floats) -> int:
-    best, cards = engine.other_action(game), engine.playable(game)
-    while not is_empty(cards):
-        card, cards = pop(cards)
-        if best == NO_ACTION or logits[card] > logits[best]:
-            best = card
-    return best
+def reader_move(buffers: InferenceBuffers, game: State) -> int:
+    """The network's likeliest action for the seat to move."""
+    mask = buffers.seen[_SEEN : _SEEN + ACTIONS]  # it has room for a full state
+    rounds.look(game, game.player + 0, buffers.seen, mask)
+    forward(buffers, buffers.seen, buffers.logits)
+    return likeliest_action(buffers.logits, mask)
 
 
 @jit
@@ -29,9 +31,7 @@ def finish_turn(buffers: InferenceBuffers, game: State, seat: int) -> bool:
     while not game.over and game.player == seat:
         action = engine.forced_action(game)
         if action == NO_ACTION:
-            observe(game, seat, buffers.seen)
-            forward(buffers, buffers.seen, buffers.logits)
-            action, had_choice = likeliest(game, buffers.logits), True
+            action, had_choice = reader_move(buffers, game), True
         engine.apply(game, action)
     return had_choice
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elfer_env.core.arrays import Array, Floats, Ints
+from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.intrinsics import CACHE_LINE
 from elfer_env.core.compiled.jit import inlined, jit
 from elfer_env.core.compiled.vectors import SPAN, nonzero_bits, sum_8, sum_32, sum_64
@@ -103,3 +104,13 @@ def add_into(totals: Floats, values: Floats, count: int, scale: float) -> None:
 def clear(values: Floats, count: int) -> None:
     for at in range(np.uint64(count)):
         values[at] = 0
+
+
+@inlined
+def likeliest_action(logits: Floats, mask: Bytes) -> int:
+    """The first of the best legal actions, or NO_ACTION."""
+    chosen, top = NO_ACTION, np.float32(0)
+    for action in range(len(mask)):
+        if mask[action] and (chosen == NO_ACTION or logits[action] > top):
+            chosen, top = action, logits[action]
+    return chosen

@@ -8,7 +8,6 @@ import numpy as np
 from elfer_env.agents.scripted import blocker_action
 from elfer_env.agents.search.compiled import (
     finish_turn,
-    likeliest,
     show_all,
     win_prob,
 )
@@ -21,6 +20,7 @@ from elfer_env.core.outcome import has_won
 from elfer_env.core.rng import below, fraction
 from elfer_env.core.rows import engine
 from elfer_env.core.rows.observation import STATE
+from elfer_env.networks.compiled.dense import likeliest_action
 from elfer_env.networks.compiled.reader import InferenceBuffers, forward
 from elfer_env.networks.judge_features import STYLE
 
@@ -82,7 +82,7 @@ def _decide(
     show_all(game, seat, out.state[at])
     engine.write_mask(game, out.mask[at])
     forward(buffers, out.state[at], logits)
-    out.favourite[at] = likeliest(game, logits)
+    out.favourite[at] = likeliest_action(logits, out.mask[at])
     for action in range(ACTIONS):
         if out.mask[at, action]:
             games[trial] = games[row]
