@@ -10,6 +10,7 @@ import numpy as np
 from elfer_env.agents.base import CompiledAgent, all_on_turn, as_batch, one_hot
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
 from elfer_env.core.common.families import family_of, sides_in
+from elfer_env.core.common.state import NO_ACTION
 from elfer_env.core.compiled.jit import jit
 from elfer_env.core.outcome import win_share
 from elfer_env.core.rng import fraction
@@ -23,27 +24,39 @@ from elfer_env.runs import RunFolder
 def sample(rng: Array, logits: Floats, masks: Bytes, temperature: float) -> tuple[Ints, Floats]:
     """A legal action for each game, and its log-probability. Temperature 0 takes the likeliest."""
     actions, log_probs = np.empty(len(masks), np.int64), np.zeros(len(masks), np.float32)
-    _sample(rng, logits, masks, temperature, actions, log_probs)
+    _sample(rng, logits, masks, temperature, np.empty(masks.shape[1], np.int64), actions, log_probs)
     return actions, log_probs
 
 
 @jit
 def _sample(
-    rng: Array, logits: Floats, masks: Bytes, temperature: float, actions: Ints, log_probs: Floats
+    rng: Array,
+    logits: Floats,
+    masks: Bytes,
+    temperature: float,
+    legal: Ints,
+    actions: Ints,
+    log_probs: Floats,
 ) -> None:
     for game in range(len(masks)):
-        mask, scores, total = masks[game], logits[game], 0.0
-        chosen = likeliest_action(scores, mask)
-        top = scores[chosen]
-        for action in range(len(mask) if temperature else 0):
-            if mask[action]:
-                weight = math.exp((scores[action] - top) / temperature)
-                total += weight
-                if fraction(rng) * total < weight:
-                    chosen = action
+        mask, scores = masks[game], logits[game]
+        if not temperature:
+            actions[game] = likeliest_action(scores, mask)
+            continue
+        count, top, total, chosen = 0, np.float32(-np.inf), 0.0, NO_ACTION
+        for action in range(len(mask)):  # without a branch, which would mostly be mispredicted
+            legal[count] = action
+            count += mask[action] != 0
+        for action in legal[:count]:
+            if chosen == NO_ACTION or scores[action] > top:
+                chosen, top = action, scores[action]
+        for action in legal[:count]:
+            weight = math.exp((scores[action] - top) / temperature)
+            total += weight
+            if fraction(rng) * total < weight:
+                chosen = action
         actions[game] = chosen
-        if temperature:
-            log_probs[game] = (scores[chosen] - top) / temperature - math.log(total)
+        log_probs[game] = (scores[chosen] - top) / temperature - math.log(total)
 
 
 def checked_logits(name: str, logits: Floats, masks: Bytes) -> Floats:

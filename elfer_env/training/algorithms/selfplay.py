@@ -237,7 +237,7 @@ class SelfPlay:
                 self.optimizer.zero_grad()
                 loss.backward()
                 ranks.average_gradients(self.parameters)
-                nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm)
+                nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm, foreach=True)
                 self.optimizer.step()
                 for name, value in report.items():
                     reports[name].append(torch.as_tensor(value).item())

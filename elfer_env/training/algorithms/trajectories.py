@@ -129,7 +129,7 @@ class Trajectories:
             _have_ended(following, is_ready)
             kept = np.flatnonzero(~is_ready)
         ready = np.flatnonzero(is_ready)[:most]
-        batch = {name: column[ready] for name, column in columns.items()}
+        batch = {name: column.take(ready, 0) for name, column in columns.items()}
         batch |= {"advantage": advantages[ready], "target": (advantages + values)[ready]}
         batch["following"] = self._renumbered(ready)[batch["following"]]
         for column in self._columns.values():
@@ -158,7 +158,7 @@ def minibatches(
     starts = np.flatnonzero(depths % unroll == 0)
     shuffled = np.resize(starts[rng.permutation(len(starts))], max(len(starts), parts))
     for first in np.array_split(shuffled, parts):
-        steps = [first]
+        steps = [np.sort(first)]  # in the order of memory
         while len(steps) < unroll:
             steps.append(np.where(steps[-1] >= 0, following[steps[-1].clip(0)], OPEN))
         order = np.argsort(-(np.array(steps) >= 0).sum(axis=0), kind="stable")
