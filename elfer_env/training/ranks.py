@@ -6,6 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import torch
 import torch.distributed as dist
+
+# An optimiser imports this. If a group exists by then, it keeps that group's threads alive, and
+# they abort the process when it exits.
+import torch.distributed.nn
 from torch import Tensor
 
 
@@ -32,7 +36,7 @@ def joined() -> Iterator[None]:
     try:
         yield
         if count() > 1:
-            dist.barrier()  # a rank that exits while gloo's threads still hold its tensors aborts
+            dist.barrier()  # so that no rank leaves while another still reads from it
     finally:
         if joins:
             dist.destroy_process_group()

@@ -119,6 +119,7 @@ def test_ray_gives_the_same_results_without_a_shared_disk_and_survives_a_killed_
 def test_two_ranks_play_different_deals_and_end_with_the_same_weights(tmp_path):
     program = f"""
         import os, torch, torch.distributed as dist
+        from pathlib import Path
         from elfer_env.training import HalfRowNetwork, train
         from elfer_env.training import SelfPlay
         from safetensors.torch import save_file
@@ -128,15 +129,17 @@ def test_two_ranks_play_different_deals_and_end_with_the_same_weights(tmp_path):
         original = SelfPlay.train
 
         def watched(self):
-            first = torch.from_numpy(self.games.state(self.games.rows))
             original(self)
-            save_file({{"first": first, **self.network.state_dict()}}, "end.safetensors")
+            games = torch.from_numpy(self.games.state(self.games.rows))
+            save_file({{"games": games, **self.network.state_dict()}}, "end.safetensors")
 
         SelfPlay.train = watched
         dist.init_process_group("gloo")
         train(out="run", **{TINY})
         train(out="run", resume=True, steps=8000)
         dist.destroy_process_group()
+        threads = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        assert not any("gloo" in name for name in threads)
         """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -145,7 +148,7 @@ def test_two_ranks_play_different_deals_and_end_with_the_same_weights(tmp_path):
     )
     run(tmp_path, program, *torchrun.split(), GLOO_SOCKET_IFNAME="lo")
     one, other = (safetensors.numpy.load_file(tmp_path / f"{r}/end.safetensors") for r in "01")
-    assert [name for name in one if not np.array_equal(one[name], other[name])] == ["first"]
+    assert [name for name in one if not np.array_equal(one[name], other[name])] == ["games"]
     record = json.loads((tmp_path / "0/run/run.json").read_text())
     assert record["ranks"] == 2
     assert 8000 <= record["steps"] <= 8400

@@ -46,7 +46,8 @@ def log_prob_and_entropy(logits: Tensor, mask: Tensor, actions: Tensor) -> tuple
     top = zeros.scatter_reduce(0, games, scores.detach(), "amax", include_self=False)
     log_sum = top + zeros.index_add(0, games, (scores - top[games]).exp()).log()
     log_probs = (scores - log_sum.index_select(0, games)).clamp(min=UNREACHABLE)
-    chosen = logits.gather(1, actions[:, None])[:, 0] - log_sum
+    is_chosen = legal % mask.shape[1] == actions[games]
+    chosen = zeros.index_add(0, games, log_probs * is_chosen)
     return chosen, -(log_probs.exp() * log_probs).sum() / len(logits)
 
 
@@ -237,7 +238,7 @@ class SelfPlay:
                 self.optimizer.zero_grad()
                 loss.backward()
                 ranks.average_gradients(self.parameters)
-                nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm, foreach=True)
+                nn.utils.clip_grad_norm_(self.parameters, self.config.max_grad_norm)
                 self.optimizer.step()
                 for name, value in report.items():
                     reports[name].append(torch.as_tensor(value).item())
