@@ -18,11 +18,11 @@ from elfer_env.core.partners.compact import ACTIONS, FIRST_CALL, WHOLE
 from elfer_env.core.partners.observation import OBSERVATION, STATE
 from elfer_env.core.rows.compact import SLOT, SLOTS
 from elfer_env.evaluation.reports.tracks import TRACKS, scoring
-from elfer_env.evaluation.stats import estimate
+from elfer_env.evaluation.stats import Estimate
 from elfer_env.networks.torch_modules import Network
 from elfer_env.networks.weights import Weights
 from elfer_env.runs import RunFolder
-from elfer_env.training import SelfPlay, load_weights, train
+from elfer_env.training import SelfPlay, exploit, load_weights, train
 
 from pages import ROOT, publish, table
 
@@ -115,27 +115,24 @@ def room(games: int = 40_000, write: bool = False):
     publish(PAGE, "room", table(["wins (%) against", *others], rows), write)
 
 
-def deaf_network():
-    """The silent pair's network, with no ear for its opponents."""
-    network = Network(Weights.load(trained("silent")).architecture)
-    network["their_code"].weight.requires_grad_(requires_grad=False)
-    return network
-
-
 @app.command()
 def overheard(games: int = 20_000, write: bool = False):
     """Two opposing pairs are trained against each row. Only one of them hears its calls."""
     rows, start = [], Weights.load(trained("silent"))
     start.tensors["their_code.weight"][:] = 0
     start.save(RUNS / "start.safetensors")
+    settings = {
+        "config": ROOT / "configs/partners/opponents.toml",
+        "init": RUNS / "start.safetensors",
+    }
     for name, agent in talking_rows().items():
-        settings = {"agents": {"row": agent}, "init": RUNS / "start.safetensors"}
-        deaf, hearing = (
-            rate(agent, trained("opponents", f"{name}-{ear}", **settings, **more), games)
-            for ear, more in (("deaf", {"make_network": deaf_network}), ("hearing", {}))
+        found = exploit(agent, RULES, games=games, out=RUNS / name, resume=True, **settings)
+        rates = (
+            Estimate(1 - r["win_rate"], 1 - r["ci95"][1], 1 - r["ci95"][0])
+            for r in (found["deaf"], found)
         )
-        cost = estimate((deaf.wins - hearing.wins).mean(axis=1), lowest=-1).percent()
-        rows.append([f"`{name}`", deaf.estimate.percent(), hearing.estimate.percent(), cost])
+        figures = *rates, Estimate(**found["overhearing"])
+        rows.append([f"`{name}`", *(each.percent() for each in figures)])
     header = ["the pair", "against deaf opponents", "against listening ones", "cost"]
     publish(PAGE, "overheard", table(header, rows), write)
 

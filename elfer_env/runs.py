@@ -14,6 +14,8 @@ from elfer_env.outputs import LOCK, check_replaceable, remove
 from elfer_env.settings import RulesSettings, Stored
 
 RUN_VERSION = 1
+#: Of a sweep, a tournament or a report: all that it is to do.
+PLAN_FILE, PLAN_VERSION = "plan.json", 2
 #: The share by which a run's last update may pass its budget of decisions.
 OVERSHOOT = 0.05
 
@@ -43,9 +45,24 @@ class RunFolder:
     NETWORK = "network.pickle"
     #: A folder in it for each checkpoint that was kept as an agent.
     KEPT = "checkpoints"
+    #: In the run of a best response in `partners`: the run of one that hears no call.
+    DEAF = "deaf"
     METRICS, CURVE, BOARD = "metrics.csv", "curve.png", "tensorboard"
     #: In the order of deleting. The config goes first, so that half a run cannot be resumed.
-    _ALL = (CONFIG, CHECKPOINT, RUN, WEIGHTS, AGENT, EXPLOIT, NETWORK, KEPT, METRICS, CURVE, BOARD)
+    _ALL = (
+        CONFIG,
+        CHECKPOINT,
+        RUN,
+        WEIGHTS,
+        AGENT,
+        EXPLOIT,
+        NETWORK,
+        KEPT,
+        DEAF,
+        METRICS,
+        CURVE,
+        BOARD,
+    )
 
     def __init__(self, path: PathLike) -> None:
         self.path = expanded(path)
@@ -82,6 +99,24 @@ class RunFolder:
         with contextlib.suppress(ElferError):
             return not self.record()["finished"]
         return False
+
+    def check_finished(self) -> None:
+        if not (self.has(self.RUN) and self.record()["finished"]):
+            raise ElferError(f"{self.path} is unfinished: resume it, or name its weights file")
+
+    @property
+    def cost(self) -> int:
+        """The decisions that it trained on, with those of the runs that it played with."""
+        with contextlib.suppress(ElferError):
+            record = self.record()
+            return int(record["curve"][-1]["steps"] + record.get("population_steps", 0))
+        return 0
+
+    @property
+    def kept(self) -> list[Path]:
+        """The checkpoints that it kept as agents, the earliest first."""
+        folders = (each for each in (self.path / self.KEPT).glob("*") if each.name.isdecimal())
+        return sorted(folders, key=lambda each: int(each.name))
 
     def write(self, name: str, data: bytes | str) -> None:
         if self._held:
@@ -170,3 +205,19 @@ class RunInMemory(RunFolder):
         with contextlib.closing(self):
             self._release()
         self.path.rename(path)
+
+
+def check_sweeps(folder: Path) -> None:
+    """A sweep that was stopped would pass for one with fewer seeds."""
+    folder = folder.resolve()
+    for plan in (*folder.glob(f"*/{PLAN_FILE}"), folder / PLAN_FILE, folder.parent / PLAN_FILE):
+        if not (plan.parent / LOCK).exists() and not any(plan.parent.glob("*/seed-*")):
+            continue  # somebody else's file of that name
+        stored = read_stamped(plan, "plan", PLAN_VERSION) if plan.exists() else {}
+        settings = stored.get("settings", ()) if stored.get("command") == "sweep" else ()
+        planned = [plan.parent / name for name, _ in settings]
+        if missing := [run for run in planned if run.is_relative_to(folder) and not run.exists()]:
+            raise ElferError(
+                f"{plan.parent} is an unfinished sweep, without {len(missing)} of its runs: resume "
+                "it, or name the finished runs one by one"
+            )

@@ -23,7 +23,7 @@ from elfer_env.agents.loading.registry import (
 from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Ints
 from elfer_env.core.cards import SILENT
-from elfer_env.core.history import Moves, RoundEnd
+from elfer_env.core.history import Moves
 from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, choice, listed, quoted
@@ -190,9 +190,8 @@ class Mixture(RecurrentAgent):
             own, told = [memories[row].memory for row in rows], [moves[r] for r in rows if moves]
             resets = getattr(self.members[index], "resets_each_round", False)
             for at, seen in enumerate(told if resets else ()):
-                if ends := [i for i, move in enumerate(seen) if isinstance(move, RoundEnd)]:
-                    own[at] = self._new_memory(index, memories[rows[at]].seat)
-                    told[at] = seen._between(ends[-1] + 1, len(seen))
+                if (latest := seen._of_new_round()) is not None:
+                    own[at], told[at] = self._new_memory(index, memories[rows[at]].seat), latest
             yield *self._playing(index, seat), rows, own, told
 
     def _new_memory(self, index: int, seat: int | None) -> Any:

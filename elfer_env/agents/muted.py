@@ -1,8 +1,10 @@
-"""`muted:AGENT`, which shows what an agent's calls are worth."""
+"""`muted:`, `deaf:` and `shuffled:`, which stand between an agent and the calls of `partners`."""
 
+import copy
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,57 +13,118 @@ from elfer_env.agents.asking import actions_of, steps_of
 from elfer_env.agents.base import Agent, RecurrentAgent
 from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Ints
-from elfer_env.core.cards import SILENT, WITH_CALLS
-from elfer_env.core.matches import SCORE_SIZE
-from elfer_env.core.partners.compact import FIRST_CALL, WHOLE
+from elfer_env.core.cards import CALLS, SILENT
+from elfer_env.core.history import Move, Moves
+from elfer_env.core.partners.translation import (
+    WORDS,
+    shuffled_words,
+    silent_action,
+    translated_actions,
+    translated_observations,
+    translated_probs,
+)
+from elfer_env.core.rng import derive
 from elfer_env.core.rules import Rules
 
-_AS_THE_AGENT = (
-    *("variants", "is_slow", "sees_hidden_cards"),
-    *("wants_moves", "resets_each_round", "_sees_forced_moves"),
-)
+#: In the order in which a name has them. Their order makes no difference to the play.
+PREFIXES = ("muted", "deaf", "shuffled")
+_AS_THE_AGENT = ("variants", "is_slow", "sees_hidden_cards", "_sees_forced_moves")
 
 
-def _silence(observations: Bytes, masks: Bytes) -> tuple[int, Array]:
-    """The action that makes no call in their encoding, and [game] whether a call is due."""
-    masks = np.asarray(masks)
-    if np.shape(observations)[1] in (WHOLE.size, WHOLE.size + SCORE_SIZE):
-        return FIRST_CALL, masks[:, FIRST_CALL] != 0
-    if masks.shape[1] == WITH_CALLS:
-        return SILENT, masks[:, SILENT] != 0
-    return SILENT, np.zeros(len(masks), bool)
+def split_prefixes(name: str) -> tuple[list[str], str]:
+    """The prefixes of an agent's name, and the rest of it."""
+    rest = re.sub(rf"(?i)^(\s*({'|'.join(PREFIXES)})\s*:)+", "", name)
+    return [each for each in PREFIXES if each in name.removesuffix(rest).lower()], rest
 
 
-def _silenced(actions: Ints, observations: Bytes, masks: Bytes) -> Ints:
-    silent, is_call = _silence(observations, masks)
-    return np.where(is_call, silent, actions)
+class _Translation:
+    """What a batch of seats hear and say. `words` [game, 9] has the table's word for each own."""
+
+    def __init__(self, prefixes: Collection[str], words: Ints, seen: Any, masks: Any) -> None:
+        self._says = 0 * words if "muted" in prefixes else words
+        self._hears = 0 * words if "deaf" in prefixes else words.argsort(axis=1)
+        self._silent = silent_action(np.asarray(seen), np.asarray(masks))
+        self._hears_all = self._silent is None or {*prefixes} == {"muted"}
+
+    def observations(self, seen: Any) -> Any:
+        return seen if self._hears_all else translated_observations(np.asarray(seen), self._hears)
+
+    def moves(self, moves: Sequence[Moves]) -> Sequence[Moves]:
+        return moves if self._hears_all else [*map(_heard, moves, self._hears)]
+
+    def actions(self, actions: Ints) -> Ints:
+        if self._silent is None:
+            return actions
+        return translated_actions(actions, self._says, self._silent)
+
+    def probs(self, probs: Array) -> Array:
+        return probs if self._silent is None else translated_probs(probs, self._says, self._silent)
 
 
-def _silenced_probs(probs: Array, observations: Bytes, masks: Bytes) -> Array:
-    silent, is_call = _silence(observations, masks)
-    return np.where(is_call[:, None], np.arange(probs.shape[1]) == silent, probs)
+def _heard(moves: Moves, hears: Ints) -> Moves:
+    told = Moves(
+        move._replace(action=SILENT + hears.item(move.action - SILENT))
+        if isinstance(move, Move) and move.action in CALLS
+        else move
+        for move in moves
+    )
+    forced = (
+        (
+            at,
+            seen
+            | {"observation": translated_observations(seen["observation"][None], hears[None])[0]},
+        )
+        for at, seen in moves._forced
+    )
+    vars(told).update(vars(moves), _forced=(*forced,))
+    return told
 
 
-class _Muted(Agent):
-    def __init__(self, agent: Agent) -> None:
-        self.agent, self.name = agent, f"muted:{agent.name}"
-        vars(self).update({name: getattr(agent, name, False) for name in _AS_THE_AGENT})
+class _Muted(Agent):  # pickles name it here
+    """For an agent without a memory, whose words are not shuffled."""
+
+    _prefixes: Sequence[str] = ("muted",)
+
+    def __init__(self, agent: Agent, prefixes: Collection[str], seed: int | None) -> None:
+        self.agent, self._prefixes = agent, [each for each in PREFIXES if each in prefixes]
+        self.name = self._own_name
+        vars(self).update({name: getattr(agent, name) for name in _AS_THE_AGENT})
+        self.wants_moves = getattr(agent, "wants_moves", False)
+        self.resets_each_round = getattr(agent, "resets_each_round", False)
+        if self.resets_each_round and "shuffled" in prefixes:  # the words last for the match
+            self.wants_moves, self.resets_each_round = True, False
+        self._seed_words(seed)
+
+    @property
+    def _own_name(self) -> str:
+        return ":".join([*self._prefixes, self.agent.name])
 
     def seed(self, seed: int | None) -> None:
+        self._seed_words(seed)
         self.agent.seed(seed)
 
+    def _seed_words(self, seed: int | None) -> None:
+        """Apart from the agent's own generator, whose draws show in its moves."""
+        self.rng = np.random.default_rng(None if seed is None else derive(seed, "words"))
+
     def check_rules(self, rules: Rules) -> None:
-        is_own = self.name == f"muted:{self.agent.name}"
+        is_own = self.name == self._own_name
         self.agent.check_rules(rules)  # from which `pretrained` takes its name
-        self.name = f"muted:{self.agent.name}" if is_own else self.name
+        if is_own:
+            self.name = self._own_name
+
+    def _unshuffled(self, observations: Bytes, masks: Bytes) -> _Translation:
+        words = np.tile(np.arange(WORDS), (len(masks), 1))
+        return _Translation(self._prefixes, words, observations, masks)
 
     def _act_batch(self, observations: Bytes, action_masks: Bytes) -> Ints:
-        actions = actions_of(self.agent, observations, action_masks)
-        return _silenced(actions, observations, action_masks)
+        words = self._unshuffled(observations, action_masks)
+        return words.actions(actions_of(self.agent, words.observations(observations), action_masks))
 
     def action_probs(self, observations: Bytes, action_masks: Bytes) -> Array | None:
-        probs = stated_probs(self.agent, observations, action_masks)
-        return None if probs is None else _silenced_probs(probs, observations, action_masks)
+        words = self._unshuffled(observations, action_masks)
+        probs = stated_probs(self.agent, words.observations(observations), action_masks)
+        return None if probs is None else words.probs(probs)
 
     @property
     def _is_deaf(self) -> bool:
@@ -69,7 +132,7 @@ class _Muted(Agent):
 
     def identity(self) -> str | None:
         stated = self.agent.identity()
-        return None if stated is None else f"muted:{stated}"
+        return None if stated is None else ":".join([*self._prefixes, stated])
 
     def _has_written_features(self) -> bool:
         return self.agent._has_written_features()
@@ -78,34 +141,88 @@ class _Muted(Agent):
         return self.agent._usage()
 
     def _with_substitutes(self) -> Agent:
-        return type(self)(self.agent._with_substitutes())
+        if (agent := self.agent._with_substitutes()) is self.agent:
+            return self
+        twin = copy.copy(self)
+        twin.agent = agent
+        return twin
+
+
+class _Shuffled(NamedTuple):
+    #: The table's word for each of its own.
+    words: Ints
+    memory: Any
 
 
 class _RecurrentMuted(RecurrentAgent, _Muted):
-    agent: RecurrentAgent
+    """For an agent with a memory, or one whose shuffled words must be remembered."""
 
     def initial_memory(self) -> Any:
-        return self.agent.initial_memory()
+        return self._new_memory(None)
 
     def _memory_at(self, seat: int | None) -> Any:
         if overrides(self, _RecurrentMuted, "initial_memory"):
             return self.initial_memory()
-        return self.agent._memory_at(seat)
+        return self._new_memory(seat)
+
+    def _new_memory(self, seat: int | None) -> Any:
+        memory = self.agent._memory_at(seat) if isinstance(self.agent, RecurrentAgent) else None
+        if "shuffled" not in self._prefixes:
+            return memory
+        return _Shuffled(shuffled_words(self.rng, 1)[0], memory)
+
+    def _moves_in(self, observation: Mapping[str, Any]) -> Any:
+        if isinstance(self.agent, RecurrentAgent) and self.agent.wants_moves:
+            return self.agent._moves_in(observation)
+        return observation.get("moves", Moves())  # they would only tell that a round has ended
+
+    def _opened(
+        self, observations: Bytes, masks: Bytes, memories: Sequence[Any], moves: Sequence[Moves]
+    ) -> tuple[_Translation, Sequence[Any], Sequence[Moves]]:
+        """The translation for these seats, and the agent's own memories and moves."""
+        if "shuffled" not in self._prefixes:
+            translation = self._unshuffled(observations, masks)
+            return translation, memories, translation.moves(moves)
+        words = np.array([each.words for each in memories]).reshape(len(memories), WORDS)
+        translation = _Translation(self._prefixes, words, observations, masks)
+        own, told = [each.memory for each in memories], [*translation.moves(moves)]
+        if isinstance(self.agent, RecurrentAgent) and self.agent.resets_each_round:
+            for at, seen in enumerate(told):
+                if (latest := seen._of_new_round()) is not None:
+                    own[at], told[at] = self.agent._memory_at(seen.seat), latest
+        return translation, own, told
+
+    def _closed(self, memories: Sequence[Any], own: Sequence[Any]) -> Sequence[Any]:
+        if "shuffled" not in self._prefixes:
+            return own
+        return [_Shuffled(each.words, new) for each, new in zip(memories, own, strict=True)]
 
     def _step_batch(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Ints, Sequence[Any]]:
-        actions, after = steps_of(self.agent, observations, action_masks, memories, moves)
-        return _silenced(actions, observations, action_masks), after
+        words, own, told = self._opened(observations, action_masks, memories, moves)
+        seen = words.observations(observations)
+        if not isinstance(self.agent, RecurrentAgent):
+            return words.actions(actions_of(self.agent, seen, action_masks)), memories
+        actions, own = steps_of(self.agent, seen, action_masks, own, told)
+        return words.actions(actions), self._closed(memories, own)
 
     def step_probs(
         self, observations: Bytes, action_masks: Bytes, memories: Sequence[Any], moves: Any = ()
     ) -> tuple[Array, Sequence[Any]] | None:
-        known = stated_step_probs(self.agent, observations, action_masks, memories, moves)
-        return known and (_silenced_probs(known[0], observations, action_masks), known[1])
+        words, own, told = self._opened(observations, action_masks, memories, moves)
+        seen = words.observations(observations)
+        if isinstance(self.agent, RecurrentAgent):
+            known = stated_step_probs(self.agent, seen, action_masks, own, told)
+            return known and (words.probs(known[0]), self._closed(memories, known[1]))
+        probs = stated_probs(self.agent, seen, action_masks)
+        return None if probs is None else (words.probs(probs), memories)
+
+    def action_probs(self, observations: Bytes, action_masks: Bytes) -> None:
+        """Without its memory it has no opinion."""
 
 
-def muted_agent(make: Callable[..., Agent], **options: Any) -> Agent:
-    """Each of its calls is replaced by silence. It still hears those of the others."""
-    agent = make(**options)
-    return (_RecurrentMuted if isinstance(agent, RecurrentAgent) else _Muted)(agent)
+def with_prefixes(agent: Agent, prefixes: Collection[str], seed: int | None) -> Agent:
+    """The agent as `muted:`, `deaf:` and `shuffled:` before its name would make it."""
+    has_memory = isinstance(agent, RecurrentAgent) or "shuffled" in prefixes
+    return (_RecurrentMuted if has_memory else _Muted)(agent, prefixes, seed)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from elfer_env.agents.base import off_turn
+from elfer_env.agents.muted import split_prefixes
 from elfer_env.agents.network import StoredAgent, sample
 from elfer_env.agents.overrides import overrides
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
@@ -55,8 +56,9 @@ _GAMES = {PARTNER: ("partners",), PORTABLE: ("classic", "partners")}
 def generations(agent: object, rules: Rules | None = None) -> tuple[str, ...]:
     """All that a bare name has stood for, oldest first. Anything else has stood for nothing."""
     spelled = plain_name(agent) if isinstance(agent, str) else None
-    if spelled and (inner := spelled.removeprefix("muted:")) != spelled:
-        return tuple(f"muted:{name}" for name in generations(inner, rules))
+    prefixes, inner = split_prefixes(spelled or "")
+    if prefixes:
+        return tuple(":".join([*prefixes, name]) for name in generations(inner, rules))
     if spelled == "pretrained" and rules and rules.setup.partners:
         return (PARTNER,)
     return next((names for bare, names in GENERATIONS.items() if plain_name(bare) == spelled), ())

@@ -20,6 +20,7 @@ from elfer_env.core.variants import VARIANTS, variant_name
 from elfer_env.errors import ElferError, listed, plain_name, quoted
 from elfer_env.evaluation import evaluate
 from elfer_env.evaluation.results import ExploitResult
+from elfer_env.evaluation.stats import Estimate
 from elfer_env.runs import RunFolder
 from elfer_env.settings import RulesSettings
 from elfer_env.training.config import configs_with_flags
@@ -31,7 +32,7 @@ from elfer_env.training.config_loader import (
 )
 from elfer_env.training.sweeps import first_seeds
 
-_SWITCHES = ("history", "eval_exact")
+_SWITCHES = ("history", "eval_exact", "shuffle_calls", "deaf")
 _SPAN = "{low} to {high}"
 _SAMPLED = "The agent does not state its probabilities, so they were sampled, which errs upward."
 
@@ -172,6 +173,10 @@ def _show_response(result: ExploitResult, agent: str, rules: Rules) -> None:
             "decisions; equal players would each win {even_share:.1%}."
         )
         tell("trained response to", text, {})
+    if "deaf" in result:
+        text = "wins {win_rate:.1%} ({ci95[0]:.1%} to {ci95[1]:.1%})."
+        tell("deaf response to", text, result["deaf"])
+        say(f"Overhearing gains {Estimate(**result['overhearing']).percent()} points.")
     if "per_trick" in result:
         text = (
             "takes {trick_share:.2%} of the tricks, a gain of {gain:.4f} of a trick over the even "

@@ -104,6 +104,11 @@ class Moves(tuple[Move | Guess | RoundEnd, ...]):
         told.seat = seat
         return told
 
+    def _of_new_round(self) -> Self | None:
+        """Those after the end of a round, if there is one among them."""
+        ends = [at for at, move in enumerate(self) if isinstance(move, RoundEnd)]
+        return self._between(ends[-1] + 1, len(self)) if ends else None
+
     def _between(self, start: int, stop: int) -> Self:
         part = type(self)(self[start:stop])
         forced = tuple((at - start, seen) for at, seen in self._forced if start <= at < stop)

@@ -20,9 +20,9 @@ from elfer_env.errors import ElferError, listed, warn
 from elfer_env.evaluation.jobs import Job, Workers
 from elfer_env.files import read_stamped, stamp, write_atomically, write_json
 from elfer_env.outputs import REPLACEMENT, claimed, remove, replacing, visible_files
+from elfer_env.runs import PLAN_FILE, PLAN_VERSION
 
-PLAN_FILE = "plan.json"
-PLAN_VERSION = PART_VERSION = 2
+PART_VERSION = 2
 
 _PARTS, _FAILURE = "parts", "failure.json"
 #: All that a tournament or a report writes. The plan is last, since it shows what can be resumed.

@@ -126,6 +126,9 @@ class ExploitResult(EvaluationResult):
     sampled: NotRequired[bool]
     #: In `ratefix`.
     per_trick: NotRequired[GuessesResult]
+    #: In `partners`: the response that hears no call, and how much more the other one wins.
+    deaf: NotRequired[EvaluationResult]
+    overhearing: NotRequired[Interval]
 
 
 class TournamentResult(_Versions):

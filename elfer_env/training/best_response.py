@@ -5,7 +5,14 @@ import os
 from typing import Any, Unpack, cast
 
 from elfer_env.agents.action_probs import UnstatedError
-from elfer_env.agents.loading.registry import UNNAMED, AgentLike, is_named, load_for
+from elfer_env.agents.loading.registry import (
+    UNNAMED,
+    AgentLike,
+    Factory,
+    agent_factory,
+    is_named,
+    load_for,
+)
 from elfer_env.agents.pretrained import as_begun
 from elfer_env.core.illegal import illegal_policy
 from elfer_env.core.outcome import even_share
@@ -14,6 +21,7 @@ from elfer_env.errors import ElferError, plain_name, require, warn, whole_number
 from elfer_env.evaluation.exact import BestResponse, best_guesses, best_response
 from elfer_env.evaluation.head_to_head import EVALUATION_VERSION, MAX_GAMES, evaluate
 from elfer_env.evaluation.results import ExploitResult
+from elfer_env.evaluation.stats import estimate
 from elfer_env.files import as_json, stamp
 from elfer_env.options import Illegal
 from elfer_env.outputs import claimed, new_folder
@@ -54,7 +62,8 @@ def exploit(
 
     Returns:
         The response's win rate. If the deck can be solved, it also has the exact `exploitability`.
-        In `ratefix` it also has `per_trick`, for the exact best guess in each trick.
+        In `ratefix` it also has `per_trick`, for the exact best guess in each trick. In `partners`
+        a second response is trained, which is `deaf`, and `overhearing` is the difference.
 
     Raises:
         TooLargeError: If `exact` is asked for a deck past the solver's limit.
@@ -80,38 +89,44 @@ def _by_training(
     agent: AgentLike, name: str, rules: Rules, games: int, settings: dict[str, Any]
 ) -> dict[str, Any]:
     require("torch", "tensorboard", "matplotlib")
-    from elfer_env.training.launch import train
-
     # An object's own name may be that of a shipped agent, which it need not play like.
     key = name if is_named(agent) else UNNAMED + name
-    latest: dict[str, AgentLike] = {}
     settings = _against(key, rules, settings) | {"agents": {key: agent}}
-    callbacks = [lambda run: latest.update(agent=run.agent()), *settings.pop("callbacks", ())]
     with contextlib.ExitStack() as stack:
         if "out" not in _with_config(settings) and not settings.get("resume"):
             settings["out"] = stack.enter_context(new_folder("exploit"))
-        folder = RunFolder(train(**vars(rules) | settings, callbacks=callbacks))
-    # No name loads what `make_network` built.
-    response = latest.get("agent") if "make_network" in settings else None
+        folder, response = _trained(vars(rules) | settings)
     run = folder.record()
     agent = as_begun(agent, run["identities"].values(), rules)
-    evaluation = evaluate(
-        response or just_trained(folder.path),
-        agent,
-        rules,
-        partner=trained_with(folder.path),
-        games=games,
-        seed=run["seed"],
-    )
+    options = {"partner": trained_with(folder.path), "games": games, "seed": run["seed"]}
+    evaluation = evaluate(response, agent, rules, **options)
     result: dict[str, Any] = {
         **evaluation.to_dict(),
         "lower_bound": True,
         "training_steps": run["steps"],
         "training_seconds": run["seconds"],
     }
+    if rules.setup.partners and run["algo"] != "sb3":
+        kept = {k: v for k, v in settings.items() if k in ("agents", "make_network", "progress")}
+        again = {"config": folder.path / folder.CONFIG, "out": folder.path / folder.DEAF}
+        _, deaf = _trained(kept | again | {"deaf": True, "resume": True})
+        unheard = evaluate(deaf.with_prefixes(["deaf"]), agent, rules, **options)
+        gain = estimate((evaluation.wins - unheard.wins).mean(axis=1), lowest=-1)
+        result |= {"deaf": unheard.to_dict(), "overhearing": gain._asdict()}
     result |= _beside_training(agent, rules, games, settings | {"seed": run["seed"]})
     folder.write(folder.EXPLOIT, as_json(result))
     return result
+
+
+def _trained(settings: dict[str, Any]) -> tuple[RunFolder, Factory]:
+    from elfer_env.training.launch import train
+
+    latest: dict[str, AgentLike] = {}
+    callbacks = [lambda run: latest.update(agent=run.agent()), *settings.pop("callbacks", ())]
+    folder = RunFolder(train(**settings, callbacks=callbacks))
+    # No name loads what `make_network` built.
+    response = latest.get("agent") if "make_network" in settings else None
+    return folder, agent_factory(response or just_trained(folder.path))
 
 
 def _with_config(settings: dict[str, Any]) -> dict[str, Any]:
@@ -125,12 +140,21 @@ def _against(name: str, rules: Rules, settings: dict[str, Any]) -> dict[str, Any
     algo = given.get("trainer") or given.get("algo") or ("selfplay" if rules.is_row_game else "sb3")
     is_sb3 = plain_name(str(algo)) == "sb3"
     method: dict[str, Any] = {"algo": "sb3", "opponents": name} if is_sb3 else {"league": {name: 1}}
-    if "out" in given and given.get("resume") and not {"minutes", "steps", "config"} & set(given):
-        folder = RunFolder(given["out"])
-        if not folder.has(folder.CONFIG):
-            raise ElferError(
-                f"there is no run to resume in {folder.path}: give the whole command again"
-            )
+    has_begun = (
+        "out" in given and given.get("resume") and RunFolder(given["out"]).has(RunFolder.CONFIG)
+    )
+    chooses = {"network", "make_network", "init", "encoding", "algo", "trainer"} & {*given}
+    if rules.setup.partners and not (has_begun or chooses):
+        method["network"] = "silent"  # so that being deaf costs it no language of its own
+    if (
+        "out" in given
+        and given.get("resume")
+        and not has_begun
+        and not {"minutes", "steps", "config"} & set(given)
+    ):
+        raise ElferError(
+            f"there is no run to resume in {given['out']}: give the whole command again"
+        )
     return {**method, "eval_against": name, **settings}
 
 

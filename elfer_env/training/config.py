@@ -251,6 +251,10 @@ class TrainConfig(_RuleFields):
         """The agents that the learner trains against."""
         return []
 
+    def _prefixes(self) -> list[str]:
+        """`deaf` and `shuffled`, where the learner plays as those prefixes would make it."""
+        return []
+
     def partner_names(self) -> list[str]:
         """The agents that the learner trains with."""
         return [name for name in self.partners or () if name.lower() != SNAPSHOTS]
@@ -310,6 +314,10 @@ class SelfPlayConfig(TrainConfig):
     """Self-play: in ratefix, pay each trick as it is taken, instead of the result."""
     expected_tricks: Flag | None = None
     """Self-play: with trick_rewards, pay the chance that the guess had, not what the cards gave."""
+    shuffle_calls: Flag | None = None
+    """Self-play: swap the words of the learner and its partners anew for each seat and match."""
+    deaf: Flag | None = None
+    """Self-play: in partners, the learner hears no call."""
     averaging: Number | None = Field(None, ge=0, le=1)
     """Self-play: the agent is a mean of past weights. 1 weighs all alike, and 0 only the last."""
 
@@ -318,6 +326,8 @@ class SelfPlayConfig(TrainConfig):
         is_row_game = self.rule_sets()[0].is_row_game
         if not is_row_game and self.critic == "state" and not self.trainer:
             raise ElferError("the full-state critic is for the row games")
+        if self._prefixes() and not self.rule_sets()[0].setup.partners:
+            raise ElferError("shuffle_calls and deaf are for partners: no other game has calls")
         if self.trick_rewards and is_row_game:
             raise ElferError("trick_rewards is for ratefix: the row games have no tricks")
         if self.expected_tricks and not self.trick_rewards:
@@ -330,6 +340,10 @@ class SelfPlayConfig(TrainConfig):
 
     def opponent_names(self) -> list[str]:
         return [name for name in self.league if name.lower() != SNAPSHOTS]
+
+    def _prefixes(self) -> list[str]:
+        chosen = {"deaf": self.deaf, "shuffled": self.shuffle_calls}
+        return [prefix for prefix, is_set in chosen.items() if is_set]
 
 
 class SB3Config(TrainConfig):

@@ -65,6 +65,8 @@ class _Settings(TypedDict, total=False):
     round_rewards: bool
     trick_rewards: bool
     expected_tricks: bool
+    shuffle_calls: bool
+    deaf: bool
     averaging: float
     # MaskablePPO
     opponents: str | Sequence[str]

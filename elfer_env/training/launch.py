@@ -16,6 +16,7 @@ from torch import nn
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.loading.own_networks import build_seed, complete
 from elfer_env.agents.loading.registry import AgentLike, is_built_in, names_code
+from elfer_env.agents.muted import split_prefixes
 from elfer_env.errors import ElferError, listed, quoted, warn
 from elfer_env.files import PathLike, about, expanded
 from elfer_env.global_rng import global_generators
@@ -167,7 +168,8 @@ def _noted(folder: RunFolder) -> Any:
 
 def _overwrite(folder: RunFolder, recipe: Recipe) -> None:
     for name in (name for name in recipe.agents if not is_built_in(name)):
-        if expanded(name.removeprefix("trusted:")).resolve().is_relative_to(folder.path.resolve()):
+        path = split_prefixes(name)[1].removeprefix("trusted:")
+        if expanded(path).resolve().is_relative_to(folder.path.resolve()):
             raise ElferError(
                 f"the opponent {name} is in {folder.path}, so that was not overwritten"
             )

@@ -14,6 +14,7 @@ from elfer_env.agents.base import RecurrentAgent
 from elfer_env.agents.loading.identity import INIT, MADE_NETWORK
 from elfer_env.agents.loading.own_networks import check_outputs, proof
 from elfer_env.agents.loading.trusted import pack_network
+from elfer_env.agents.muted import with_prefixes
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.baselines import NETWORKS
 from elfer_env.core.variants import variants_of
@@ -67,6 +68,8 @@ class Run:
         self.metrics: dict[str, float] = {}
         #: What the trainer states of itself, for run.json.
         self.facts: dict[str, Any] = {}
+        played_with = {*config.opponent_names(), *config.partner_names()}
+        self.facts["population_steps"] = sum(self.agents[name].steps for name in played_with)
         self._leads, self._report, self._callbacks = ranks.rank() == 0, report, callbacks
         self._identities, self._own_network = {**recipe.identities}, recipe.own_network
         self._make_network = recipe.network
@@ -200,12 +203,8 @@ class Run:
             self._save_config()
             self.folder.log(self.progress.steps + bool(self.curve), {})
             self._save_network()
-            for kept in (self.folder.path / self.folder.KEPT).glob("*"):
-                if (
-                    self.progress.updates
-                    and kept.name.isdecimal()
-                    and int(kept.name) > self.progress.steps
-                ):
+            for kept in self.folder.kept if self.progress.updates else ():
+                if int(kept.name) > self.progress.steps:
                     remove(kept)  # it is from updates that were lost
             if self.config.keep and not self.progress.updates:
                 self.keep()
@@ -276,9 +275,13 @@ class Run:
 
     def _measure(self) -> dict[str, float]:
         is_ours = architecture_of(self.network).network != CUSTOM
-        return self._curve.measure(
-            self.snapshot() if is_ours else self.agent(), self.progress.model_dump()
+        agent = self.snapshot() if is_ours else self.agent()
+        played = (
+            with_prefixes(agent, self.config._prefixes(), None)
+            if self.config._prefixes()
+            else agent
         )
+        return self._curve.measure(played, self.progress.model_dump())
 
     def _save_config(self) -> None:
         if self._leads:

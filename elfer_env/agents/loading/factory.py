@@ -1,13 +1,14 @@
 """What makes fresh agents, and what those are recognised by."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from elfer_env.agents.base import Agent
 from elfer_env.agents.errors import naming_failures_of
 from elfer_env.agents.loading.identity import digest
-from elfer_env.agents.muted import muted_agent
+from elfer_env.agents.muted import with_prefixes
 
 
 @dataclass
@@ -21,13 +22,16 @@ class Factory:
     is_shipped: bool = False
     #: Of the files that it was read from, if there are any.
     digest: str = ""
+    #: The decisions that it took to train, if it is a run or a population of runs.
+    steps: int = 0
 
     def __call__(self, seed: int) -> Agent:
         return self.make(seed=seed)
 
-    def muted(self) -> "Factory":
-        of_files = self.digest and digest("muted", self.digest)
-        return replace(self, make=partial(muted_agent, self.make), digest=of_files)
+    def with_prefixes(self, prefixes: Collection[str]) -> "Factory":
+        """As `muted:`, `deaf:` and `shuffled:` before its name would make it."""
+        of_files = self.digest and digest(*sorted({*prefixes}), self.digest)
+        return replace(self, make=partial(_with_prefixes, self.make, prefixes), digest=of_files)
 
     def identity(self) -> str:
         """What its agents are recognised by. It is empty if they cannot be."""
@@ -38,3 +42,9 @@ class Factory:
             stated = agent.identity()
         parts = {"bytes": self.digest, "stated": "" if stated is None else digest(str(stated))}
         return " ".join(f"{kind}:{text}" for kind, text in parts.items() if text)
+
+
+def _with_prefixes(
+    make: Callable[..., Agent], prefixes: Collection[str], *, seed: int, **options: Any
+) -> Agent:
+    return with_prefixes(make(seed=seed, **options), prefixes, seed)

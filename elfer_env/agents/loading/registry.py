@@ -4,7 +4,8 @@ import copy
 import inspect
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
@@ -19,6 +20,7 @@ from elfer_env.agents.heuristics import ResponderAgent, SpreaderAgent, StallerAg
 from elfer_env.agents.loading.code import CODE, imported, is_defined
 from elfer_env.agents.loading.factory import Factory as Factory
 from elfer_env.agents.loading.identity import digest
+from elfer_env.agents.muted import split_prefixes
 from elfer_env.agents.scripted import BlockerAgent, CounterAgent, GreedyAgent, RandomAgent
 from elfer_env.agents.search.expert import ExpertAgent
 from elfer_env.agents.search.ismcts import ISMCTSAgent
@@ -40,6 +42,8 @@ SEARCH = {each.name: each for each in (MonteCarloAgent, ISMCTSAgent, Clairvoyant
 UNNAMED = "the object "
 #: By name, as a plug-in is, since language models are a layer above the agents.
 _CHAT = "elfer_env.text.chat:chat_agent"
+#: Likewise, since a mixture loads its members.
+_MIXTURE = "elfer_env.agents.mixture:Mixture"
 SOLVED = {EquilibriumAgent.name: EquilibriumAgent}
 
 
@@ -95,18 +99,14 @@ def default_partner(rules: Rules) -> str | None:
     return Shipped(CallerAgent.name) if rules.setup.partners else None
 
 
-def _unmuted(name: str) -> str:
-    return re.sub(r"(?i)^(\s*muted\s*:)+", "", name)
-
-
 def is_built_in(name: str) -> bool:
     """Whether `name` is one of the package's own agents, and so loads no file or module."""
-    return _shipped(_unmuted(name)) is not None
+    return _shipped(split_prefixes(name)[1]) is not None
 
 
 def names_code(name: str) -> bool:
     """Whether this name would import a user's module, unpickle a file or call a server."""
-    head, colon, _ = (name := _unmuted(name)).partition(":")
+    head, colon, _ = (name := split_prefixes(name)[1]).partition(":")
     if plain_name(head) == "trusted" or (colon and plain_name(head) == "chat"):
         return True
     return bool(CODE.fullmatch(name.strip())) and plain_name(head) not in SEARCH
@@ -114,7 +114,7 @@ def names_code(name: str) -> bool:
 
 def is_chat(name: str) -> bool:
     """Whether `name` is `chat:MODEL`. A class in a user's own chat.py comes first."""
-    head, colon, _ = (name := _unmuted(name)).partition(":")
+    head, colon, _ = (name := split_prefixes(name)[1]).partition(":")
     return bool(colon) and plain_name(head) == "chat" and not is_defined(name.strip())
 
 
@@ -126,8 +126,9 @@ def load_agent(agent: AgentLike, seed: int | None = None, **options: Unpack[Agen
             weights file, an ONNX file, `module:Class` or `chat:MODEL`. A file that can run code
             needs the prefix `trusted:`; that is an SB3 zip, or a run with a network or agent of
             your own. An object with `act` or `act_batch` is taken as it is, and so is an OpenSpiel
-            policy. An SB3 model is copied. The prefix `muted:` replaces any agent's calls in
-            `partners` by silence.
+            policy. An SB3 model is copied. A sweep's folder is a `Mixture` of its runs and their
+            kept checkpoints. In `partners`, `muted:` before any name makes no call, `deaf:` hears
+            none, and `shuffled:` swaps the words anew for each seat and match.
         seed: For the agent's own random generator. An object keeps its own if none is given.
         **options: For its constructor, such as `temperature=1` for a network.
 
@@ -165,8 +166,9 @@ def agent_factory(agent: AgentLike) -> Factory:
     text = agent.strip()
     if not isinstance(agent, Shipped) and _is_run(text) and (is_built_in(text) or names_code(text)):
         raise named_like_a_run(text)
-    if _unmuted(text) != text:
-        return agent_factory(_unmuted(text)).muted()
+    prefixes, rest = split_prefixes(text)
+    if prefixes:
+        return agent_factory(rest).with_prefixes(prefixes)
     return _from_name(text)
 
 
@@ -198,6 +200,8 @@ def _from_name(text: str) -> Factory:
         from elfer_env.agents.loading import trusted
 
         path = tail.strip()
+        if population := _population(expanded(path), "trusted:"):
+            return population
         return _from_path(expanded(path), None if _is_onnx(Path(path)) else trusted.maker(path))
     if CODE.fullmatch(text):
         return Factory(partial(_instance, imported(text), text), is_code=True)
@@ -250,6 +254,8 @@ def _from_path(path: Path, trusted: Factory | None = None) -> Factory:
 
         model = read_model(path)
         return Factory(partial(OnnxAgent, model, str(path)), digest=digest(model))
+    if population := _population(path):
+        return population
     run = RunFolder(path)
     if not trusted and (path.suffix.lower() == ".zip" or run.has(run.AGENT)):
         raise ElferError(
@@ -259,7 +265,30 @@ def _from_path(path: Path, trusted: Factory | None = None) -> Factory:
     make = trusted or Factory(untrusted_maker(Weights.load(path), name), digest=files_digest(path))
     if run.is_unfinished:
         warn(f"{path} is unfinished, so this is the agent of its last checkpoint")
-    return make
+    return replace(make, steps=run.cost)
+
+
+def _population(folder: Path, trust: str = "") -> Factory | None:
+    """The runs in a folder that is no run itself, and the checkpoints that they kept."""
+    from elfer_env.runs import RunFolder, check_sweeps
+
+    if _is_run(str(folder)) or not (runs := RunFolder.under(folder) if folder.is_dir() else []):
+        return None
+    check_sweeps(folder)
+    members: dict[str, Factory] = {}
+    for run in runs:
+        run.check_finished()
+        for path in (*run.kept, run.path):  # the last that was kept is the run's own agent
+            make = agent_factory(f"{trust}{path}" if trust else path)
+            members.setdefault(make.digest, make)
+    make_all = partial(_mixture, [*members.values()], str(folder))
+    return Factory(make_all, digest=digest(*members), steps=sum(run.cost for run in runs))
+
+
+def _mixture(members: Sequence[Factory], name: str, *, seed: int, **options: Any) -> Agent:
+    with_options = [replace(each, make=partial(each.make, **options)) for each in members]
+    mixture: Agent = imported(_MIXTURE)(with_options, seed=seed, name=name)
+    return mixture
 
 
 def _instance(make: Callable[..., Any], name: str, *, seed: int, **options: Any) -> Agent:

@@ -23,11 +23,9 @@ from elfer_env.agents.loading.registry import (
 from elfer_env.agents.loading.trusted import network_maker
 from elfer_env.core.rules import Rules
 from elfer_env.errors import ElferError, listed, plain_name, warn
-from elfer_env.evaluation.parts import PLAN_FILE, read_plan
 from elfer_env.files import about, parse_toml, read_text
 from elfer_env.networks.weights import Weights
-from elfer_env.outputs import LOCK
-from elfer_env.runs import RunFolder
+from elfer_env.runs import RunFolder, check_sweeps
 
 #: By a method's name, its agents or folders of runs: one for each seed.
 Methods: TypeAlias = Mapping[str, AgentLike | Sequence[AgentLike]]
@@ -73,9 +71,8 @@ def recipe_of(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settings(run: RunFolder) -> dict[str, Any]:
-    if not run.has(run.RUN) or not (record := run.record())["finished"]:
-        raise ElferError(f"{run.path} is unfinished: resume it, or name its weights file")
-    return recipe_of(_config(run)) | {"ranks": record.get("ranks", 1)}
+    run.check_finished()
+    return recipe_of(_config(run)) | {"ranks": run.record().get("ranks", 1)}
 
 
 def _identities(run: RunFolder, is_trusted: bool) -> dict[str, str]:
@@ -105,20 +102,6 @@ class _Method(NamedTuple):
         return self.settings == other.settings and False not in found.values()
 
 
-def _check_sweeps(folder: Path) -> None:
-    """A sweep that was stopped would pass for one with fewer seeds."""
-    folder = folder.resolve()
-    for plan in (*folder.glob(f"*/{PLAN_FILE}"), folder / PLAN_FILE, folder.parent / PLAN_FILE):
-        if not (plan.parent / LOCK).exists() and not any(plan.parent.glob("*/seed-*")):
-            continue  # somebody else's file of that name
-        planned = [plan.parent / name for name, _ in read_plan(plan.parent).get("settings", ())]
-        if missing := [run for run in planned if run.is_relative_to(folder) and not run.exists()]:
-            raise ElferError(
-                f"{plan.parent} is an unfinished sweep, without {len(missing)} of its runs: resume "
-                "it, or name the finished runs one by one"
-            )
-
-
 def _is_trusted(agent: AgentLike) -> bool:
     return isinstance(agent, str) and plain_name(agent.partition(":")[0]) == "trusted"
 
@@ -134,7 +117,7 @@ def runs_in(agent: AgentLike) -> list[tuple[RunFolder, AgentLike]]:
         return []
     if isinstance(agent, str) and is_built_in(agent) and RunFolder.under(Path(agent)):
         raise named_like_a_run(agent)
-    _check_sweeps(folder := Path(folder_of(agent)))
+    check_sweeps(folder := Path(folder_of(agent)))
     return [
         (run, f"trusted:{run.path}" if _is_trusted(agent) else run.path)
         for run in RunFolder.under(folder)

@@ -9,6 +9,7 @@ from elfer_env.agents.adapters.torch_agent import TorchAgent
 from elfer_env.agents.lineup import OPEN, Lineup
 from elfer_env.agents.loading.registry import Factory, load_agent
 from elfer_env.agents.mixture import for_several_seats
+from elfer_env.agents.muted import with_prefixes
 from elfer_env.agents.network import NetworkAgent, PolicyAgent
 from elfer_env.agents.seats import seat_order
 from elfer_env.core.arrays import Array, Ints
@@ -45,6 +46,11 @@ class League:
             else load_agent(for_several_seats(agents[name]), derive(seed, "member", number))
             for number, name in enumerate([*config.league, *(config.partners or ())], 1)
         ]
+        self._has_snapshots = self._past in members
+        for place in range(len(config.league), len(members)) if config.shuffle_calls else ():
+            members[place] = with_prefixes(
+                members[place], ["shuffled"], derive(seed, "words", place)
+            )
         opponents = _by_shares(config.league, config.num_envs)
         orders = [np.resize(seat_order(rules), MAX_PLAYERS) for rules in config.rule_sets()]
         seats = max(rules.players for rules in config.rule_sets())
@@ -73,7 +79,7 @@ class League:
 
     def before_update(self, network: nn.Module, update: int) -> None:
         """Take a snapshot if one is due, and seat one from the pool."""
-        if self._past not in self.lineup.agents:
+        if not self._has_snapshots:
             return
         if update % self.config.snapshot_every == 0 or not self.snapshots:
             if len(self.snapshots) >= self.config.snapshots:  # at random, so that old ones linger

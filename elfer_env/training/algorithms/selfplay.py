@@ -13,10 +13,17 @@ from elfer_env.agents.lineup import OPEN
 from elfer_env.agents.network import checked_logits, sample
 from elfer_env.agents.positions import some_positions
 from elfer_env.core.arrays import Array, Bytes, Floats, Ints
+from elfer_env.core.cards import SILENT
 from elfer_env.core.encoding import Encoder
 from elfer_env.core.game_array import GameArray
 from elfer_env.core.illegal import as_actions
 from elfer_env.core.matches import Matches, MatchOptions
+from elfer_env.core.partners.translation import (
+    WORDS,
+    shuffled_words,
+    translated_actions,
+    translated_observations,
+)
 from elfer_env.core.rng import deal_key, derive, generator
 from elfer_env.errors import ElferError
 from elfer_env.networks.base import UNREACHABLE
@@ -128,6 +135,8 @@ class SelfPlay:
         options = MatchOptions(config.rounds or 1, pays_rounds)
         self._matches = Matches(games, options, config.reward, self._lineup)
         self._matches.is_over[:] = True
+        #: [game, seat, word]: the table's word for each of the learner's.
+        self._words = np.tile(np.arange(WORDS), (config.num_envs, games.seats, 1))
         self._earned = np.zeros((config.num_envs, games.seats), np.float32)
         self._encoder = Encoder(run.encoding if self.takes_compact else "v0", games.rules)
         if self._encoder.is_compact:  # the network may have more actions than this game
@@ -193,6 +202,9 @@ class SelfPlay:
         while len(rows):
             new = rows[matches.is_over[rows]]
             matches.deal(rows, self._key, games.numbers(rows) + len(games.rows))
+            if self.config.shuffle_calls:
+                words = shuffled_words(self.rng, len(new) * games.seats)
+                self._words[new] = words.reshape(len(new), games.seats, WORDS)
             if len(new):
                 self._league.seat(new, self.choose_seats(new))
             if self._memories is not None:
@@ -205,6 +217,7 @@ class SelfPlay:
     def decide(self, rows: Ints, seats: Ints) -> None:
         """Make the learner's move at these `seats` of these `rows`, and remember it."""
         observation, mask, compact = self._encoder.look(self.games, rows, seats)
+        observation = self._heard(rows, seats, observation)
         observation, mask = self.transform_observations(rows, seats, observation, mask)
         outputs, columns = self.assess(rows, seats, observation, mask)
         logits = checked_logits("the network", np.ascontiguousarray(as_array(outputs.logits)), mask)
@@ -214,6 +227,8 @@ class SelfPlay:
         columns |= self.remember(rows, outputs)
         played = as_actions(self.transform_actions(rows, seats, action), len(rows))
         moves = compact.plain(played) if compact else played
+        if self.config.shuffle_calls:
+            moves = translated_actions(moves, self._words[rows, seats], SILENT)
         if refusal := self.games.refusal(rows, moves):
             raise ElferError(f"{type(self).__name__} played an illegal move: {refusal[1]}")
         self.games.apply(rows, moves)
@@ -264,7 +279,15 @@ class SelfPlay:
 
     def look(self, rows: Ints, seats: Ints) -> tuple[Array, Bytes]:
         """The observations and masks of these `seats` of these `rows`, as the hooks get them."""
-        return self._encoder.look(self.games, rows, seats)[:2]
+        observations, masks, _ = self._encoder.look(self.games, rows, seats)
+        return self._heard(rows, seats, observations), masks
+
+    def _heard(self, rows: Ints, seats: Ints, observations: Array) -> Array:
+        """With the calls in the words of these seats."""
+        if not (self.config.shuffle_calls or self.config.deaf):
+            return observations
+        hears = self._words[rows, seats].argsort(axis=1)
+        return translated_observations(observations, 0 * hears if self.config.deaf else hears)
 
     # The hooks
 
@@ -288,7 +311,8 @@ class SelfPlay:
         Returns:
             Features [game, size]. By default they describe every hand, the pile and the calls.
         """
-        return critic_features(self.games.state(rows), 1 + self._lineup.seated[rows, 1])
+        states = self._heard(rows, self.games.players(rows), self.games.state(rows))
+        return critic_features(states, 1 + self._lineup.seated[rows, 1])
 
     def make_heads(self) -> dict[str, nn.Module]:
         """Hook: build more modules to train and to checkpoint. The run's agent does not have them.

@@ -52,7 +52,7 @@ class Team(RankedTrack):
         if task == CROSS:
             return partial(self._with_other_seeds, makers, seed, games, illegal)
         if task == MUTED:
-            maker = maker.muted()
+            maker = maker.with_prefixes(["muted"])
         return partial(self._play, maker, partner, task, games, illegal)
 
     def _with_other_seeds(
