@@ -22,7 +22,7 @@ from elfer_env.evaluation.stats import Estimate
 from elfer_env.networks.torch_modules import Network
 from elfer_env.networks.weights import Weights
 from elfer_env.runs import RunFolder
-from elfer_env.training import SelfPlay, exploit, load_weights, train
+from elfer_env.training import SelfPlay, exploit, load_weights, sweep, train
 
 from pages import ROOT, publish, table
 
@@ -163,7 +163,7 @@ class Watched(DecoderAgent):
 
 
 def talking_rows():
-    """Of a baseline, the seed with the median score. Its runs are those of leaderboards.py."""
+    """Of a baseline, the seed with the median score. It is trained again."""
     rows = {
         "caller": "caller",
         "caller, last card": CallerAgent(convention=Convention("last card")),
@@ -171,7 +171,8 @@ def talking_rows():
     for row in scoring.published(TRACKS["team"]):
         if row["role"] == "baseline" and row["agent"] != "ppo-muted":
             seed = np.argsort(row["by_seed"]["self"])[row["seeds"] // 2]
-            rows[row["agent"]] = f"runs/leaderboards/team/{row['agent']}/runs/default/seed-{seed}"
+            recipe, out = f"team/{row['agent']}", RUNS / "baselines" / row["agent"]
+            (rows[row["agent"]],) = sweep(recipe, out, seeds=[int(seed)], resume=True)
     return rows | {PRETRAINED: PRETRAINED}
 
 
