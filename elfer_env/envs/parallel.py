@@ -1,36 +1,33 @@
-"""The PettingZoo Parallel environment, for the guessing game."""
+"""The PettingZoo Parallel environment."""
 
 from typing import Any, Unpack
 
 from pettingzoo import ParallelEnv
 
 from elfer_env.core.arrays import Observation
+from elfer_env.core.illegal import as_action
 from elfer_env.core.matches import MatchOptions
 from elfer_env.core.rules import Rules, rules_from
 from elfer_env.envs.seats import Seats
 from elfer_env.envs.session import METADATA, Session
 from elfer_env.envs.stepping import INTERRUPTED
-from elfer_env.errors import ElferError, IllegalActionError, NotResetError
+from elfer_env.errors import ElferError, IllegalActionError, NotResetError, quoted
 from elfer_env.options import Encoding, IllegalInEnv, RenderMode, Reward, RuleFields
 
 
-class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ignore[misc]
-    """The PettingZoo Parallel env for `ratefix`, in which every seat guesses in the same step.
+class ElferParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ignore[misc]
+    """The PettingZoo Parallel env, for any variant. All agents act in every step.
+
+    In `ratefix` they all guess at once. In a row game, an agent that is off turn has one legal
+    action, which does nothing: `END_TURN`, or 0 in the compact encoding. The spaces and the other
+    arguments are those of `elfer_env.env`.
 
     Args:
         rules: By default `ratefix` with four players.
-        reward: `win`, or `points` for the share of the cards that the seat took.
-        illegal: As for `elfer_env.env`.
-        render_mode: `ansi`, `human` or `rgb_array`.
-        render_seat: Show only what this seat sees.
-        rounds: Make each episode a match of this many rounds, which the lowest total penalty wins.
-            The info then has the `round`, from 0, and every seat's `totals`.
-        round_rewards: In a match, pay each round as it ends, and not the match's result.
-        observe_score: Append the round and the totals to the observation, which is then float32.
+        illegal: Off turn, `raise` refuses any other action, and the other two ignore it.
+        skip_forced: Play every move that is the only legal one. A step then shows all agents that
+            the seat to move has a choice, which a policy with a memory could exploit.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
-
-    Raises:
-        ElferError: If an argument is not valid, or the variant is played in turns.
     """
 
     metadata = METADATA
@@ -41,6 +38,7 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         *,
         reward: Reward = "win",
         illegal: IllegalInEnv = "raise",
+        skip_forced: bool = False,
         encoding: Encoding = "v0",
         render_mode: RenderMode | None = None,
         render_seat: int | None = None,
@@ -50,18 +48,16 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
         **rule_fields: Unpack[RuleFields],
     ) -> None:
         fields = rule_fields if rules else {"variant": "ratefix", **rule_fields}
-        rules = rules_from(rules, fields, RatefixParallelEnv)
-        if rules.family.in_turns:
-            raise ElferError(f"{rules.variant} is played in turns: use elfer_env.env")
+        rules = rules_from(rules, fields, ElferParallelEnv)
         match = MatchOptions.checked(rounds, round_rewards, observe_score)
         self._session = Session(rules, reward, illegal, render_mode, encoding, match)
-        self._seat_agents(render_seat)
+        self._seat_agents(render_seat, skip_forced)
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Observation], dict[str, Any]]:
         """Deal, with `seed` and `options` as in the AEC env. Returns observations and infos."""
-        self._session.deal(seed, options)
+        self._deal(seed, options)
         shown = self._shown()
         self._session.needs_reset = False
         return shown
@@ -71,45 +67,73 @@ class RatefixParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: ig
     ) -> tuple[
         dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], dict[str, Any]
     ]:
-        """Play one trick, with a guess for each agent in `actions`.
+        """Play one move, or in `ratefix` one trick. `actions` has one for each agent.
 
         Returns:
             By agent: the observations, rewards, terminations, truncations and infos.
+
+        Raises:
+            IllegalActionError: If an action is illegal and `illegal` is `raise`.
         """
-        game = self.game
-        if self._session.needs_reset:
+        session, game = self._session, self.game
+        if session.needs_reset:
             raise NotResetError(INTERRUPTED)
         if not self.agents:
             raise ElferError("the round is over: call reset()")
         if not hasattr(actions, "keys") or set(actions) != set(self.agents):
-            raise IllegalActionError(f"a step needs one guess each from {', '.join(self.agents)}")
-        guesses = [self._session.plain(actions[agent]) for agent in self.agents]
-        if self._session.illegal.raises:  # on a copy first, so that an error seals no guess
-            trial = game.clone()
-            for agent, guess in zip(self.agents, guesses, strict=True):
-                try:
-                    trial.apply(guess)
-                except IllegalActionError as error:
-                    raise IllegalActionError(f"{agent}: {error}") from None
-        for agent in self.agents:
-            if not game.is_over:
-                self._session.play(actions[agent])
-        is_over = game.is_over and not self._session.next_round()
-        rewards = dict(zip(self._seats, self._session.take_rewards(), strict=True))
+            raise IllegalActionError(f"a step needs one action each from {', '.join(self.agents)}")
+        chosen, asked = {agent: as_action(actions[agent]) for agent in self._seats}, self._asked()
+        if session.illegal.raises:
+            self._check(chosen, asked)
+        for agent, action in chosen.items():
+            if agent not in asked:
+                session.close(action, self._seats[agent])
+            elif not game.is_over:
+                session.play(action)
+        self._next_rounds()
+        rewards = dict(zip(self._seats, session.take_rewards(), strict=True))
         observations, infos = self._shown()
-        ended, cut = dict.fromkeys(self._seats, is_over), dict.fromkeys(self._seats, False)
-        self._session.needs_reset = False
+        ended = dict.fromkeys(self._seats, session.game.is_over)
+        cut = dict.fromkeys(self._seats, False)
+        session.needs_reset = False
         return observations, rewards, ended, cut, infos
 
+    def _asked(self) -> list[str]:
+        """The agents whose actions the next step plays."""
+        if self.game.is_over:
+            return []
+        if self.rules.family.in_turns:
+            return [self.possible_agents[self.game.current_player]]
+        return self.possible_agents
+
+    def _check(self, chosen: dict[str, int], asked: list[str]) -> None:
+        """Try the actions on a copy, so that an error changes nothing."""
+        trial, no_op = self.game.clone(), self._session.encoder.closing_action
+        for agent, action in chosen.items():
+            if agent in asked:
+                try:
+                    trial.apply(self._session.plain(action))
+                except IllegalActionError as error:
+                    raise IllegalActionError(f"{agent}: {error}") from None
+            elif action != no_op:
+                raise IllegalActionError(
+                    f"{agent}: it is the turn of {asked[0]}, so only {no_op} is legal, "
+                    f"not {quoted(action)}"
+                )
+
     def _shown(self) -> tuple[dict[str, Observation], dict[str, Any]]:
-        self.agents = [] if self.game.is_over else self.possible_agents[:]
-        observations = {agent: self._session.observe(seat) for agent, seat in self._seats.items()}
-        mask = observations[self.possible_agents[0]]["action_mask"]
-        for seen in observations.values():  # it is everyone's turn
-            seen["action_mask"] = mask.copy()
+        session, asked = self._session, self._asked()
+        self.agents = self.possible_agents[:] if asked else []
+        observations = {agent: session.observe(seat) for agent, seat in self._seats.items()}
+        for agent, seen in observations.items():
+            if agent not in asked:
+                seen["action_mask"][session.encoder.closing_action] = 1
+            elif agent != asked[0]:  # the engine takes a trick's guesses one by one
+                seen["action_mask"] = observations[asked[0]]["action_mask"].copy()
         if self.render_mode == "human":
             self.render()
         return observations, self._infos()
 
 
-parallel_env = RatefixParallelEnv
+parallel_env = ElferParallelEnv
+RatefixParallelEnv = ElferParallelEnv  # stored pickles name it so

@@ -219,7 +219,7 @@ class Session:
             game.forfeit()
 
     def close(self, action: int, seat: int) -> None:
-        """Take a seat's action in an episode that was decided before that seat was asked."""
+        """Take the action of a seat that has no move: it is off turn, or all is decided."""
         self._substituted[seat] = self.illegal.closes(action, self.encoder.closing_action)
 
     def infos(self, *seats: int) -> list[dict[str, Any]]:

@@ -100,6 +100,11 @@ ENVS = {
     "aec": (lambda: elfer_env.env(MINI), 5),
     "aec match": (lambda: elfer_env.env(MINI, rounds=2, skip_forced=True, encoding="compact"), 2),
     "parallel": (lambda: elfer_env.parallel_env(RATEFIX), 2),
+    "parallel in turns": (lambda: elfer_env.parallel_env(MINI, illegal="substitute"), 3),
+    "parallel match": (
+        lambda: elfer_env.parallel_env(MINI, rounds=2, skip_forced=True, encoding="compact"),
+        2,
+    ),
     "compiled opponent": (lambda: ElferGymEnv(MINI, rounds=2), 4),
     "asked opponent": (lambda: ElferGymEnv(MINI, opponents="greedy", rounds=2, moves=True), 4),
     "batch": (lambda: BatchEnv(MINI, 2, encoding="compact"), 6),

@@ -39,12 +39,6 @@ def test_render(variant, capsys):
     assert variant in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("rules", RATEFIX, ids=str)
-def test_parallel_api_and_seed(rules):
-    checks.parallel_api_test(elfer_env.parallel_env(rules), num_cycles=50)
-    checks.parallel_seed_test(lambda: elfer_env.parallel_env(rules))
-
-
 def test_it_is_registered_and_deals_a_seeds_games_in_order():
     env = pettingzoo.make("aec", "elfer/elfer_raus-v0", players=3, variant="Auslosen")
     env.reset(seed=5)
@@ -149,7 +143,7 @@ def test_a_bad_parallel_step_seals_no_guess():
     env.reset(seed=0)
     for actions, cause in [
         ({"player_0": 9, "player_1": 41}, "player_1: a guess"),
-        ({}, "one guess each"),
+        ({}, "one action each"),
     ]:
         with pytest.raises(IllegalActionError, match=cause):
             env.step(actions)

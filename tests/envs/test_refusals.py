@@ -24,7 +24,6 @@ def finished(env, action):
 REFUSALS = {
     "expected a mask of 82": lambda: compact.encode(SEEN["observation"], np.ones(9)),
     "unknown agent 'me'": lambda: elfer_env.env().observe("me"),
-    "played in turns": lambda: elfer_env.parallel_env(variant="classic"),
     "call reset": lambda: finished(gymnasium.make("elfer/ElferRaus-v0", illegal="substitute"), 0),
     "is over: call reset": lambda: finished(
         elfer_env.parallel_env(players=2), {"player_0": 9, "player_1": 9}
