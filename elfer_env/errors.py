@@ -69,13 +69,12 @@ _EXTRAS = {
 
 
 def require(*modules: str) -> None:
-    """Say which extra to install if one of the optional `modules` is missing."""
+    """Say what to install if one of the optional `modules` is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise MissingExtraError(
-                f'this needs {module}: run pip install ".[{_EXTRAS[module]}]" '
-                "in a clone of elfer-env"
-            )
+            extra = _EXTRAS.get(module)
+            wanted = f'".[{extra}]" in a clone of elfer-env' if extra else module
+            raise MissingExtraError(f"this needs {module}: run pip install {wanted}")
 
 
 def warn(text: str) -> None:

@@ -1,4 +1,4 @@
-"""The same games as pure JAX functions, with the interface of Pgx."""
+"""The same games as pure JAX functions, with the interfaces of Pgx and JaxMARL."""
 
 from elfer_env.errors import require
 
@@ -6,7 +6,8 @@ require("jax")
 
 from elfer_env.jax.agent import JaxAgent
 from elfer_env.jax.env import Env, auto_reset, make
+from elfer_env.jax.multi_agent import MultiAgentEnv
 from elfer_env.jax.solo import SoloEnv
 from elfer_env.jax.state import State
 
-__all__ = ["Env", "JaxAgent", "SoloEnv", "State", "auto_reset", "make"]
+__all__ = ["Env", "JaxAgent", "MultiAgentEnv", "SoloEnv", "State", "auto_reset", "make"]

@@ -29,7 +29,7 @@ from elfer_env.options import Encoding, Reward, RuleFields
 _DEALT_AT_ONCE = 64
 
 
-def _check_single(state: State, method: str) -> None:
+def check_single(state: State, method: str) -> None:
     if jnp.shape(state.terminated):
         raise ElferError(f"{method} takes one game. For a batch, use jax.vmap(env.{method})")
 
@@ -111,7 +111,7 @@ class Env:
 
     def observe(self, state: State, player_id: ArrayLike | None = None) -> Array:
         """What the seat `player_id` sees in `state`; by default the seat that is to move."""
-        _check_single(state, "observe")
+        check_single(state, "observe")
         if isinstance(player_id, int | np.integer):
             whole_number("player_id", player_id, 0, self.num_players - 1)
         seat = state._game.player if player_id is None else jnp.asarray(player_id, jnp.int32)
@@ -129,7 +129,7 @@ class Env:
         Returns:
             The action, in the env's encoding.
         """
-        _check_single(state, "act")
+        check_single(state, "act")
         action = self._scripted(agent)(state._game, key)
         action = action if state._moves is None else (state._moves == action).argmax()
         mask = state.legal_action_mask
@@ -167,7 +167,7 @@ class Env:
 
     def _play(self, state: State, action: ArrayLike, key: Array | None) -> tuple[Any, ...]:
         """The arguments of `_state` after a step."""
-        _check_single(state, "step")
+        check_single(state, "step")
         action = checked_action(action)
         was_over = state.terminated | state.truncated
         is_legal = (action >= 0) & (action < self.num_actions) & state.legal_action_mask[action]
@@ -240,21 +240,8 @@ def make(
     return Env(rules, encoding=encoding, reward=reward, **rule_fields)
 
 
-def auto_reset(env: Env) -> Callable[[State, ArrayLike, Array], State]:
-    """Make a `step` that deals again when a round ends, as Pgx's `auto_reset` does.
-
-    Under `jax.vmap`, Pgx's shuffles for every game in every step. This one shuffles only for games
-    that have ended.
-
-    Args:
-        env: An `Env` or a `SoloEnv`.
-
-    Returns:
-        `step(state, action, key)`. At a round's end its result is the next round's first state,
-        with the `rewards` and `terminated` of the round that ended.
-    """
-    if not isinstance(env, Env):
-        raise ElferError(f"auto_reset takes the env itself, not {quoted(env)}")
+def dealing_again(env: Env) -> Callable[[Any, Array, Array], Any]:
+    """Make `renew(game, has_ended, key)`. Under `vmap` it shuffles only for games that ended."""
 
     @jax.custom_batching.custom_vmap
     def renew(game: Any, has_ended: Array, key: Array) -> Any:
@@ -276,6 +263,26 @@ def auto_reset(env: Env) -> Callable[[State, ArrayLike, Array], State]:
 
         games, _ = lax.while_loop(lambda left: left[1].any(), deal_some, (games, have_ended))
         return games, jax.tree.map(lambda _: True, games)
+
+    return renew
+
+
+def auto_reset(env: Env) -> Callable[[State, ArrayLike, Array], State]:
+    """Make a `step` that deals again when a round ends, as Pgx's `auto_reset` does.
+
+    Under `jax.vmap`, Pgx's shuffles for every game in every step. This one shuffles only for games
+    that have ended.
+
+    Args:
+        env: An `Env` or a `SoloEnv`.
+
+    Returns:
+        `step(state, action, key)`. At a round's end its result is the next round's first state,
+        with the `rewards` and `terminated` of the round that ended.
+    """
+    if not isinstance(env, Env):
+        raise ElferError(f"auto_reset takes the env itself, not {quoted(env)}")
+    renew = dealing_again(env)
 
     def step(state: State, action: ArrayLike, key: Array) -> State:
         for_move, for_deal = jax.random.split(key)

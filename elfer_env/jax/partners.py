@@ -12,7 +12,7 @@ from elfer_env.jax import rows
 
 Game: Any = namedtuple("Game", [*rows.Game._fields, "calls", "calling"])  # type: ignore[misc]
 
-penalties, points = rows.penalties, rows.points
+penalties, points, reveal = rows.penalties, rows.points, rows.reveal
 
 
 def start(rules: Rules, *deal: Array) -> tuple[Any, Array]:

@@ -80,3 +80,15 @@ def observe(rules: Rules, game: Game, seat: Array) -> dict[str, Array | int]:
         "tricks_left": rules.hand_size - game.trick,
         "players": rules.players,
     }
+
+
+def reveal(rules: Rules, game: Game) -> dict[str, Array]:
+    order = (game.player + jnp.arange(rules.players)) % rules.players
+    places = (1 + jnp.arange(rules.hand_size) - game.trick).clip(0)
+    holders = jnp.where(places > 0, 1 + jnp.arange(rules.players)[:, None], 0)
+    return {
+        "holder": jnp.zeros(CARDS, int).at[game.stacks[order]].set(holders),
+        "stack_place": jnp.zeros(CARDS, int).at[game.stacks].set(places),
+        "sealed": jnp.pad(game.sealed[order], (0, MAX_PLAYERS - rules.players)),
+        "player": game.player,
+    }

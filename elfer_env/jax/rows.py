@@ -182,3 +182,14 @@ def observe(rules: Rules, game: Game, seat: Array) -> dict[str, Array | int]:
         "variant": variants_of(rules.family).index(rules.variant),
         "play_on_after_draw": rules.play_on_after_draw,
     }
+
+
+def reveal(rules: Rules, game: Game) -> dict[str, Array]:
+    """What the state has beyond the observation of the seat to move."""
+    holders = 1 + (jnp.arange(rules.players) - game.player) % rules.players
+    places = 1 + jnp.arange(len(game.shuffled)) - (len(game.shuffled) - game.pile_size)
+    return {
+        "holder": (as_plane(game.hands) * holders[:, None]).sum(axis=0),
+        "pile_place": jnp.zeros(CARDS, int).at[game.shuffled].set(places.clip(0)),
+        "player": game.player,
+    }
