@@ -55,6 +55,7 @@ def test_no_script_is_left_out():
         "local_ray",
         "ppo",
         "recurrent_ppo",
+        "torchrl_mappo",
         *OPENSPIEL,
         "openspiel_ismcts",
     }
@@ -122,6 +123,16 @@ def test_it_trains_a_network_for_each_seat_of_partners_with_a_central_critic(mai
     main("ppo")("partners", steps=100_000, shared=False, central=True)
     assert len(load_agent("trusted:runs/ppo").actor) == 4
     assert float(re.search(r"([\d.]+)% against random", capfd.readouterr().out)[1]) > 55
+
+
+def test_torchrls_mappo_learns_in_the_parallel_env(main, capfd):
+    main("torchrl_mappo")(steps=8000, small=True)
+    after, before = map(float, re.findall(r"([\d.]+)%", capfd.readouterr().out))
+    assert before < 55
+    assert after > 60
+    rules = Rules(variant="partners", numbers=(9, 13), hand_size=5)
+    result = evaluate("trusted:runs/mappo", "random", rules, games=2000)
+    assert result.win_rate == pytest.approx(after / 100, abs=0.04)
 
 
 def test_hindsight_carries_over_to_another_opponent(main):
