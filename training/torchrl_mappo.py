@@ -40,7 +40,7 @@ def main(steps: int = 120_000, small: bool = False, seed: int = 0, out: str = "r
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     rules = SMALL if small else elfer_env.Rules(variant="partners")
-    game = elfer_env.parallel_env(rules, encoding="compact", skip_forced=True)
+    game = elfer_env.parallel_env(rules, encoding="compact")
     env = PettingZooWrapper(game, return_state=True, seed=seed)
     network = MLP(rules.compact_layout.size, game.action_space("player_0").n, num_cells=[64, 64])
     actor = ProbabilisticActor(

@@ -58,6 +58,7 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         match = MatchOptions.checked(rounds, round_rewards, observe_score)
         self._session = Session(rules, reward, illegal, render_mode, encoding, match)
         self._seat_agents(render_seat, skip_forced)
+        self.skip_forced = skip_forced
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Deal a round, or the first round of a match.
@@ -66,7 +67,15 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
             seed: Deal this seed's first game. Without one, the next game of the last seed is dealt.
             options: May hold a `deal`, a `first_player`, a `dealer` or a `game_number`.
         """
-        self._deal(seed, options)
+        self._session.deal(seed, options)
+        first = self._session.number
+        was_skipping = self._session.roles is not None
+        if bool(self.skip_forced) != was_skipping:
+            self._session.connect(self.skip_forced)
+        self._session.play_on()
+        self._next_rounds()
+        if self.game.is_over:  # nobody had a choice, and yet the episode needs a step
+            self._session.deal(self._session.seed, {**(options or {}), "game_number": first})
         self.agents = self.possible_agents[:]
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
@@ -115,6 +124,12 @@ class ElferEnv(Seats, AECEnv[str, Observation, Any]):  # type: ignore[misc]
         else:  # nothing is paid
             self.agent_selection = self.possible_agents[game._player]
         session.needs_reset = False
+
+    def _next_rounds(self) -> None:
+        """Up to the next move that is asked for, which may be in a later round."""
+        session = self._session
+        while session.game.is_over and session.next_round():
+            session.play_on()
 
     def _after_move(self, may_pay: bool) -> None:
         session = self._session

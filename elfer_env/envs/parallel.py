@@ -20,13 +20,12 @@ class ElferParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: igno
 
     In `ratefix` they all guess at once. In a row game, an agent that is off turn has one legal
     action, which does nothing: `END_TURN`, or 0 in the compact encoding. The spaces and the other
-    arguments are those of `elfer_env.env`.
+    arguments are those of `elfer_env.env`. There is no `skip_forced`, because a step would then
+    tell all agents that the seat to move has a choice.
 
     Args:
         rules: By default `ratefix` with four players.
         illegal: Off turn, `raise` refuses any other action, and the other two ignore it.
-        skip_forced: Play every move that is the only legal one. A step then shows all agents that
-            the seat to move has a choice, which a policy with a memory could exploit.
         **rule_fields: The arguments of `Rules`, in place of `rules`.
     """
 
@@ -38,7 +37,6 @@ class ElferParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: igno
         *,
         reward: Reward = "win",
         illegal: IllegalInEnv = "raise",
-        skip_forced: bool = False,
         encoding: Encoding = "v0",
         render_mode: RenderMode | None = None,
         render_seat: int | None = None,
@@ -51,13 +49,13 @@ class ElferParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: igno
         rules = rules_from(rules, fields, ElferParallelEnv)
         match = MatchOptions.checked(rounds, round_rewards, observe_score)
         self._session = Session(rules, reward, illegal, render_mode, encoding, match)
-        self._seat_agents(render_seat, skip_forced)
+        self._seat_agents(render_seat)
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Observation], dict[str, Any]]:
         """Deal, with `seed` and `options` as in the AEC env. Returns observations and infos."""
-        self._deal(seed, options)
+        self._session.deal(seed, options)
         shown = self._shown()
         self._session.needs_reset = False
         return shown
@@ -90,11 +88,10 @@ class ElferParallelEnv(Seats, ParallelEnv[str, Observation, Any]):  # type: igno
                 session.close(action, self._seats[agent])
             elif not game.is_over:
                 session.play(action)
-        self._next_rounds()
+        is_over = game.is_over and not session.next_round()
         rewards = dict(zip(self._seats, session.take_rewards(), strict=True))
         observations, infos = self._shown()
-        ended = dict.fromkeys(self._seats, session.game.is_over)
-        cut = dict.fromkeys(self._seats, False)
+        ended, cut = dict.fromkeys(self._seats, is_over), dict.fromkeys(self._seats, False)
         session.needs_reset = False
         return observations, rewards, ended, cut, infos
 

@@ -1,4 +1,4 @@
-"""What the two PettingZoo envs share: their agents, their spaces and their deals."""
+"""What the two PettingZoo envs share: their agents and their spaces."""
 
 from typing import Any
 
@@ -17,13 +17,13 @@ class Seats:
     _session: Session
     agents = agent_selection = rewards = terminations = truncations = infos = SetByReset()
 
-    def _seat_agents(self, render_seat: int | None, skip_forced: bool) -> None:
+    def _seat_agents(self, render_seat: int | None, skip_forced: bool = False) -> None:
         rules = self.rules = self._session.rules
         match = self._session.match
         self.render_mode, encoder = self._session.render_mode, self._session.encoder
         if render_seat is not None:
             render_seat = whole_number("render_seat", render_seat, 0, rules.players - 1)
-        self.render_seat, self.skip_forced = render_seat, skip_forced
+        self.render_seat = render_seat
         self.possible_agents = [f"player_{seat}" for seat in range(rules.players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self.action_spaces: dict[str, Any] = {
@@ -40,8 +40,8 @@ class Seats:
         self._session.connect(skip_forced)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"skip_forced": False} | state)  # a stored Parallel env may lack it
-        self._session.connect(self.skip_forced)
+        vars(self).update(state)
+        self._session.connect(state.get("skip_forced", False))
 
     @property
     def game(self) -> Game:
@@ -53,24 +53,6 @@ class Seats:
         """The agents that win or lose together: the pairs in `partners`, and else each alone."""
         names = self.possible_agents
         return tuple(tuple(names[seat] for seat in side) for side in self.rules.sides)
-
-    def _deal(self, seed: int | None, options: dict[str, Any] | None) -> None:
-        """Deal an episode, and play up to the first move that is asked for."""
-        self._session.deal(seed, options)
-        first = self._session.number
-        was_skipping = self._session.roles is not None
-        if bool(self.skip_forced) != was_skipping:
-            self._session.connect(self.skip_forced)
-        self._session.play_on()
-        self._next_rounds()
-        if self.game.is_over:  # nobody had a choice, and yet the episode needs a step
-            self._session.deal(self._session.seed, {**(options or {}), "game_number": first})
-
-    def _next_rounds(self) -> None:
-        """Up to the next move that is asked for, which may be in a later round."""
-        session = self._session
-        while session.game.is_over and session.next_round():
-            session.play_on()
 
     def _infos(self) -> dict[str, Any]:
         return dict(zip(self._seats, self._session.infos(*self._seats.values()), strict=True))

@@ -102,7 +102,7 @@ ENVS = {
     "parallel": (lambda: elfer_env.parallel_env(RATEFIX), 2),
     "parallel in turns": (lambda: elfer_env.parallel_env(MINI, illegal="substitute"), 3),
     "parallel match": (
-        lambda: elfer_env.parallel_env(MINI, rounds=2, skip_forced=True, encoding="compact"),
+        lambda: elfer_env.parallel_env(MINI, rounds=2, encoding="compact"),
         2,
     ),
     "compiled opponent": (lambda: ElferGymEnv(MINI, rounds=2), 4),

@@ -20,7 +20,6 @@ OPTIONS = st.fixed_dictionaries(
     {
         "encoding": st.sampled_from(["v0", "compact"]),
         "reward": st.sampled_from(["win", "points"]),
-        "skip_forced": st.booleans(),
         "rounds": st.integers(1, 3),
         "round_rewards": st.booleans(),
         "observe_score": st.booleans(),
@@ -78,20 +77,11 @@ def test_so_it_does_under_any_rules(rules, options):
     assert_plays_as_the_aec_env(rules, options, 0)
 
 
-@pytest.mark.parametrize("rounds", [1, 2])
-def test_so_it_does_where_nobody_has_a_choice(rounds):
-    rules = Rules(2, colours=1, numbers=(10, 11), hand_size=1)
-    assert_plays_as_the_aec_env(rules, {"encoding": "v0", "skip_forced": True, "rounds": rounds}, 0)
-
-
 @pytest.mark.parametrize("rules", SETUPS, ids=str)
-@pytest.mark.parametrize("skip_forced", [False, True])
-def test_api_and_seed(rules, skip_forced):
-    checks.parallel_api_test(elfer_env.parallel_env(rules, skip_forced=skip_forced), 50)
+def test_api_and_seed(rules):
+    checks.parallel_api_test(elfer_env.parallel_env(rules), 50)
     illegal = "substitute" if rules.is_row_game else "raise"  # that test ignores the masks
-    checks.parallel_seed_test(
-        lambda: elfer_env.parallel_env(rules, skip_forced=skip_forced, illegal=illegal), 10
-    )
+    checks.parallel_seed_test(lambda: elfer_env.parallel_env(rules, illegal=illegal), 10)
 
 
 @pytest.mark.parametrize("rules", ONE_OF_EACH, ids=str)
@@ -168,10 +158,6 @@ def test_the_sides_name_the_agents_that_win_together(make):
     assert make(players=2).sides == (("player_0",), ("player_1",))
 
 
-def test_a_pickled_env_still_skips_forced_moves():
-    env, rng = elfer_env.parallel_env(PARTNERS, skip_forced=True), random.Random(0)
-    observations, _ = env.reset(seed=0)
-    env = pickle.loads(pickle.dumps(env))
-    while env.agents:
-        assert sum(len(legal(seen)) > 1 for seen in observations.values()) == 1
-        observations = env.step(any_actions(observations, rng))[0]
+def test_forced_moves_cannot_be_skipped_since_that_would_show_who_has_a_choice():
+    with pytest.raises(elfer_env.ElferError, match="skip_forced"):
+        elfer_env.parallel_env(PARTNERS, skip_forced=True)

@@ -126,7 +126,7 @@ def test_it_trains_a_network_for_each_seat_of_partners_with_a_central_critic(mai
 
 
 def test_torchrls_mappo_learns_in_the_parallel_env(main, capfd):
-    main("torchrl_mappo")(steps=8000, small=True)
+    main("torchrl_mappo")(steps=12_000, small=True)
     after, before = map(float, re.findall(r"([\d.]+)%", capfd.readouterr().out))
     assert before < 55
     assert after > 60
