@@ -11,7 +11,6 @@ import elfer_env
 from elfer_env import Agent, BatchEnv, ElferError, Game, IllegalActionError, Rules, parse_card
 from elfer_env.evaluation import AgentError
 from elfer_env.solo import ElferGymEnv, ElferVectorEnv
-from elfer_env.solo.sb3 import ElferVecEnv
 
 from helpers import same
 
@@ -69,7 +68,7 @@ class Player:
 
     def reset(self):
         env = self.env
-        if isinstance(env, ElferVecEnv):
+        if hasattr(env, "step_async"):
             env.seed(3)
             self.shown = env.reset()
         else:
@@ -96,6 +95,13 @@ class Player:
         return [self.step(self.actions()) for _ in range(steps)]
 
 
+def sb3_env():
+    pytest.importorskip("stable_baselines3")
+    from elfer_env.solo.sb3 import ElferVecEnv
+
+    return ElferVecEnv(2, rules=MINI)
+
+
 ENVS = {
     "aec": (lambda: elfer_env.env(MINI), 5),
     "aec match": (lambda: elfer_env.env(MINI, rounds=2, skip_forced=True, encoding="compact"), 2),
@@ -110,7 +116,7 @@ ENVS = {
     "batch": (lambda: BatchEnv(MINI, 2, encoding="compact"), 6),
     "batch of matches": (lambda: BatchEnv(MINI, 2, rounds=2, skip_forced=True), 3),
     "vector": (lambda: ElferVectorEnv(2, rules=MINI), 4),
-    "sb3": (lambda: ElferVecEnv(2, rules=MINI), 4),
+    "sb3": (sb3_env, 4),
 }
 
 
