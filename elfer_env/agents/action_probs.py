@@ -1,9 +1,11 @@
 """How likely an agent is to choose each action: as it states it, or as it is seen to choose."""
 
 import copy
+import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from elfer_env.agents.asking import actions_of, steps_of
@@ -77,6 +79,27 @@ def stated_step_probs(
     with naming_failures_of(agent.name):
         known = state and state(observations, masks, memories, **told)
         return (_checked(agent, known[0], masks), known[1]) if known else None
+
+
+class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    def persistent_id(self, each: Any) -> str | None:
+        """A tensor's own pickle holds its address."""
+        is_array = hasattr(type(each), "tolist")
+        return repr(each.tolist()) if is_array else None
+
+
+def check_initial_memory(agent: RecurrentAgent) -> None:
+    """Refuse a memory that starts at random: one draw of it would pass for the whole agent."""
+    drawn = set()
+    with naming_failures_of(agent.name):
+        for _ in range(SAMPLES):
+            _ByValue(file := io.BytesIO()).dump(agent.initial_memory())
+            drawn.add(file.getvalue())
+    if len(drawn) > 1:
+        raise UnstatedError(
+            f"{agent.name} has an initial_memory that differs from call to call: make it a "
+            "Mixture of agents, each of which always starts alike"
+        )
 
 
 def probs_with_memory(

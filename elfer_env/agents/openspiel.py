@@ -11,6 +11,7 @@ from open_spiel.python import policy as policies
 
 from elfer_env.agents.action_probs import (
     SAMPLES,
+    check_initial_memory,
     legal_only,
     probs_with_memory,
     sampled_probs,
@@ -33,6 +34,7 @@ class _AgentPolicy(policies.Policy):  # type: ignore[misc]
     def __init__(self, agent: AgentLike, game: ElferGame, seed: int) -> None:
         super().__init__(game, list(range(game.num_players())))
         self.agent = load_for(game.rules, agent, seed)
+        _check_memories(self.agent)
 
     def action_probabilities(self, state: Any, player_id: int | None = None) -> dict[int, float]:
         if state.is_chance_node():
@@ -41,6 +43,14 @@ class _AgentPolicy(policies.Policy):  # type: ignore[misc]
         if len(legal) < 2:
             return dict.fromkeys(legal, 1.0)
         return dict(zip(legal, _probs(self.agent, state.round)[legal].tolist(), strict=True))
+
+
+def _check_memories(agent: Agent) -> None:
+    if isinstance(agent, Mixture):
+        for _, member in weighted_members(agent):
+            _check_memories(member)
+    elif isinstance(agent, RecurrentAgent):
+        check_initial_memory(agent)
 
 
 def _probs(agent: Agent, game: Game) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from elfer_env.agents.action_probs import (
     SAMPLES,
     UnstatedError,
+    check_initial_memory,
     legal_only,
     probs_with_memory,
     sampled_probs,
@@ -68,6 +69,7 @@ class ReachProbs:
                 "train it with skip_forced=True"
             )
         elif isinstance(agent, RecurrentAgent):  # only its moves tell an agent its seat's number
+            check_initial_memory(agent)
             openers = 2 if agent.wants_moves else 1
             yield from (self._with_memory(agent, opener, openers) for opener in range(openers))
         else:

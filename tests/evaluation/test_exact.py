@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -191,6 +192,24 @@ def test_an_agent_with_a_memory_and_unstated_chances_is_refused_by_name():
 
     with pytest.raises(ElferError, match="Dicey has a memory and chooses at random"):
         exact_exploitability(Dicey())
+
+
+@pytest.mark.parametrize("kind", [int, np.array, torch.tensor, lambda end: {"end": [end]}])
+def test_a_memory_that_starts_at_random_is_refused_and_a_fixed_one_is_solved(kind):
+    class Sided(RecurrentAgent):
+        ends = (0,)
+
+        def initial_memory(self):
+            return kind(int(self.rng.choice(self.ends)))
+
+        def step(self, observation, memory):
+            return observation["action_mask"].nonzero()[0][0 if memory == kind(0) else -1], memory
+
+    agent = Sided()
+    assert exact_exploitability(agent) > 0
+    agent.ends = (0, -1)
+    with pytest.raises(ElferError, match="Sided has an initial_memory that differs"):
+        exact_exploitability(agent)
 
 
 def test_illegal_moves_are_refused_or_on_request_substituted():

@@ -17,6 +17,8 @@ from elfer_env import (
     Agent,
     ElferError,
     Game,
+    Mixture,
+    RecurrentAgent,
     Rules,
     evaluate,
 )
@@ -188,6 +190,16 @@ def test_resampled_states_are_as_likely_as_chance_makes_them(rules):
 def test_our_exploitability_is_openspiels(rules, name):
     theirs = exploitability(game := load_game(rules), as_policy(name, game))
     assert exact_exploitability(name, rules=rules) == pytest.approx(theirs, abs=1e-9)
+
+
+def test_a_memory_that_starts_at_random_makes_no_policy():
+    class Sided(RecurrentAgent):
+        def initial_memory(self):
+            return self.rng.integers(2)
+
+    for agent in (Sided(), Mixture([Sided(), "random"])):
+        with pytest.raises(ElferError, match="Sided has an initial_memory that differs"):
+            as_policy(agent, load_game(MINI))
 
 
 def test_a_policy_that_uses_its_whole_information_state_goes_through_exploit_and_evaluate():
