@@ -160,15 +160,16 @@ def _on_ray(
             running[sized.remote(with_own_code(job))] = name
         while running:
             for done in ray.wait(list(running), timeout=_PATIENCE)[0]:
+                name = running.pop(done)  # Ray may abort if a job is cancelled just as it ends
                 try:
                     result = ray.get(done)
                 except ray.exceptions.RayTaskError as error:
                     raise error.cause from None
                 except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
-                    result = if_killed(running[done])
+                    result = if_killed(name)
                 except ray.exceptions.RayError as error:
-                    raise ElferError(f"Ray lost {running[done]}: {type(error).__name__}") from None
-                yield running.pop(done), result
+                    raise ElferError(f"Ray lost {name}: {type(error).__name__}") from None
+                yield name, result
     finally:
         for unfinished in running:
             ray.cancel(unfinished, force=True)

@@ -92,8 +92,10 @@ def test_ray_gives_the_same_results_without_a_shared_disk_and_survives_a_killed_
             with pytest.raises(ElferError, match="need a GPU"):
                 dict(pool.run(job, dict(job=Needs(gpus=1))))
             with mock.patch("elfer_env.evaluation.jobs.__version__", "0.0"):
-                with pytest.raises(ElferError, match="this machine 0.0"):
-                    dict(pool.run(job))
+                with mock.patch("ray.cancel", wraps=ray.cancel) as cancel:
+                    with pytest.raises(ElferError, match="this machine 0.0"):
+                        dict(pool.run(job))
+                assert not cancel.called
             ray.shutdown()
             with mock.patch("ray.__version__", "1.0"):
                 with pytest.raises(ElferError, match="Version mismatch"):
