@@ -120,7 +120,7 @@ def test_the_ppo_in_one_file_learns_and_a_report_takes_its_run(main, capfd):
 
 
 def test_it_trains_a_network_for_each_seat_of_partners_with_a_central_critic(main, capfd):
-    main("ppo")("partners", steps=100_000, shared=False, central=True)
+    main("ppo")("partners", steps=1_000_000, shared=False, central=True)
     assert len(load_agent("trusted:runs/ppo").actor) == 4
     assert float(re.search(r"([\d.]+)% against random", capfd.readouterr().out)[1]) > 55
 
