@@ -195,9 +195,9 @@ def described(row, role, agents):
     if not isinstance(agents, Path):
         return row
     note = re.match(r"(#.*\n)*", (ROOT / agents).read_text())[0].replace("#", "").split()
-    recipe = read_settings(ROOT / agents)
-    stages = 2 if recipe.get("algo") == "fcp" else 1
-    row = row | {"decisions": stages * recipe["steps"]}
+    steps = read_settings(ROOT / agents)["steps"]
+    # A run passes its budget by a little, and one with a population of its own spends it twice.
+    row = row | {"decisions": steps * round(row["decisions"] / steps)}
     return row | {"note": " ".join(note)} if role == "baseline" else row
 
 

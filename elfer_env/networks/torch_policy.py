@@ -11,7 +11,7 @@ import contextlib
 import inspect
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -121,8 +121,10 @@ class Policy:
         self._actions, self._needs_floats, self._is_tuple = 0, False, False
         self._parts: list[tuple[int, torch.Size]] = []
 
-    def __call__(self, observations: Bytes, memory: Tensor | None = None, **more: Any) -> Outputs:
-        outputs, compact = self.in_own_actions(observations, memory, **more)
+    def __call__(
+        self, observations: Bytes, memory: Tensor | None = None, batch_sizes: Sequence[int] = ()
+    ) -> Outputs:
+        outputs, compact = self.in_own_actions(observations, memory, batch_sizes)
         if compact is None:
             return outputs
         family, logits = family_of(observations), outputs.logits
@@ -134,7 +136,7 @@ class Policy:
         )
 
     def in_own_actions(
-        self, observations: Array, memory: Tensor | None, **more: Any
+        self, observations: Array, memory: Tensor | None, batch_sizes: Sequence[int] = ()
     ) -> tuple[Outputs, Compact | None]:
         """Also what those actions stand for, if `v0` observations had to be made compact."""
         family, compact = family_of(observations), None
@@ -151,7 +153,7 @@ class Policy:
         if compact is not None and family:
             check_actions(type(self.network).__name__, self._actions, family, observations)
         unpacked = None if memory is None else self._unpacked(memory)
-        logits, *rest = self._forward(inputs, unpacked, **more)
+        logits, *rest = self._forward(inputs, unpacked, batch_sizes)
         packed = self._packed(rest.pop()) if self.is_recurrent else logits.new_empty(len(inputs), 0)
         if self.observes_score:
             packed = torch.cat([score, packed.cpu()], dim=1)
@@ -164,14 +166,15 @@ class Policy:
         tensors = itertools.chain(self.network.parameters(), self.network.buffers())
         return next((each for each in tensors if each.dtype.is_floating_point), torch.zeros(()))
 
-    def _forward(self, inputs: Tensor, memory: Any, **more: Any) -> list[Any]:
+    def _forward(self, inputs: Tensor, memory: Any, batch_sizes: Sequence[int] = ()) -> list[Any]:
         like = self._like
         inputs = inputs.to(
             like.device, like.dtype if self._needs_floats or self.is_compact else None
         )
         arguments = (inputs, memory) if self.is_recurrent else (inputs,)
+        keywords = {"batch_sizes": batch_sizes} if batch_sizes else {}
         with _running_statistics(self.network, len(inputs)):
-            outputs = self.network(*arguments, **more)
+            outputs = self.network(*arguments, **keywords)
         return [*outputs] if isinstance(outputs, tuple | list) else [outputs]
 
     def _try_out(self, inputs: Tensor) -> None:

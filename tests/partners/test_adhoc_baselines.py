@@ -55,6 +55,25 @@ def test_liam_trains_its_memory_by_reconstruction_alone(tmp_path):
         train(**TINY_PAIR, algo="liam", out=tmp_path / "other")
 
 
+def test_liam_expects_no_answer_from_the_next_round(tmp_path):
+    class Noting(LocalInformationAgentModelling):
+        def remember(self, rows, outputs):
+            return super().remember(rows, outputs) | {"deal": self.games.numbers(rows)}
+
+        def update(self, batch):
+            following = batch["following"]
+            is_last = (following >= 0) & (batch["deal"][following] != batch["deal"])
+            return super().update(batch | {"is_last": is_last})
+
+        def loss(self, batch, outputs):
+            answers.update(batch["answer"][batch["is_last"]].tolist())
+            return super().loss(batch, outputs)
+
+    answers = set()
+    train(**LSTM, trainer=Noting, partners={"caller": 1}, out=tmp_path)
+    assert answers == {-1}
+
+
 def test_fcp_trains_beside_checkpoints_of_its_own_and_counts_their_decisions(tmp_path):
     class Noting(FictitiousCoPlay):
         def choose_seats(self, rows):
@@ -72,10 +91,11 @@ def test_fcp_trains_beside_checkpoints_of_its_own_and_counts_their_decisions(tmp
         train(**LSTM, algo="fcp", partners={"caller": 1}, out=tmp_path / "other")
 
 
-def test_fcp_resumes_and_counts_its_population_once(tmp_path):
+def test_fcp_resumes_beside_the_same_pairs_and_counts_them_once(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(**LSTM, algo="fcp", checkpoint_seconds=0, progress=stop_at(0.5), out=tmp_path)
-    record = json.loads((train(resume=True, out=tmp_path) / "run.json").read_text())
+    run = train(resume=True, steps=2 * LSTM["steps"], out=tmp_path)
+    record = json.loads((run / "run.json").read_text())
     assert record["population_steps"] == pytest.approx(LSTM["steps"], rel=0.05)
 
 

@@ -1,5 +1,6 @@
 """Fictitious co-play (Strouse et al., 2021, arXiv 2110.08176)."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -29,42 +30,44 @@ _MEMBER |= {"learning_rate": 0.005, "gae_lambda": 0.85, "entropy": 0.03, "final_
 class FictitiousCoPlay(SelfPlay):
     """Trains pairs in self-play, and then the learner beside three checkpoints of each.
 
-    The pairs take as many decisions as the learner, so a run costs twice its `steps`. A run that
-    resumes trains the same pairs again.
+    A run that resumes trains the same pairs again.
     """
 
     class Config(SelfPlayConfig):
-        """`population` is the number of pairs."""
+        """`population` pairs share `population_steps` decisions, by default as many as `steps`."""
 
         population: Count = Field(4, ge=1, le=100)
+        population_steps: Count | None = Field(default_factory=lambda data: data["steps"], gt=0)
 
     def __init__(self, config: Any, run: Run, make_network: Callable[[], nn.Module]) -> None:
         if not config.rule_sets()[0].setup.partners:
             raise ElferError('fcp needs variant = "partners"')
-        if config.partners or not config.steps or ranks.count() > 1:
+        if config.partners or not config.population_steps or ranks.count() > 1:
             raise ElferError("fcp needs a budget in steps, takes no partners, and has one process")
         partners = {}
         for number in range(config.population):
-            agents = _train_member(config, run, number)
-            for stage, at in {"first": 0, "halfway": len(agents) // 2, "last": -1}.items():
-                partners[f"member {number}, {stage}"] = agent_factory(agents[at])
+            for stage, agent in _train_member(config, run, number).items():
+                partners[f"member {number}, {stage}"] = agent_factory(agent)
         run.agents = run.agents | partners
         shares = dict.fromkeys(partners, 1 / len(partners))
         super().__init__(config.model_copy(update={"partners": shares}), run, make_network)
 
 
-def _train_member(config: Any, run: Run, number: int) -> list[PolicyAgent]:
-    """Returns its agent after each update."""
-    agents = []
+def _train_member(config: Any, run: Run, number: int) -> dict[str, PolicyAgent]:
+    """Returns its checkpoints."""
+    agents = {}
 
     def keep(member: Run) -> None:
-        agents.append(member.snapshot())
+        for stage, share in {"first": 0, "halfway": 0.5, "last": 1}.items():
+            if stage not in agents and member.spent >= share:
+                agents[stage] = member.snapshot()
         if member.is_done:
             run.facts["population_steps"] += member.progress.steps
 
     shared = (*OPTIONS, "league", "reward", "device", "threads")
     settings = _MEMBER | {name: getattr(config, name) for name in shared}
-    settings |= {"steps": -(-config.steps // config.population), "eval_points": 1, "eval_games": 1}
+    settings |= {"eval_points": 1, "eval_games": 1}
+    settings["steps"] = math.ceil(config.population_steps / config.population)
     settings["seed"] = derive(config.seed, "member", number)
     recipe = Loader(run.agents).recipe(make_config(settings))
     fit(recipe, RunInMemory(f"member {number}"), callbacks=[keep])

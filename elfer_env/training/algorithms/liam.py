@@ -52,12 +52,14 @@ class LocalInformationAgentModelling(SelfPlay):
 
     def remember(self, rows: Ints, outputs: Outputs) -> dict[str, Array]:
         across = (self.games.players(rows) + 2) % SEATS
-        return {"partners_view": self.look(rows, across)[0][:, : WHOLE.calls]}
+        view = self.look(rows, across)[0][:, : WHOLE.calls]
+        return {"partners_view": view, "round": self.games.numbers(rows)}
 
     def update(self, batch: dict[str, Array]) -> dict[str, float]:
         # A call ends the seat's turn, so its next decision shows what the partner has answered.
         following = batch["following"]
         is_answered = (batch["mask"][:, FIRST_CALL] != 0) & (following >= 0)
+        is_answered &= batch["round"][following] == batch["round"]
         answers = last_words(batch["observation"])[following, 2]
         return super().update(batch | {"answer": np.where(is_answered, answers, _UNKNOWN)})
 
