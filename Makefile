@@ -24,7 +24,8 @@ OF_EXTRAS := \
 	tests/test_extras.py
 # Where torch comes from, if not from PyPI, whose Linux build brings 3 GB of CUDA packages.
 TORCH_INDEX ?=
-IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# PettingZoo does not install on 3.15 yet.
+IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'
 # With --no-compile, Python stores bytecode for the few modules that are ever imported.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -82,9 +83,9 @@ test-rllib: .venv-rllib
 	.venv-rllib/bin/python -m pytest -q tests/training/test_examples.py -k rllib
 
 .venv/.train: pyproject.toml constraints.txt
-	@$(PYTHON) $(IS_NEW_ENOUGH) || { echo "Python 3.11 or newer is needed: make PYTHON=python3.11"; exit 1; }
-	@# A venv from an older Python, or one that was left without pip, is made anew.
-	{ $(BIN)/python $(IS_NEW_ENOUGH) && $(BIN)/python -c 'import pip'; } 2>/dev/null || $(PYTHON) -m venv --clear .venv
+	@$(PYTHON) $(IS_SUPPORTED) || { echo "Python 3.11 to 3.14 is needed: make PYTHON=python3.11"; exit 1; }
+	@# A venv from another Python, or one that was left without pip, is made anew.
+	{ $(BIN)/python $(IS_SUPPORTED) && $(BIN)/python -c 'import pip'; } 2>/dev/null || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python $(INSTALL) "pip>=25.1"
 	$(if $(TORCH_INDEX),$(BIN)/python $(INSTALL) -c constraints.txt --no-deps --index-url "$(TORCH_INDEX)" torch)
 	$(BIN)/python $(INSTALL) -c constraints.txt -e ".[train]"

@@ -1,6 +1,6 @@
 """The release's version, and that of the envs that it makes by default."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 """The package's version."""
 
 ENV_VERSION = "v0"

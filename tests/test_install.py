@@ -92,6 +92,6 @@ def test_make_names_a_python_that_is_too_old_and_recovers_from_its_venv(tmp_path
     old.chmod(0o755)
     make = ["make", ".venv/.train", "INSTALL=-c pass"]  # installs nothing
     status, out, _ = run(*make, f"PYTHON={old}", cwd=tmp_path)
-    assert (status, "3.11 or newer is needed" in out) == (2, True)
+    assert (status, "3.11 to 3.14 is needed" in out) == (2, True)
     assert run(*make, f"PYTHON={sys.executable}", cwd=tmp_path)[0] == 0
     assert run(old, "-c", "import pip")[0] == 0

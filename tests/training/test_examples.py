@@ -82,7 +82,7 @@ def test_script(name, main, capfd):
     assert result.win_rate > floor
 
 
-def test_the_notebook_ends_with_a_heat_map(tmp_path):
+def test_the_notebook_ends_with_an_adaptation_curve(tmp_path):
     import nbclient
     import nbformat
 
@@ -91,6 +91,7 @@ def test_the_notebook_ends_with_a_heat_map(tmp_path):
         cell.source = re.sub(r"%pip .*", "", cell.source).replace("10_000_000, 2000", "2000, 20")
     nbclient.execute(notebook, cwd=tmp_path)
     *_, last = (cell for cell in notebook.cells if cell.cell_type == "code")
+    assert "round_wins" in last.source
     assert "image/png" in last.outputs[-1].data
 
 
