@@ -1,6 +1,7 @@
 """Safetensors files with a versioned header: the container of weights and checkpoints."""
 
 import json
+import pickle
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,7 @@ def pack(
 
 def unpack(kind: str, newest: int, data: bytes) -> tuple[str, dict[str, Any], dict[str, Array]]:
     """The env version, header and tensors that `pack` stored."""
-    if data.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x04\x95")) and data[8:9] != b"{":
+    if data.startswith((b"PK\x03\x04", pickle.PROTO)) and data[8:9] != b"{":
         raise ElferError(f"is a zip or a pickle, which can run code, not an elfer-{kind} file")
     try:
         tensors = safetensors.numpy.load(data)

@@ -88,6 +88,7 @@ class _Settings(TypedDict, total=False):
     call_entropy: float
     listening: float
     population: int
+    population_steps: int
     encoder_learning_rate: float
 
 

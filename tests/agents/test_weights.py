@@ -1,5 +1,6 @@
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -55,7 +56,7 @@ def rewritten(change_header=None, change_tensors=None):
     [
         (lambda: SAMPLE.read_bytes()[:-9], "cut short"),
         (lambda: b"", "cut short"),
-        (lambda: pickle.dumps({"a": 1}), "a zip or a pickle"),
+        *((partial(pickle.dumps, {"a": 1}, each), "a zip or a pickle") for each in range(2, 6)),
         (lambda: safetensors.numpy.save({"x": np.zeros(1)}), "not an elfer-weights file"),
         (lambda: SAMPLE.with_stem("checkpoint").read_bytes(), "its format is 'elfer-checkpoint'"),
         (lambda: rewritten({"version": 2}), "format version 2"),

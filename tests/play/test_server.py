@@ -87,7 +87,7 @@ def test_foreign_hosts_and_origins_are_refused(headers, client):
 def test_requests_and_tables_are_limited(client):
     assert client.post("/api/replay", content=b" " * 1_000_001).status_code == 413
     assert client.post("/api/replay", content=iter([b"{}"])).status_code == 411
-    assert "nested" in client.post("/api/replay", content=b"[" * 9999).json()["error"]
+    assert "nested" in client.post("/api/replay", content=b"[" * 9999 + b"]" * 9999).json()["error"]
     first, _, third = (open_table(client) for _ in range(3))
     assert third.status_code == 429
     client.delete(f"/api/tables/{first.json()['table']}")

@@ -78,4 +78,6 @@ def test_a_network_of_ones_own_plays_on_either_device(tmp_path):
 
 def test_it_learns(tmp_path):
     runs = [train(players=2, steps=1_000_000, device="cuda", out=tmp_path / name) for name in "ab"]
-    assert np.mean([evaluate(run, "blocker", players=2, games=2000).win_rate for run in runs]) > 0.55
+    assert (
+        np.mean([evaluate(run, "blocker", players=2, games=2000).win_rate for run in runs]) > 0.55
+    )
