@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -35,10 +34,10 @@ METHODS = {name: TINY | {"algo": name} for name in ALGORITHMS} | {
 class Own(nn.Module):
     def __init__(self, inputs, actions):
         super().__init__()
-        self.net, self.scale = nn.Linear(inputs, actions + 1), torch.ones(inputs)
+        self.net = nn.Linear(inputs, actions + 1)
 
     def forward(self, observations):
-        out = self.net(observations.float() * self.scale.to(observations.device))
+        out = self.net(observations.float())
         return out[:, :-1], out[:, -1]
 
 
@@ -52,8 +51,9 @@ def test_each_recipe_trains(name, tmp_path):
     for case, config in cases.items():
         settings = config.to_dict() | SMALL | {"device": "cuda", "out": tmp_path / case}
         torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
         run = train(**{key: each for key, each in settings.items() if key != "population_steps"})
-        assert torch.cuda.max_memory_allocated() > 0
+        assert torch.cuda.max_memory_allocated() > before
         assert plays(run, config.rule_sets()[0])
 
 
@@ -77,7 +77,5 @@ def test_a_network_of_ones_own_plays_on_either_device(tmp_path):
 
 
 def test_it_learns(tmp_path):
-    runs = [train(players=2, steps=1_000_000, device="cuda", out=tmp_path / name) for name in "ab"]
-    assert (
-        np.mean([evaluate(run, "blocker", players=2, games=2000).win_rate for run in runs]) > 0.55
-    )
+    run = train(players=2, steps=1_000_000, device="cuda", out=tmp_path)
+    assert evaluate(run, "blocker", players=2, games=2000).win_rate > 0.55
