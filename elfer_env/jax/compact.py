@@ -91,11 +91,14 @@ def _rows(seen: Seen, cards: Array, sides: Any = True, starts_row: Any = False) 
     needed = (own != 0) * (1 - held + gaps(own))
     beyond_own = (reach > 0) * (1 - held + lax.population_count(foreign) - needed)
     spare, needed = trailing_ones(jnp.where(held, own, foreign)), needed.sum(axis=0)
-    most, foreign_spare = jnp.maximum((held * needed).max(), 1), jnp.float32(0)
+    most = jnp.maximum((held * needed).max(), 1)
     spare_in_order = ((1 - held) * spare).T.ravel()
     with jax.enable_x64():
+        total = jnp.zeros((), jnp.float64)
         for each in spare_in_order.astype(jnp.float64) / 6:
-            foreign_spare = (foreign_spare + each).astype(jnp.float32)
+            # On a GPU, the compiler would leave out a cast to float32 and back.
+            total = lax.reduce_precision(total + each, exponent_bits=8, mantissa_bits=23)
+        foreign_spare = total.astype(jnp.float32)
         of_most = ((2 * held * needed).astype(jnp.float64) / most).astype(jnp.float32)
     slot = {
         "held": exists * (2 * held - 1),
