@@ -117,13 +117,13 @@ def overheard(games: int = 20_000, write: bool = False):
 
 
 def talking_rows():
-    """Of a baseline, the seed with the median score. It is trained again."""
+    """Of each baseline that finds a language, the seed with the median score. It is trained again."""
     rows = {
         "caller": "caller",
         "caller, last card": CallerAgent(convention=Convention("last card")),
     }
     for row in scoring.published(TRACKS["team"]):
-        if row["role"] == "baseline" and row["agent"] != "ppo-muted":
+        if row["agent"] in ("ppo-eccles", "ppo"):
             seed = np.argsort(row["by_seed"]["self"])[row["seeds"] // 2]
             recipe, out = f"team/{row['agent']}", RUNS / "baselines" / row["agent"]
             (rows[row["agent"]],) = sweep(recipe, out, seeds=[int(seed)], resume=True)
