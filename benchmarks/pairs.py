@@ -117,7 +117,7 @@ def overheard(games: int = 20_000, write: bool = False):
 
 
 def talking_rows():
-    """Of each baseline that finds a language, the seed with the median score. It is trained again."""
+    """Of each baseline that finds a language, the median seed. It is trained again."""
     rows = {
         "caller": "caller",
         "caller, last card": CallerAgent(convention=Convention("last card")),
