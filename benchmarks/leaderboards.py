@@ -92,10 +92,7 @@ OTHERS = {
         "blocker, counter": ("context", ["blocker", "counter"]),
         "pretrained-v1": ("context", "pretrained-v1"),
         "staller, responder": ("rule", ["staller", "responder"]),
-        **{
-            f"{name}{WIPED}": ("context", RECIPES / f"adapt/{name}.toml")
-            for name in ("ppo-hindsight", "ppo-gru-match")
-        },
+        f"ppo-hindsight{WIPED}": ("context", RECIPES / "adapt/ppo-hindsight.toml"),
         "best responses": ("reference", None),
     },
 }
