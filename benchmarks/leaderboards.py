@@ -92,7 +92,10 @@ OTHERS = {
         "blocker, counter": ("context", ["blocker", "counter"]),
         "pretrained-v1": ("context", "pretrained-v1"),
         "staller, responder": ("rule", ["staller", "responder"]),
-        f"ppo-hindsight{WIPED}": ("context", RECIPES / "adapt/ppo-hindsight.toml"),
+        **{
+            f"{name}{WIPED}": ("context", RECIPES / f"adapt/{name}.toml")
+            for name in ("ppo-hindsight", "ppo-gru-match")
+        },
         "best responses": ("reference", None),
     },
 }
