@@ -78,8 +78,8 @@ def rate(agent, partner, games):
 def members(games: int = GAMES, write: bool = False):
     """Each with a copy of itself, and each stranger beside some of the leaderboard's rows."""
     board = {row["agent"]: row["tasks"] for row in scoring.published(TRACK)}
-    beside = {"`blocker`": "blocker", "the adaptive agent": "pretrained-adaptive-v1"}
-    beside["its response"] = "responses"
+    beside = {f"`{row}`": row for row in ("blocker", "silent", "ppo-counts")}
+    beside |= {"the adaptive agent": "pretrained-adaptive-v1", "its response": "responses"}
     rows = []
     for name in population("strangers-2", "partners"):
         figures = (Estimate.of(board[row][name]) for row in beside.values())
