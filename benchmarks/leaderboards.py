@@ -247,7 +247,7 @@ def verdict(track, report):
     )
     gap = track.shown(Estimate.of(rule))
     differ = sum(each["p_value"] < 0.05 for each in gaps)
-    pairs = f"Of the {len(gaps)} pairs of baselines, {differ} differ significantly. "
+    pairs = f"Two baselines differ significantly in {differ} of {len(gaps)} cases. "
     return (
         f"{pairs if gaps else ''}The best baseline is {room:.1f} points "
         f"{'above' if track.lower_is_better else 'below'} the reference. Its score minus that of "
