@@ -214,12 +214,9 @@ def draw(write):
             title = QUESTIONS[track.name].replace(":", f", {column}:" if column != "score" else ":")
             axes.set_title(title, loc="left", size=9, weight="bold")
         roles |= {each["role"] for each in report["rows"]}
-        grids = boards.grids(track, report)
-        header, *lines = grids[track.name]
+        header, *lines = boards.grids(track, report)[track.name]
         text = [table(header, lines), *boards.protocol_violations(report), verdict(track, report)]
         text.append("\n".join(f"- {each}" for each in boards.notes(report)))
-        if by_round := grids.get(f"{track.name}: {boards.BY_ROUND}"):
-            text += ["The percentage of single rounds won:", table(by_round[0], by_round[1:])]
         publish(PAGE, track.name, "\n\n".join(filter(None, text)), write)
     boards.add_legend(figure, roles)
     if write:

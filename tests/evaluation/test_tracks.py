@@ -17,7 +17,7 @@ from elfer_env.training.sweeps import expand
 
 from helpers import STORED, TINY, stop_at, toml
 
-TRACKS = ["team", "play", "learn", "solve", "adapt"]
+TRACKS = ["adhoc", "team", "play", "learn", "solve", "adapt"]
 RAW = TINY | {"network": "mlp", "critic": "observation", "width": 8}
 SMALL = {"players": [2], "numbers": "7-15"}
 FEW = {"games": 40, "players": [2], "variant": "classic", "numbers": (1, 20), "colours": 3}
