@@ -63,28 +63,21 @@ def speed(seconds: float = 5.0, write: bool = False):
 @app.command()
 def agreement(write: bool = False):
     """OpenSpiel's C++ best response over the game's own states, against ours."""
-    tables = {
-        "`mini`": Rules(variant="mini"),
-        "`small`": LADDER["small"],
-        "two colours from 10 to 13, three cards": Rules(
-            2, colours=2, numbers=(10, 13), hand_size=3
-        ),
-        "`free_start` from 1 to 7, two cards": Rules(2, "free_start", None, False, 1, (1, 7), 2),
-    }
-    rows = []
-    for deck, rules in tables.items():
+    games = [
+        Rules(variant="mini"),
+        LADDER["small"],
+        Rules(2, colours=2, numbers=(10, 13), hand_size=3),
+        Rules(2, "free_start", colours=1, numbers=(1, 7), hand_size=2),
+    ]
+    gaps = []
+    for rules in games:
         game = load_game(rules)
         for name in ("random", "blocker"):
             tabular = policy.python_policy_to_pyspiel_policy(as_policy(name, game).to_tabular())
-            figures = pyspiel.exploitability(game, tabular), exact_exploitability(name, rules=rules)
-            rows.append([f"{deck}: `{name}`", *(f"{each:.9f}" for each in figures)])
-            print(rows[-1], flush=True)
-    publish(
-        "docs/openspiel.md",
-        "agreement",
-        table(["exploitability", "OpenSpiel", "ours"], rows),
-        write,
-    )
+            theirs = pyspiel.exploitability(game, tabular)
+            gaps.append(abs(theirs - exact_exploitability(name, rules=rules)))
+    text = f"For `random` and `blocker` in {len(games)} small games, they differ by at most"
+    publish("docs/openspiel.md", "agreement", f"{text} {max(gaps):.0e}.", write)
 
 
 if __name__ == "__main__":
