@@ -10,14 +10,12 @@ from elfer_env.agents.populations import population
 from elfer_env.baselines import RECIPES
 from elfer_env.evaluation import RunLog, report
 from elfer_env.evaluation.exact import LADDER, best_guesses, exact_exploitability
-from elfer_env.evaluation.reports.tracks import TRACKS as ALL_TRACKS
-from elfer_env.evaluation.reports.tracks import scoring
+from elfer_env.evaluation.reports.tracks import TRACKS, scoring
 from elfer_env.training import TorchAgent, sweep, train
 from elfer_env.training.sweeps import expand
 
 from helpers import STORED, TINY, stop_at, toml
 
-TRACKS = ["adhoc", "team", "play", "learn", "solve", "adapt"]
 RAW = TINY | {"network": "mlp", "critic": "observation", "width": 8}
 SMALL = {"players": [2], "numbers": "7-15"}
 FEW = {"games": 40, "players": [2], "variant": "classic", "numbers": (1, 20), "colours": 3}
@@ -377,7 +375,7 @@ def test_q_values_are_scored_by_the_move_that_they_play(tmp_path):
 
 
 def test_the_probability_of_improvement_is_found_within_each_task():
-    track = ALL_TRACKS["solve"]
+    track = TRACKS["solve"]
     rows = scoring.published(track)
     best, rule = (next(r for r in rows if r["role"] == role) for role in ("baseline", "rule"))
     (gap,) = scoring.with_rows(track, [best], [rule])["comparisons"]
