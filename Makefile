@@ -6,7 +6,7 @@ ARGS ?=
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 EXAMPLES := tests/training/test_examples.py tests/test_install.py
 JAX := tests/test_jax.py tests/test_jaxmarl.py
-BROWSER := $(addprefix tests/play/test_,browser.py table_page.py table_keys.py viewer_page.py viewer_review.py)
+BROWSER := $(wildcard $(addprefix tests/play/test_,browser.py table_*.py viewer_*.py))
 MAIN := $(addprefix --ignore ,$(EXAMPLES) $(JAX) $(BROWSER))
 # A test or two for each library that an extra names.
 OF_EXTRAS := \

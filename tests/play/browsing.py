@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from helpers import move
+from elfer_env import Match, Record
+
+from helpers import move, playing
 
 both_engines = pytest.mark.parametrize("engine", ["chromium", "firefox"])
 PHONE = (390, 664)
@@ -22,6 +24,13 @@ on_phones = pytest.mark.parametrize(
 CUT_OFF = """() => [...document.querySelectorAll("main :is(p, li, .told, .line, .tricks, .seat)")]
     .filter((e) => e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 1)
     .map((e) => e.textContent)"""
+
+
+def match_of(rules, rounds, finished):
+    match = Match(rules, rounds, 0)
+    for number in range(finished):
+        [*playing(match.next_round() if number else match.game)]
+    return Record(match.game, (), match)
 
 
 def deal(page):
