@@ -8,8 +8,11 @@ from elfer_env.evaluation.stats import estimate
 
 from pages import publish, table
 
-PAIRS = [("blocker", "random"), ("greedy", "random"), ("pretrained-v0", "blocker")]
-PAIRS += [("pretrained-v0", "pretrained-medium")]
+PAIRS = [
+    ("blocker", "random"),
+    ("pretrained-v0", "blocker"),
+    ("pretrained-v0", "pretrained-medium"),
+]
 
 
 def shape_of_play(players, games):

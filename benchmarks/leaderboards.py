@@ -205,8 +205,8 @@ def described(row, role, agents):
 
 
 def draw(write):
-    figure, roles = new_figure(12, 14), set()
-    panels = figure.subplots(4, 2, height_ratios=[1.6, 1, 1, 1]).flat  # adhoc has the most rows
+    figure, roles = new_figure(12, 15), set()
+    panels = figure.subplots(4, 2, height_ratios=[2, 1, 1, 1]).flat  # adhoc has the most rows
     for track in TRACKS.values():
         report = scoring.with_rows(track, scoring.published(track))
         for column in track.leading:
