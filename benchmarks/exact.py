@@ -9,9 +9,10 @@ import numpy as np
 import typer
 
 from elfer_env import Game, Rules, load_agent
-from elfer_env.agents.solved import EquilibriumAgent
+from elfer_env.agents.solved import EquilibriumAgent, ResponseAgent
 from elfer_env.evaluation.exact import LADDER, best_guesses, exact_exploitability, solve
 from elfer_env.solver.endgame import endgame_values
+from elfer_env.solver.tree import tree_of
 
 from pages import ROOT, machine, peak_megabytes, publish, table
 
@@ -50,13 +51,14 @@ def ladder(decks: int = len(DECKS), write: bool = False):
     publish(PAGE, "ladder", f"{table(header, rows)}\n\nMeasured on: {machine()}.", write)
 
 
-class Likeliest(EquilibriumAgent):
-    def policy(self, tree, opener):
-        weights, sets = super().policy(tree, opener), tree.infosets
-        order = np.lexsort((-weights[2:], np.repeat(sets["first"], sets["count"]))) + 2
-        pure = np.zeros(len(weights))
-        pure[order[sets["first"] - 2]] = 1
-        return pure
+def likeliest(deck):
+    # The solver reads this agent's policy at once, and would ask a subclass in every position.
+    tree = tree_of(DECKS[deck])
+    weights, sets = EquilibriumAgent().policy(tree, 0), tree.infosets
+    order = np.lexsort((-weights[2:], np.repeat(sets["first"], sets["count"]))) + 2
+    pure = np.zeros(len(weights))
+    pure[order[sets["first"] - 2]] = 1
+    return [ResponseAgent("likeliest", tree.rules, (pure, pure))]
 
 
 @app.command()
@@ -83,7 +85,7 @@ def agents(sweep: Path = Path("runs/ladder"), write: bool = False):
         row("`pretrained-v1`", lambda _: ["pretrained-v1"]),
         row("self-play PPO, sampled", runs(1)),
         row("self-play PPO, likeliest action", runs(0)),
-        row("`equilibrium`, likeliest action", lambda _: [Likeliest()]),
+        row("`equilibrium`, likeliest action", likeliest),
     ]
     publish(PAGE, "agents", table(["agent", *(f"`{name}`" for name in DECKS)], rows), write)
 
