@@ -62,13 +62,14 @@ def likeliest(deck):
 
 
 @app.command()
-def agents(sweep: Path = Path("runs/ladder"), write: bool = False):
+def agents(sweep: Path = Path("runs/ladder"), decks: int = len(DECKS), write: bool = False):
     """`sweep` is that of configs/sweeps/ladder.toml."""
+    names = [*DECKS][:decks]
 
     def row(label, agents_for):
         gains = (
-            [exact_exploitability(agent, rules=rules) for agent in agents_for(name)]
-            for name, rules in DECKS.items()
+            [exact_exploitability(agent, rules=DECKS[name]) for agent in agents_for(name)]
+            for name in names
         )
         return [label, *(f"{np.mean(each):.5f}" if each else "" for each in gains)]
 
@@ -87,7 +88,7 @@ def agents(sweep: Path = Path("runs/ladder"), write: bool = False):
         row("self-play PPO, likeliest action", runs(0)),
         row("`equilibrium`, likeliest action", likeliest),
     ]
-    publish(PAGE, "agents", table(["agent", *(f"`{name}`" for name in DECKS)], rows), write)
+    publish(PAGE, "agents", table(["agent", *(f"`{name}`" for name in names)], rows), write)
 
 
 @app.command()

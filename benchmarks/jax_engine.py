@@ -125,7 +125,7 @@ def soak(games: int = 1_000_000):
     )
     total = sum(compare(rules, *next(options), games / len(everything)) for rules in everything)
     seconds = time.perf_counter() - began
-    print(f"{total:,} games under {len(everything)} rules agree, in {seconds:.0f} s")
+    print(f"{total:,} rounds under {len(everything)} rules agree, in {seconds:.0f} s")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Random games under all rules, with the invariants checked: python benchmarks/soak.py
+"""Random rounds under all rules, with the invariants checked: python benchmarks/soak.py
 
 A share of them runs again in a second process, with Numba's bounds checks on.
 """
@@ -109,8 +109,8 @@ def main(games: int = 10_000_000, bounds_checked: int = 300_000, passes: int = 5
         peaks.append(peak_megabytes())
     assert peaks[-1] - peaks[0] < 10, "memory grows"
     print(
-        f"{total:,} games under {len(tables)} rules in {time.perf_counter() - start:.0f} s, bounds "
-        f"checks {'on' if numba.config.BOUNDSCHECK else 'off'}. Peak MB after each pass: "
+        f"{total:,} rounds under {len(tables)} rules in {time.perf_counter() - start:.0f} s, "
+        f"bounds checks {'on' if numba.config.BOUNDSCHECK else 'off'}. Peak MB after each pass: "
         + ", ".join(f"{peak:.0f}" for peak in peaks),
         flush=True,
     )

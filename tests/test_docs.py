@@ -122,10 +122,11 @@ def test_links_lead_somewhere():
     [
         ("speed.py --seconds 0.05 --no-start-up --no-jax", "crazy_eights"),
         ("trainers.py partners --steps 3000 --repeats 1", "24 learnt partners"),
-        ("soak.py --games 1 --passes 1 --bounds-checked 0", "games under 55 rules"),
+        ("soak.py --games 1 --passes 1 --bounds-checked 0", "rounds under 55 rules"),
         ("facts.py --games 24", "opener wins"),
         ("stock.py floors --games 6", "counter"),
         ("exact.py guesses --games 2", "gain, in tricks"),
+        ("exact.py agents --decks 2", "`equilibrium`, likeliest action | 0.00000 | 0.00000 |"),
         ("bridge.py speed --seconds 0.05", "information states"),
         ("strength.py variants --games 12", "free_start"),
         ("strength.py portable --games 8", "pretrained-v1"),

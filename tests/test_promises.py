@@ -12,7 +12,7 @@ import typer
 
 import elfer_env
 from elfer_env import OBSERVATION, Agent, BatchEnv, Game, Match, Record, Rules, evaluate, load_agent
-from elfer_env.cli import app
+from elfer_env.cli.commands import app
 from elfer_env.evaluation import AgentError
 from elfer_env.play.web import create_app
 from elfer_env.solo import ElferGymEnv, ElferVectorEnv

@@ -6,12 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-import lazy_loader
 import typer
 
 from elfer_env.errors import ElferError
-
-__getattr__ = lazy_loader.attach(__name__, submod_attrs={"commands": ["app"]})[0]
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -41,7 +41,7 @@ def show_evaluations(results: Sequence[evaluation.Evaluation]) -> None:
         name += f" with {_marked(first.partner, first.sees_hidden_cards)}"
     equals = "pairs" if first.rules.setup.partners else "players"
     title = f"{name}: {first.rules}; equal {equals} would each win {even_share(first.rules):.1%}"
-    header = ["against", "games" if first.rounds == 1 else f"matches of {first.rounds}"]
+    header = ["against", "rounds" if first.rounds == 1 else f"matches of {first.rounds}"]
     header += ["win rate", "95% interval", f"mean {first.rules.family.penalty}"]
     rows = [
         [
@@ -110,8 +110,9 @@ def evaluate(
             )
         except evaluation.AgentError as error:
             if finished := getattr(error, "finished", None):
+                unit = "rounds" if rounds == 1 else "matches"
                 raise ElferError(
-                    f"{error} The {finished.games:,} games before that had a win rate of "
+                    f"{error} The {finished.games:,} {unit} before that had a win rate of "
                     f"{finished.estimate.percent()}%"
                 ) from None
             with claimed(record, None) if record else new_folder("eval") as folder:
@@ -148,7 +149,9 @@ def tournament(
         options |= {"games": games, "seed": seed, "illegal": illegal, "overwrite": overwrite}
         results = evaluation.tournament(players, rules=rules, against=others, **options)
     _show_tournament(results, rules)
-    say(f"Every game is in {folder / 'games.csv'}, and these tables are in results.json beside it.")
+    say(
+        f"Every round is in {folder / 'games.csv'}, and these tables are in results.json beside it."
+    )
     if (folder / "cross-play.png").exists():
         say(f"The heat map is {folder / 'cross-play.png'}.")
     return results

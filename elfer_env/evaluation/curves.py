@@ -121,7 +121,7 @@ def _draw_exploitability(axes: Any, groups: Mapping[str, Sequence[Mapping[str, A
 
 
 def plot_curves(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Figure":
-    """One line for each group of runs, with a 95% band: over its seeds, or a lone run's games.
+    """One line for each group of runs, with a 95% band: over its seeds, or a lone run's rounds.
 
     If every run has its exploitability, that is drawn below, with the seeds' range as its band.
     """

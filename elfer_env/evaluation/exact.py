@@ -179,7 +179,7 @@ class BestGuesses:
 
     #: Its exact chance of taking the first trick.
     first_trick: float
-    #: The same, averaged over all tricks of the games that it played.
+    #: The same, averaged over all tricks of the rounds that it played.
     trick_share: float
     evaluation: Evaluation
     #: Plays those guesses.
@@ -214,7 +214,7 @@ def best_guesses(
 
     Args:
         agent: One without a memory, which states its probabilities in `action_probs`.
-        games: The games over whose tricks the gain is averaged.
+        games: The rounds over whose tricks the gain is averaged.
         seed: Fixes the deals and the agent's random choices.
         progress: Called from time to time with the share of the work that is done, from 0 to 1.
 

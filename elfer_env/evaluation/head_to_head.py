@@ -62,7 +62,7 @@ class Evaluation:
 
     @property
     def games(self) -> int:
-        """How many games were played."""
+        """How many rounds or matches were played."""
         return self.wins.size
 
     @property
@@ -72,7 +72,7 @@ class Evaluation:
 
     @property
     def win_rate(self) -> float:
-        """The share of the games that the agent won. A shared win counts in part."""
+        """The share of the rounds or matches that the agent won. A shared win counts in part."""
         return self.estimate.mean
 
     @property
@@ -141,8 +141,8 @@ def evaluate(
         rules: The game to play; by default `classic` with four players.
         partner: In `partners`, who sits across from the agent; by default a second copy of it. The
             result is the pair's.
-        games: It is rounded up to a multiple of the players, since each deal is played from each
-            seat.
+        games: How many rounds, or matches. It is rounded up to a multiple of the players, since
+            each deal is played from each seat.
         seed: Fixes the deals and the agents' random choices.
         rounds: Make each game a match of this many rounds, which the lowest total penalty wins.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and

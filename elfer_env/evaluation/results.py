@@ -143,7 +143,7 @@ class TournamentResult(_Versions):
     illegal_rate: dict[str, float]
     #: `[one][other]`: the win rate of one agent with the other in every opponent's seat.
     cross_play: dict[str, dict[str, Interval]]
-    #: Each agent's win rate in games of three or more different agents.
+    #: Each agent's win rate in rounds with three or more different agents.
     mixed: dict[str, Interval]
     ratings: dict[str, Interval]
     differences: list[Difference]

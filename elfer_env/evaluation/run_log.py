@@ -125,7 +125,7 @@ class RunLog:
         settings: Whatever else describes the run, as TOML can hold it.
         against: The learning curve's opponent; by default `blocker`, or `counter` in `ratefix`.
         partner: In `partners`, its partner on that curve; by default a copy of the agent.
-        games: For each point of the curve.
+        games: Rounds for each point of the curve.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.
         exact: Also measure the exact exploitability, on a deck that the solver takes.

@@ -159,7 +159,7 @@ def tournament(
         out: A new or empty folder.
         rules: The game to play; by default `classic` with four players.
         against: In `partners`, the opposing pair of that matrix; by default `blocker`.
-        games: For each pairing, and for the mixed lineups.
+        games: Rounds for each pairing, and for the mixed lineups.
         seed: Fixes the deals and the agents' random choices.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.

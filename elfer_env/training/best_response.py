@@ -53,7 +53,7 @@ def exploit(
 
     Args:
         agent: Anything that `load_agent` takes.
-        games: How many held-out games the response is measured on.
+        games: How many held-out rounds the response is measured on.
         exact: Compute the response, and train nothing. That is the default for two players on
             `mini` or a deck of your own, unless `settings` ask for training.
         illegal: With `substitute`, the agent's illegal moves are replaced. It is for the exact

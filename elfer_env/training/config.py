@@ -167,7 +167,7 @@ class TrainConfig(_RuleFields):
     eval_against: str | None = None
     """The learning curve's opponent; by default blocker, or counter in ratefix."""
     eval_games: Count = Field(1000, ge=1, le=1_000_000)
-    """Games for each point of the curve."""
+    """Rounds for each point of the curve."""
     eval_points: Count = Field(20, ge=1, le=10_000)
     """Points on the curve after the first."""
     eval_exact: Flag | None = None

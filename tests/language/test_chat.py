@@ -103,7 +103,7 @@ def test_a_server_that_stays_down_gives_one_line_with_what_was_finished(server, 
     server.up, server.status = 2 * len(server.requests), status
     line = elfer.fails("eval", "chat:small", *MINI, "--games", 640, "--record", "kept")
     assert re.search(rf"chat:small got no reply from 127.0.0.1:\d+: Error code: {status}", line)
-    assert f"The 64 games before that had a win rate of {100 * first['win_rate']:.1f}" in line
+    assert f"The 64 rounds before that had a win rate of {100 * first['win_rate']:.1f}" in line
     assert KEY not in line
     assert "\x1b" not in line
     assert len(server.requests) - server.up <= 3 * 64

@@ -50,7 +50,7 @@ def report(
             Without a track the report says that the deck is not the protocol's.
         numbers: See `colours`.
         hand_size: See `colours`.
-        games: For each task. Any other number than the protocol's is marked in the report.
+        games: Rounds for each task. Any other number than the protocol's is marked in the report.
         search_games: The same for search agents, which are a thousand times slower.
         illegal: `raise` stops at an illegal move. `substitute` plays a legal one instead, and
             counts it.

@@ -50,7 +50,7 @@ def grids(report: Mapping[str, Any]) -> dict[str, list[list[str]]]:
     """Each table as lines of text, the header first."""
     tables = {}
     for title, rows in _by_table(report).items():
-        lines = [["agent", "seeds", "games", *(c["against"] for c in next(iter(rows.values())))]]
+        lines = [["agent", "seeds", "rounds", *(c["against"] for c in next(iter(rows.values())))]]
         for label, cells in rows.items():
             mark = "" if cells[0]["games"] == report["protocol_games"] else "†"
             size = [str(cells[0]["seeds"]), f"{cells[0]['games']:,}{mark}"]
@@ -105,7 +105,7 @@ def caption(report: Mapping[str, Any], title: str = "") -> str:
     if any(cell["variant"] == "partners" for cell in report["cells"]):
         text += " In partners, the agent plays as a pair with a copy of itself."
     if any(cell["games"] != report["protocol_games"] for cell in report["cells"]):
-        text += f" † Not the protocol's {report['protocol_games']:,} games."
+        text += f" † Not the protocol's {report['protocol_games']:,} rounds."
     if any("deck" in cell for cell in report["cells"]):
         text += " Not the protocol's deck."
     if "illegal_rate" in report["cells"][0]:

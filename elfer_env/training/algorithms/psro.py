@@ -41,8 +41,8 @@ class PolicySpaceResponseOracles(SelfPlay):
     """PSRO. Each response trains against an equilibrium of the population, and then joins it.
 
     In the last part of the budget the network learns to play as the final equilibrium does, so that
-    the run's agent is one network without a memory. Neither the opponents' moves nor the games that
-    measure the payoffs count as decisions.
+    the run's agent is one network without a memory. Neither the opponents' moves nor the rounds
+    that measure the payoffs count as decisions.
     """
 
     takes_compact = False
